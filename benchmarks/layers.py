@@ -86,9 +86,9 @@ def convolution_forms():
     model, feed = one_layer(*LAYERS["3 x 3 convolution"])
     mod = weft.frontends.from_onnx(model)
     blocked = ConvertLayout({"nn.conv2d": ["NCHW16c", "OIHW16i16o"]})(mod)
-    with PassContext(disabled_pass=["RewriteWinograd"]):
-        direct = runner(mod, feed)
-    forms = {"NHWC": direct, "NCHW16c": runner(blocked, feed), "Winograd": runner(mod, feed)}
+    with PassContext(config={"relax.conv2d.winograd": True}):
+        winograd = runner(mod, feed)
+    forms = {"NHWC": runner(mod, feed), "NCHW16c": runner(blocked, feed), "Winograd": winograd}
     return checked_race(forms)
 
 

@@ -74,6 +74,7 @@ def pass_instrument(pi_cls: Any = None) -> Any:
 _CONFIG_TYPES: dict[str, type] = {
     "relax.FuseOps.max_depth": int,
     "relax.add_pass": list,
+    "relax.conv2d.winograd": bool,
     "tir.add_lower_pass": list,
     "tir.disable_vectorize": bool,
     "tir.instrument_bound_checkers": bool,

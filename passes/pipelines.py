@@ -75,13 +75,15 @@ def zero_pipeline(enable_warning: bool = False) -> Pass:
 
 
 def _fusion_steps() -> Steps:
+    wants_winograd = PassContext.current().config.get("relax.conv2d.winograd")
     return [
         "start",
         *_made("LambdaLift", "ConvertToDataflow"),
         make_pass("CanonicalizeBindings", remove_unused=True),
         *_made("FoldConstant", "FoldBatchnormToConv2D", "SimplifyOps", "FuseAttention"),
         make_pass("ConvertLayout", desired_layouts={"nn.conv2d": ["NHWC", "HWIO"]}),
-        *_made("SimplifyOps", "EliminateCommonSubexpr", "FoldConstant", "RewriteWinograd"),
+        *_made("SimplifyOps", "EliminateCommonSubexpr", "FoldConstant"),
+        *(_made("RewriteWinograd") if wants_winograd else ()),
         "before_legalize",
         *_made("LegalizeOps", "AnnotateTIROpPattern"),
         # Views first: fused into a kernel, a reshape would bring divisions into its indices.

@@ -281,13 +281,17 @@ class nn:
     def adaptive_avg_pool3d(data: _t.Any, output_size: _t.Any = None, layout: _t.Any = 'NCDHW', out_layout: _t.Any = None) -> _t.Any:
         """Average three dimensions down to `output_size`, with PyTorch's windows."""
     @staticmethod
-    def attention(query: _t.Any, key: _t.Any, value: _t.Any, bias: _t.Any = None, scale: _t.Any = None, causal_mask: _t.Any = None, window_size: _t.Any = None) -> _t.Any:
+    def attention(query: _t.Any, key: _t.Any, value: _t.Any, bias: _t.Any = None, scale: _t.Any = None, causal_mask: _t.Any = None, window_size: _t.Any = None, undefined_weights: _t.Any = None) -> _t.Any:
         """`softmax(query @ key.T * scale + bias) @ value` for each head.
 
         Tensors are (batch, sequence, heads, features), and `bias` broadcasts to (batch, heads,
         queries, keys). Several query heads may share a key head. `scale` defaults to one over
         the root of the features. A `causal_mask` aligns the first ("TopLeft") or the last
-        ("BottomRight") query and key; a query then sees `window_size` keys, up to its own."""
+        ("BottomRight") query and key; a query then sees `window_size` keys, up to its own.
+
+        With `undefined_weights`, infinities and NaN behave as in the separate operators. The scores
+        are rounded to the query's dtype after each step. Where a row's softmax is undefined, since a
+        score is NaN or infinity or all are minus infinity, its weights are all "nan" or all "zero"."""
     @staticmethod
     def attention_bias(query: _t.Any, key: _t.Any, value: _t.Any, bias: _t.Any = None, scale: _t.Any = None, causal_mask: _t.Any = None, window_size: _t.Any = None) -> _t.Any:
         """Another name for `R.nn.attention`."""

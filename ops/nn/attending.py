@@ -6,6 +6,7 @@ A query that may see no key at all gives zeros, as in PyTorch.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -32,6 +33,8 @@ from ..rules import (
     tensor_info,
 )
 from ..signature import struct_info_of
+
+UndefinedWeights = Literal["nan", "zero"] | None
 
 
 @node
@@ -71,24 +74,40 @@ class _Attending(TypedOperator):
         own = row if self.causal_mask == "TopLeft" else row + (columns - rows)
         return [column <= own] + ([column > own - self.window_size] if self.window_size else [])
 
-    def attend_arrays(self, q: Any, k: Any, v: Any, bias: Any = None) -> np.ndarray:
+    def attend_arrays(
+        self, q: Any, k: Any, v: Any, bias: Any = None, undefined: UndefinedWeights = None
+    ) -> np.ndarray:
+        stored = q.dtype
+
+        def rounded(x: np.ndarray) -> np.ndarray:
+            return widen_array(x.astype(stored)) if undefined else x
+
         sharing = q.shape[2] // max(k.shape[2], 1)
         q, k, v = (widen_array(each).transpose(0, 2, 1, 3) for each in (q, k, v))
         k, v = k.repeat(sharing, 1), v.repeat(sharing, 1)
         scale = 1 / np.sqrt(q.dtype.type(q.shape[3])) if self.scale is None else self.scale
-        logits = q @ k.swapaxes(2, 3) * scale
+        logits = rounded(rounded(q @ k.swapaxes(2, 3)) * scale)
         if bias is not None:
-            logits = logits + widen_array(bias)
+            logits = rounded(logits + widen_array(bias))
         rows, columns = logits.shape[2:]
         for seen in self.limits(np.arange(rows)[:, None], np.arange(columns), rows, columns):
             logits = np.where(seen, logits, -np.inf)
         limits = np.finfo(logits.dtype)
-        powers = np.exp(logits - logits.max(-1, keepdims=True, initial=limits.min))
+        greatest = logits.max(-1, keepdims=True, initial=-np.inf if undefined else limits.min)
+        powers = np.exp(logits - greatest)
+        if undefined == "zero":
+            powers = np.where(np.isfinite(greatest), powers, 0)
         total = np.maximum(powers.sum(-1, keepdims=True), limits.tiny)
-        return (powers @ v / total).transpose(0, 2, 1, 3)
+        return (powers / total @ v).transpose(0, 2, 1, 3)
 
     def attend(
-        self, q: te.Tensor, k: te.Tensor, v: te.Tensor, bias: Any, limits: Callable[..., list[Any]]
+        self,
+        q: te.Tensor,
+        k: te.Tensor,
+        v: te.Tensor,
+        bias: Any,
+        limits: Callable[..., list[Any]],
+        undefined: UndefinedWeights = None,
     ) -> te.Tensor:
         batch, rows, heads, features = q.shape
         columns, shared_heads = k.shape[1:3]
@@ -103,22 +122,30 @@ class _Attending(TypedOperator):
         def shared(h: PrimExpr) -> PrimExpr:
             return h if same_size(heads, shared_heads) else h // (heads // shared_heads)
 
+        def rounded(x: PrimExpr) -> PrimExpr:
+            return widen(x.astype(q.dtype)) if undefined else x
+
         def score(b: PrimExpr, h: PrimExpr, i: PrimExpr, j: PrimExpr) -> PrimExpr:
             return te.sum(widen(q(b, i, h, d)) * widen(k(b, j, shared(h), d)), d)
 
         def logit(b: PrimExpr, h: PrimExpr, i: PrimExpr, j: PrimExpr) -> PrimExpr:
-            value = scores(b, h, i, j) * scale
+            value = rounded(rounded(scores(b, h, i, j)) * scale)
             if bias is not None:
-                value += widen(bias(*broadcast_indices(bias.shape, shape, (b, h, i, j))))
+                term = bias(*broadcast_indices(bias.shape, shape, (b, h, i, j)))
+                value = rounded(value + widen(term))
             seen = limits(i, j)
             return tir.select(tir.logical_and(*seen), value, lowest(wide)) if seen else value
 
         def row_max(b: PrimExpr, h: PrimExpr, i: PrimExpr) -> PrimExpr:
             # Starting from a finite value keeps a row of minus infinity from giving NaN.
-            return te.max(logits(b, h, i, j), j, init=tir.min_value(wide))
+            return te.max(logits(b, h, i, j), j, init=None if undefined else tir.min_value(wide))
 
         def power(b: PrimExpr, h: PrimExpr, i: PrimExpr, j: PrimExpr) -> PrimExpr:
-            return intrinsic("exp", logits(b, h, i, j) - greatest(b, h, i))
+            # Powers that add up to at most one cannot make a sum of finite values overflow.
+            share = 1 / tir.maximum(columns, 1).astype(wide)
+            value = intrinsic("exp", logits(b, h, i, j) - greatest(b, h, i)) * share
+            is_defined = intrinsic("fabs", greatest(b, h, i)) < np.inf
+            return tir.select(is_defined, value, 0) if undefined == "zero" else value
 
         def weighted_sum(b: PrimExpr, i: PrimExpr, h: PrimExpr, e: PrimExpr) -> PrimExpr:
             return te.sum(powers(b, h, i, j) * widen(v(b, j, shared(h), e)), j)
@@ -139,6 +166,7 @@ class _Attending(TypedOperator):
         return te.compute(weighted.shape, result, "attention")
 
 
+@node
 class Attention(_Attending):
     """`softmax(query @ key.T * scale + bias) @ value` for each head.
 
@@ -146,9 +174,15 @@ class Attention(_Attending):
     queries, keys). Several query heads may share a key head. `scale` defaults to one over
     the root of the features. A `causal_mask` aligns the first ("TopLeft") or the last
     ("BottomRight") query and key; a query then sees `window_size` keys, up to its own.
+
+    With `undefined_weights`, infinities and NaN behave as in the separate operators. The scores
+    are rounded to the query's dtype after each step. Where a row's softmax is undefined, since a
+    score is NaN or infinity or all are minus infinity, its weights are all "nan" or all "zero".
     """
 
     name = "nn.attention"
+
+    undefined_weights: Literal["nan", "zero"] | None = None
 
     def infer(
         self,
@@ -166,14 +200,14 @@ class Attention(_Attending):
             require_broadcasts(self, bias.dims, full, problem, bias, full)
         return result
 
-    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
-        return self.attend_arrays(*operands)
+    def evaluate(self, query: Any, key: Any, value: Any, bias: Any = None) -> np.ndarray:
+        return self.attend_arrays(query, key, value, bias, self.undefined_weights)
 
     def lower(
         self, query: te.Tensor, key: te.Tensor, value: te.Tensor, bias: te.Tensor | None = None
     ) -> te.Tensor:
-        rows, columns = query.shape[1], key.shape[1]
-        return self.attend(query, key, value, bias, lambda i, j: self.limits(i, j, rows, columns))
+        limits = partial(self.limits, rows=query.shape[1], columns=key.shape[1])
+        return self.attend(query, key, value, bias, limits, self.undefined_weights)
 
     def gradient(
         self, upstream: Expr, query: Expr, key: Expr, value: Expr, bias: Expr | None = None
@@ -209,7 +243,11 @@ class Attention(_Attending):
         lengths = [ops.full((), size, "int64") for size in (rows, columns)]
         for seen in self.limits(row, ops.arange(columns, dtype="int64"), *lengths):
             logits = ops.where(seen, logits, -np.inf)
-        weights = ops.where(logits > -np.inf, ops.nn.softmax(logits), 0)
+        weights = ops.nn.softmax(logits)
+        if self.undefined_weights == "zero":
+            weights = ops.where(ops.isnan(weights), 0, weights)
+        elif self.undefined_weights is None:
+            weights = ops.where(logits > -np.inf, weights, 0)
         by_weights = above @ transposed(v)
         by_logits = (by_weights - ops.sum(by_weights * weights, -1, keepdims=True)) * weights
         return (

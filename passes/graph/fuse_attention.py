@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from math import isfinite
 
 from ... import ops
 from ...ir import dtype_info, relax, tir
@@ -14,14 +13,16 @@ from ..rewriter import dtype_of, operator_name, same_dims, tensor_dims
 from .peephole import Peephole, peephole_pass, rank_of
 
 _MOST_BIASES = 3
+_TINY = 2.0**-126
+_SCALINGS = ("multiply", "divide")
 _SWAP_HEADS = (0, 2, 1, 3)
 
 
 def FuseAttention() -> Pass:
     """Replace `softmax(q @ k * scale + bias) @ v`, on three or four axes, with `R.nn.attention`.
 
-    The scale and the bias may be absent. A row whose scores are all minus infinity then gives
-    zeros, where the softmax gave NaN. That replaces a `where(isnan(p), 0, p)` after the softmax.
+    The scale and the bias may be absent, and a `where(isnan(p), 0, p)` may follow the softmax.
+    Infinities and NaN reach the same results as before.
     """
     return peephole_pass(_FuseAttention, "FuseAttention", 2)
 
@@ -32,11 +33,11 @@ def _number(expr: Expr) -> float | None:
 
 
 def _scaling(call: Call) -> tuple[Expr, float] | None:
-    """The tensor that a product or a quotient scales, and the factor."""
+    """The tensor that a product or a quotient scales, and the factor, if that is a normal float."""
     is_product = operator_name(call) == "multiply"
     for tensor, other in (call.args, call.args[::-1])[: 1 + is_product]:
         number = _number(other)
-        if number and isfinite(number) and rank_of(tensor) == rank_of(call):
+        if number and _TINY <= abs(number) <= 1 / _TINY and rank_of(tensor) == rank_of(call):
             return tensor, number if is_product else 1 / number
     return None
 
@@ -49,13 +50,13 @@ class _FuseAttention(Peephole):
         rank = rank_of(call)
         if operator_name(call) != "matmul" or rank not in (3, 4):
             return None
-        weights, value = call.args
-        weights, users = self._unguarded(weights, var)
+        weights, users = self._unguarded(call.args[0], var)
+        undefined = "nan" if weights is call.args[0] else "zero"
         softmax = self.source(weights, ["nn.softmax"], *users)
         if softmax is None or softmax.attrs.axis not in (-1, rank - 1):
             return None
         for logits, user, biases in self._readings(softmax.args[0], weights, ()):
-            if attention := self._attention(call, logits, user, value, biases):
+            if attention := self._attention(call, logits, user, biases, undefined):
                 return attention
         return None
 
@@ -81,41 +82,41 @@ class _FuseAttention(Peephole):
         for scores, bias in (total.args, total.args[::-1]) if total else ():
             yield from self._readings(scores, logits, (bias, *biases))
 
-    def _unscaled(self, tensor: Expr, user: Expr) -> tuple[Expr, Expr, float]:
-        """`tensor` without its constant factors: what is left, its user, and their product."""
-        factor = 1.0
-        while (call := self.source(tensor, ["multiply", "divide"], user)) and (
-            found := _scaling(call)
-        ):
-            user, tensor, factor = tensor, found[0], factor * found[1]
-        return tensor, user, factor
-
     def _attention(
-        self, result: Call, logits: Expr, user: Expr, value: Expr, biases: Sequence[Expr]
+        self, result: Call, logits: Expr, user: Expr, biases: Sequence[Expr], undefined: str
     ) -> Expr | None:
-        scores, user, scale = self._unscaled(logits, user)
-        product = self.source(scores, ["matmul"], user)
+        scaling = self.source(logits, _SCALINGS, user)
+        scores, scale = (scaling and _scaling(scaling)) or (logits, 1.0)
+        product = self.source(scores, ["matmul"], user if scores is logits else logits)
         if product is None or not all(_fits(bias, scores) for bias in biases):
             return None
-        (query, _, query_scale), (key, _, key_scale) = (
-            self._unscaled(a, scores) for a in product.args
-        )
+        (query, key), value = product.args, result.args[1]
         if not _are_heads(result, product, query, key, value):
             return None
+        if len(biases) > 1 and dtype_info(dtype_of(result)).bits < 32:
+            return None  # In a narrow float, the order of two masks decides what overflows.
         bias = reduce(ops.add, biases) if biases else None
         if rank_of(result) == 3:
-            operands = [query, ops.permute_dims(key, (0, 2, 1)), value]
+            operands = [query, self._permuted(key, (0, 2, 1)), value]
             operands = [ops.expand_dims(each, 2) for each in operands]
             bias = ops.expand_dims(bias, 1) if 3 in map(rank_of, biases) else bias
         else:
             orders = (query, _SWAP_HEADS), (key, (0, 3, 1, 2)), (value, _SWAP_HEADS)
-            operands = [ops.permute_dims(each, order) for each, order in orders]
-        attended = ops.nn.attention(*operands, bias, scale=scale * query_scale * key_scale)
+            operands = [self._permuted(each, order) for each, order in orders]
+        attended = ops.nn.attention(*operands, bias, scale=scale, undefined_weights=undefined)
         return (
             ops.squeeze(attended, 2)
             if rank_of(result) == 3
             else ops.permute_dims(attended, _SWAP_HEADS)
         )
+
+    def _permuted(self, tensor: Expr, order: Sequence[int]) -> Expr:
+        """Transpose `tensor` before it is scaled, where the model's own transpose cancels that."""
+        call = self.source(tensor, _SCALINGS)
+        if call is None or (found := _scaling(call)) is None:
+            return ops.permute_dims(tensor, order)
+        inner = self._permuted(found[0], order)
+        return Call(call.op, [inner if arg is found[0] else arg for arg in call.args])
 
 
 def _fits(bias: Expr, scores: Expr) -> bool:

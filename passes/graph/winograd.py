@@ -34,7 +34,9 @@ def RewriteWinograd() -> Pass:
     """Replace large 3 x 3 convolutions of constant float32 weights with Winograd's algorithm.
 
     They must be in NHWC and HWIO, with fixed heights and widths, and no stride, dilation or groups.
-    Rounding is about as good as before, but an infinite result may become NaN.
+    The algorithm adds and subtracts neighbouring pixels, so an infinite pixel gives NaN, and a huge
+    one spoils results that only multiply it by zero. The default pipeline therefore runs this pass
+    only with the option "relax.conv2d.winograd".
     """
     return peephole_pass(_RewriteWinograd, "RewriteWinograd", 2)
 

@@ -1,9 +1,11 @@
 """ConvertLayout, FuseAttention, and transposes that join a product."""
 
+import numpy as np
 import pytest
 
-from support.passes import calls, check, function
-from weft import WeftError, passes, testing
+import weft
+from support.passes import calls, check, function, run
+from weft import WeftError, passes
 
 CHANNELS_LAST = passes.ConvertLayout({"relax.nn.conv2d": ["NHWC", "HWIO"]})
 IMAGE = (
@@ -135,7 +137,7 @@ def heads(lead, mask):
 def test_attention_is_recognised(lead, mask, logits):
     before = function(heads(lead, mask), f"y = R.nn.softmax({logits}) @ v")
     names = set(calls(check(passes.FuseAttention(), before)))
-    assert names - {"permute_dims", "expand_dims", "squeeze", "add"} == {"nn.attention"}
+    assert names - {"permute_dims", "expand_dims", "squeeze", "add", "multiply"} == {"nn.attention"}
 
 
 @pytest.mark.parametrize(
@@ -154,14 +156,38 @@ def test_what_is_not_attention_stays(lines):
     check(passes.FuseAttention(), before, before)
 
 
-def test_a_guard_against_empty_rows_is_part_of_attention():
-    lines = "p = R.nn.softmax(q @ k + m)", "y = R.where(R.isnan(p), R.const(0.0), p) @ v"
-    before = function(heads("2, 5, ", "(2, 1, 1, 6)"), *lines)
-    *tensors, mask = testing.random_arguments(before["main"])
-    mask[0] = float("-inf")
-    assert "nn.attention" in calls(
-        check(passes.FuseAttention(), before, arguments=[*tensors, mask])
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("weights", ["p", "R.where(R.isnan(p), R.const(0.0, 'float32'), p)"])
+def test_attention_keeps_infinities_and_nan(weights, dtype):
+    half = f"R.const(0.5, '{dtype}')"
+    lines = f"p = R.nn.softmax((q * {half}) @ k + m)", f"y = {weights} @ v"
+    texts = (each.replace("float32", dtype) for each in (heads("9, 1, ", "(9, 1, 1, 6)"), *lines))
+    before = function(*texts)
+    assert "nn.attention" in calls(passes.FuseAttention()(before))
+    random, greatest = np.random.default_rng(0), np.finfo(dtype).max
+    shapes = (3, 4), (4, 6), (6, 3), (1, 6)
+    q, k, v, m = arguments = [random.normal(size=(9, 1, *each)).astype(dtype) for each in shapes]
+    m[0], m[1, ..., 2], q[2, 0, 1, 0], k[3, 0, 1, 2] = -np.inf, np.inf, np.nan, -np.inf
+    m[4], v[4, 0, 0, 1] = -np.inf, np.inf  # no key is seen, and zero times infinity is NaN
+    q[5], v[5] = 0, greatest / 1.25  # a mean of huge values
+    q[6], k[6] = greatest**0.5, greatest**0.5 / 3  # scores that overflow unless q is scaled first
+    q[7], k[7] = greatest**0.5, greatest**0.5  # scores that overflow
+    expected = run(before, arguments)
+    assert np.isnan(expected[4]).any() and np.isfinite(expected[5:7]).all()
+    for actual in run(passes.FuseAttention()(before), arguments), weft.compile(before)(*arguments):
+        np.testing.assert_allclose(actual, expected, rtol=1e-2, atol=1e-2)
+
+
+def test_a_scale_of_the_queries_joins_their_projection():
+    before = function(
+        'x: R.Tensor((2, "n", 12), "float32"), w: R.Tensor((12, 12), "float32")',
+        "q = R.permute_dims(R.reshape(x @ w, (2, n, 3, 4)), [0, 2, 1, 3]) * R.const(0.5)",
+        "k = R.reshape(x, (2, n, 3, 4))",
+        "p = R.nn.softmax(q @ R.permute_dims(k, [0, 2, 3, 1]))",
+        "y = R.permute_dims(p @ R.permute_dims(k, [0, 2, 1, 3]), [0, 2, 1, 3])",
     )
+    kernels = calls(check(passes.get_pipeline("fuse"), before))
+    assert [each for each in kernels if each != "reshape"] == ["fused_matmul_multiply", "attention"]
 
 
 def test_the_transposes_around_attention_cancel():

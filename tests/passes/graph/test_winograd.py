@@ -35,7 +35,21 @@ def test_results_and_the_reach_of_a_nan_are_those_of_the_plain_convolution(paddi
     images[1, 4, 3, 7] = np.nan
     expected = reference(images, taps, padding)
     tolerance = 1e-6 * np.nanmax(expected)
-    np.testing.assert_allclose(weft.compile(mod)(images), expected, rtol=0, atol=tolerance)
+    with passes.PassContext(config={"relax.conv2d.winograd": True}):
+        assert "winograd_products" in passes.get_pipeline("fuse")(mod).script()
+        compiled = weft.compile(mod)
+    np.testing.assert_allclose(compiled(images), expected, rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("opt_level", [2, 3])
+def test_by_default_an_infinite_pixel_gives_infinities(opt_level):
+    mod, taps = convolution((9, 10), options="padding=1")
+    images = RANDOM.normal(size=(1, 9, 10, 48)).astype("float32")
+    images[0, 4, 3, 7] = np.inf
+    with passes.PassContext(opt_level):
+        actual = weft.compile(mod)(images)
+    assert np.isinf(actual).any()
+    np.testing.assert_allclose(actual, reference(images, taps, (1, 1, 1, 1)), atol=1e-3)
 
 
 def test_the_result_prints_and_is_interpreted_like_any_module():
