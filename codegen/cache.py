@@ -3,17 +3,25 @@
 An entry is a checksum and its content, in a file that is renamed into place. A writer that is
 killed, or that races another, therefore leaves a whole entry or none, and damage reads as a miss.
 A cache that cannot be read or written only costs time.
+
+Entries are code that will run, and they hold models' weights. So they are private to the user,
+and each belongs to one version of the compiler.
 """
 
 from __future__ import annotations
 
 import os
+import stat
+import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
+from typing import BinaryIO
 
 from ..runtime.errors import WeftError
+from ..runtime.files import open_private
+from .compiler_version import compiler_version, is_installation_unchanged
 
 _DEFAULT_MEGABYTES = 2048
 _KERNELS_SHARE = 1 / 8
@@ -25,10 +33,28 @@ _SUFFIXES = (".entry", ".partial")
 
 def cache_directory() -> Path | None:
     """`WEFT_CACHE_DIR`, or else `weft` in the user's cache folder; None if there is no cache."""
-    if (chosen := os.environ.get("WEFT_CACHE_DIR")) is not None:
-        return Path(chosen) if chosen else None
+    chosen = os.environ.get("WEFT_CACHE_DIR")
     base = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    return base / "weft" if base.is_absolute() else None
+    if chosen == "" or (chosen is None and not base.is_absolute()) or compiler_version() is None:
+        return None
+    directory = Path(chosen) if chosen else base / "weft"
+    with suppress(OSError):
+        if not _is_trusted(directory.stat()):
+            warnings.warn(
+                f"Weft does not use the cache {directory}, because another user owns it or may "
+                "write to it; run `chmod 700` on it, or set WEFT_CACHE_DIR to a folder of your own",
+                RuntimeWarning,
+                stacklevel=1,
+            )
+            return None
+    return directory
+
+
+def _is_trusted(status: os.stat_result) -> bool:
+    """Whether only the current user can change a file or a folder."""
+    if not hasattr(os, "geteuid"):  # Windows has access lists instead, and runs no cached code.
+        return True
+    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
 def _total_bytes() -> int:
@@ -39,7 +65,7 @@ def _total_bytes() -> int:
 
 
 def cached(key: str, build: Callable[[], bytes]) -> bytes:
-    """What `build` gives, which the hexadecimal digest `key` must determine."""
+    """What `build` gives, which `key` and the compiler's version must determine."""
     if (content := find_entry(key)) is None:
         store_entry(key, content := build())
     return content
@@ -47,71 +73,79 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
 
 def find_entry(key: str) -> bytes | None:
     """What `store_entry` was given for `key`, if that is still there and whole."""
-    path = _entry_path(key)
-    return None if path is None else _read(path, key)
+    if (file := _open(_entry_path(key))) is None:
+        return None
+    with suppress(OSError), file:
+        checksum, content = file.read(32), file.read()
+        return content if checksum == _checksum(key, content) else None
 
 
 def store_entry(key: str, content: bytes) -> None:
-    if (path := _entry_path(key)) is not None:
-        with suppress(OSError):
-            _write(path.parent.parent, path, [_checksum(key, content), content])
-            _trim(path.parent, _total_bytes() * _KERNELS_SHARE / 16**_SHARD_DIGITS)
+    limit = _total_bytes() * _KERNELS_SHARE / 16**_SHARD_DIGITS
+    _store(_entry_path(key), [_checksum(key, content), content], limit)
 
 
-def _entry_path(key: str) -> Path | None:
-    directory = cache_directory()
-    return directory and directory / "kernels" / key[:_SHARD_DIGITS] / f"{key}.entry"
-
-
-def find_file(key: str) -> Path | None:
+def open_file(key: str) -> BinaryIO | None:
     """The file that `store_file` made for `key`. Its reader must check that it is whole."""
-    if (directory := cache_directory()) is None:
-        return None
-    path = directory / "executables" / f"{key}.entry"
-    with suppress(OSError):
-        os.utime(path)
-    return path if os.path.isfile(path) else None
+    return _open(_file_path(key))
 
 
 def store_file(key: str, size: int, pieces: Iterable[bytes | memoryview]) -> None:
-    """Keep `pieces`, of `size` bytes in all, as a file that can be mapped; unless it is too big."""
-    limit = _total_bytes() * (1 - _KERNELS_SHARE)
-    if (directory := cache_directory()) is not None and size <= limit:
-        folder = directory / "executables"
-        with suppress(OSError):
-            _write(folder, folder / f"{key}.entry", pieces)
-            _trim(folder, limit)
+    """Keep `pieces`, of `size` bytes in all, as one file; unless it is too big."""
+    if size <= (limit := _total_bytes() * (1 - _KERNELS_SHARE)):
+        _store(_file_path(key), pieces, limit)
+
+
+def _versioned(key: str) -> str:
+    return sha256((compiler_version() or b"") + key.encode()).hexdigest()
+
+
+def _entry_path(key: str) -> Path | None:
+    directory, name = cache_directory(), _versioned(key)
+    return directory and directory / "kernels" / name[:_SHARD_DIGITS] / f"{name}.entry"
+
+
+def _file_path(key: str) -> Path | None:
+    directory = cache_directory()
+    return directory and directory / "executables" / f"{_versioned(key)}.entry"
 
 
 def _checksum(key: str, content: bytes) -> bytes:
     return sha256(key.encode() + content).digest()
 
 
-def _read(path: Path, key: str) -> bytes | None:
+def _open(path: Path | None) -> BinaryIO | None:
+    """Open an entry, and mark it as used. The check is of the open file, so it cannot be raced."""
     try:
-        entry = path.read_bytes()
+        if path is None or not path.is_file():
+            return None
+        file = path.open("rb")
     except OSError:
         return None
-    checksum, content = entry[:32], entry[32:]
-    if checksum != _checksum(key, content):
+    if not _is_trusted(os.fstat(file.fileno())):
+        file.close()
         return None
     with suppress(OSError):
         os.utime(path)
-    return content
+    return file
 
 
-def _write(store: Path, path: Path, pieces: Iterable[bytes | memoryview]) -> None:
-    # Entries are code that will run, so only their owner may reach them.
-    store.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path.parent.mkdir(exist_ok=True)
+def _store(path: Path | None, pieces: Iterable[bytes | memoryview], limit: float) -> None:
+    if path is None or not is_installation_unchanged():
+        return
     # Checksums stand in for the sync that `runtime.files` would spend on each entry.
     partial = path.with_name(f"{os.urandom(8).hex()}.partial")
-    try:
-        with open(partial, "xb") as file:
-            file.writelines(pieces)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with suppress(OSError):
+        for folder in reversed(path.parents):
+            if not folder.exists():
+                folder.mkdir(mode=0o700, exist_ok=True)
+        try:
+            with open(partial, "xb", opener=open_private) as file:
+                file.writelines(pieces)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+        _trim(path.parent, limit)
 
 
 def _trim(shard: Path, limit: float) -> None:

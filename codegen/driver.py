@@ -10,6 +10,7 @@ from ..ir import BaseFunc, Diagnostic, DiagnosticError, IRModule, as_target
 from ..ir.target import TargetLike
 from ..passes.context import PassContext
 from ..runtime.executable import Executable
+from ..runtime.forking import delaying_forks
 from .executable_cache import cached_executable, request_key
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def compile(
 
         return build(*request)
 
-    with _context(checked, instruments):
+    with delaying_forks(), _context(checked, instruments):
         return cached_executable(request_key(*request), build_now)
 
 

@@ -44,14 +44,15 @@ class Diagnostic(NamedTuple):
         return "\n".join(lines)
 
 
-def excerpt(span: Span, label: str = "") -> str:
-    """Show the file, the line, and carets under the span."""
+def excerpt(span: Span, label: str = "", *, comments: bool = True) -> str:
+    """Show the file, the line (without its `comments` if that is false), and carets."""
     gutter = " " * len(str(span.line))
     heading = f"{gutter}--> {span}"
     text = span.source.line(span.line)
     if text is None:
         return f"{heading}: {label}" if label else heading
     start, stop = span.characters()
+    text = text if comments else span.source.without_comments(text)
     before, marked, after = text[:start], text[start:stop], text[stop:]
     if len(text) > _EXCERPT_WIDTH:
         before = before if len(before) <= _CONTEXT_WIDTH else "..." + before[-_CONTEXT_WIDTH:]

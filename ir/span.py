@@ -6,11 +6,23 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
+_STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+
 
 class Source:
-    """A named text that spans point into; `first_line` numbers its first line."""
+    """A named text that spans point into.
 
-    def __init__(self, name: str, text: str = "", first_line: int = 1) -> None:
+    Args:
+        name: What messages call it, usually a file's path.
+        text: The text, or only some of its lines.
+        first_line: The number of the first line of `text`.
+        comment: A regular expression for the comments within one line of its language.
+    """
+
+    def __init__(
+        self, name: str, text: str = "", first_line: int = 1, comment: str = "#.*"
+    ) -> None:
+        self.comment = comment
         self.name = name
         self.text = text
         self.first_line = first_line
@@ -24,6 +36,14 @@ class Source:
         """The text of a line, or None if this source does not hold it."""
         index = number - self.first_line
         return self._lines[index] if self.text and 0 <= index < len(self._lines) else None
+
+    def without_comments(self, line: str) -> str:
+        """A line of this source with its comments blanked, so that the code keeps its columns."""
+        return re.sub(
+            f"({self.comment})|{_STRING}",
+            lambda found: " " * len(found[0]) if found[1] else found[0],
+            line,
+        ).rstrip()
 
     def __repr__(self) -> str:
         return f"Source({self.name!r})"

@@ -14,7 +14,7 @@ from typing import ClassVar, TextIO
 from ..analysis.well_formedness import find_faults
 from ..ir import Diagnostic, IRModule
 from ..runtime.errors import WeftError
-from ..runtime.files import write_atomically
+from ..runtime.files import available_path, is_generated, write_atomically
 from .context import PassError, PassInfo, PassInstrument
 
 
@@ -187,6 +187,9 @@ class WellFormedInstrument(LeafInstrument):
             self._checked = mod.clone()
 
 
+_SCRIPT_SIGNATURE = b"# weft script "
+
+
 class DumpIR(LeafInstrument):
     """Write each pass's result to `dump_dir`, as `000_Name.py` and so on.
 
@@ -204,13 +207,14 @@ class DumpIR(LeafInstrument):
             self.dump_dir.mkdir(parents=True, exist_ok=True)
             if self._refresh and not self._count:
                 for path in self.dump_dir.glob("[0-9][0-9][0-9]_*.py"):
-                    path.unlink()
+                    if is_generated(path, _SCRIPT_SIGNATURE):
+                        path.unlink()
         except OSError as error:
             raise WeftError(f"cannot use the folder {self.dump_dir}: {error.strerror}") from None
 
     def run_after_leaf(self, before: IRModule, after: IRModule, info: PassInfo) -> None:
         name = f"{self._count:03}_{file_stem(info)}.py"
-        write_atomically(self.dump_dir / name, after.script())
+        write_atomically(available_path(self.dump_dir / name, _SCRIPT_SIGNATURE), after.script())
         self._count += 1
 
 

@@ -11,11 +11,12 @@ from pathlib import Path
 
 from ..ir import IRModule
 from ..runtime.errors import WeftError
-from ..runtime.files import write_atomically
+from ..runtime.files import available_path, write_atomically
 from .context import PassContext, PassInfo, PassInstrument
 from .instruments import file_stem
 
 _FOLDER_VARIABLE = "WEFT_CRASH_DIR"
+_TITLE = "# A reproducer."
 _NOTE = "a pass crashed; to see that again, run: "
 
 
@@ -56,7 +57,7 @@ class CrashReproducer(PassInstrument):
 
     def _save(self, mod: IRModule, info: PassInfo, error: Exception) -> None:
         script = mod.script()
-        path = self._made_folder() / f"{file_stem(info)}.py"
+        path = available_path(self._made_folder() / f"{file_stem(info)}.py", _TITLE.encode())
         if (pipeline := _as_pipeline(info)) is None:
             text = f"pathlib.Path({str(path)!r}).read_text('utf-8')"
             prompt, command = ">>>", f"{info.name}(weft.parse({text}))"
@@ -68,13 +69,13 @@ class CrashReproducer(PassInstrument):
         header = [f"{info.name} failed with {type(error).__name__}: {error}", f"{prompt} {command}"]
         comments = [f"# {line}".rstrip() for part in header for line in part.splitlines()]
         printable = ("".join(filter(str.isprintable, line)) for line in comments)
-        write_atomically(path, "\n".join(["# A reproducer.", "#", *printable, "", script, ""]))
+        write_atomically(path, "\n".join([_TITLE, "#", *printable, "", script, ""]), private=True)
         self.path, self.command = path, command
 
     def _made_folder(self) -> Path:
         chosen = self._folder or os.environ.get(_FOLDER_VARIABLE) or None
         if chosen is not None:
-            os.makedirs(chosen, exist_ok=True)
+            os.makedirs(chosen, mode=0o700, exist_ok=True)
         return Path(self._folder or tempfile.mkdtemp(prefix="weft-crash-", dir=chosen))
 
 

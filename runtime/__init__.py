@@ -1,5 +1,6 @@
 """Run compiled programs. This package imports nothing else of Weft."""
 
+import os
 import time
 from typing import TYPE_CHECKING
 
@@ -51,5 +52,7 @@ __all__ = [
 
 IMPORT_TIME_NS = time.time_ns()
 """When this process began to load Weft."""
+IMPORTED_FILE = os.stat(__file__) if os.path.isfile(__file__) else None
+"""Which installation it began to load; None for one inside an archive."""
 
 __getattr__, __dir__ = lazy_exports(__name__)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .artifacts.redaction import without_source
 from .drivers import DeviceProgram
 from .errors import WeftError
 from .external import ExternalModule
@@ -112,21 +113,41 @@ class Executable:
             ]
         )
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file that `weft.runtime.load_module` opens without the compiler."""
+    def stripped(self) -> Executable:
+        """This executable without its source. Its errors name their cause, but show no line."""
+        return Executable(without_source(self.program), self.machine_code, self.external_modules)
+
+    def save(self, path: str | os.PathLike[str], *, strip: bool = False) -> None:
+        """Write one file that `weft.runtime.load_module` opens without the compiler.
+
+        Args:
+            path: The file to write.
+            strip: Whether to leave out the file names and lines of source that errors show.
+        """
         from .artifacts.writing import Artifact
 
-        Artifact(self).save(path)
+        Artifact(self.stripped() if strip else self).save(path)
 
-    def export_library(self, path: str | os.PathLike[str], *, cc: str | None = None) -> None:
-        """Write a shared library, and beside it a header, for programs in C.
+    def export_library(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        cc: str | None = None,
+        header: str | os.PathLike[str] | None = None,
+        strip: bool = False,
+    ) -> None:
+        """Write a shared library and its header, for programs in C. `load_module` opens it too.
 
-        `load_module` opens such a library too.
-        `cc` is the C compiler that links it, such as "aarch64-linux-gnu-gcc" for a cross target.
+        Args:
+            path: The library to write.
+            cc: The C compiler that links it, such as "aarch64-linux-gnu-gcc" for a cross target.
+            header: The header to write. By default it is `path` with the suffix ".h". If a file
+                that Weft did not generate has that name, a number is added and a warning says so.
+            strip: Whether to leave out the file names and lines of source that errors show.
         """
         from .export.library import export_library
 
-        export_library(self, path, cc)
+        export_library(self.stripped() if strip else self, path, cc, header)
 
     def __reduce__(self) -> Any:
         raise WeftError("an executable is not pickled; use `save` and `weft.runtime.load_module`")

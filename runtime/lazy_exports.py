@@ -6,6 +6,8 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+from .forking import delaying_forks
+
 
 def lazy_exports(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """Make a package's `__getattr__` and `__dir__` from its `if TYPE_CHECKING:` imports.
@@ -13,6 +15,7 @@ def lazy_exports(package: str) -> tuple[Callable[[str], Any], Callable[[], list[
     Type checkers and the run time then read one list, which cannot drift apart.
     """
 
+    @delaying_forks(yields=False)
     def load(name: str) -> Any:
         if name.startswith("_") or name not in _deferred_imports(package):
             raise AttributeError(f"module {package!r} has no attribute {name!r}", name=name)

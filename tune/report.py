@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..runtime.extras import import_extra
-from ..runtime.files import replacing, write_atomically
+from ..runtime.files import available_path, replacing, write_atomically
 from .database import LEAST_SPEEDUP, Database, Record
 from .tasks import Task
+
+_PLOT_TITLE = "Progress of weft tune"
 
 
 class TaskSummary(NamedTuple):
@@ -95,6 +97,7 @@ def _cell(value: Any) -> Any:
 def _write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     text = io.StringIO()
     csv.writer(text).writerows([columns, *([_cell(value) for value in row] for row in rows)])
+    path = available_path(path, ",".join(columns).encode())
     write_atomically(path, text.getvalue().encode(errors="replace"))
 
 
@@ -112,5 +115,5 @@ def _plot(path: Path, totals: Sequence[float]) -> None:
     )
     axes.xaxis.get_major_locator().set_params(integer=True)
     axes.legend(loc="lower left")
-    with replacing(path) as file:
-        figure.savefig(file, format="svg")
+    with replacing(available_path(path, _PLOT_TITLE.encode())) as file:
+        figure.savefig(file, format="svg", metadata={"Title": _PLOT_TITLE})

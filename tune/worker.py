@@ -84,7 +84,6 @@ class _Contender:
         self, session: Any, artifact: bytes, header: dict[str, Any], packings: Any
     ) -> None:
         path = Path("contender.weft")
-        path.unlink(missing_ok=True)  # the last one may still be mapped
         path.write_bytes(artifact)
         self._vm = VirtualMachine(load_module(path)) if session is None else session.load(path)
         self._name = header["function"]

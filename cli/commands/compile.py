@@ -10,6 +10,8 @@ import os
 from pathlib import Path
 from time import perf_counter
 
+from ...runtime.artifacts.layout import MAGIC
+from ...runtime.files import available_path
 from ..compiling import add_compile_flags, compile_module
 from ..loading import STANDARD_INPUT, add_input_argument, load_input
 from ..output import ExitCode, add_json_flag, print_json
@@ -27,6 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", metavar="FILE", help="where to write (default: FILE, ending in .weft)"
     )
     parser.add_argument("--cc", help="the C compiler that links a shared library")
+    parser.add_argument(
+        "--strip", action="store_true", help="leave out the lines of source that errors show"
+    )
     add_json_flag(parser)
     add_compile_flags(parser)
 
@@ -35,16 +40,16 @@ def run(args: argparse.Namespace) -> ExitCode:
     if args.output is None and args.file == STANDARD_INPUT:
         args.usage_error("a program on standard input needs -o FILE")
     module = load_input(args)
-    output = args.output or str(Path(args.file).with_suffix(".weft"))
+    output = args.output or str(available_path(Path(args.file).with_suffix(".weft"), MAGIC))
     if os.path.realpath(output) == os.path.realpath(args.file):
         args.usage_error(f"the output would replace the program {args.file}")
     start = perf_counter()
     executable = compile_module(module, args, args.target)
     seconds = perf_counter() - start
     if output.endswith(".so"):
-        executable.export_library(output, cc=args.cc)
+        executable.export_library(output, cc=args.cc, strip=args.strip)
     else:
-        executable.save(output)
+        executable.save(output, strip=args.strip)
     size, names = os.path.getsize(output), executable.function_names
     kernels = len(executable.program.kernels)
     if args.json:

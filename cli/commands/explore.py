@@ -11,7 +11,7 @@ import argparse
 import os
 
 from ...ir import IRModule
-from ...runtime.files import write_atomically
+from ...runtime.files import available_path, write_atomically
 from ..loading import add_input_argument, display_name, load_input
 from ..output import ExitCode, add_json_flag, print_json, progress
 from ..pass_table import LATER_PASSES
@@ -20,13 +20,12 @@ EXAMPLES = """
 weft explore model.py -o report.html
 weft explore model.onnx -p 'LegalizeOps, AnnotateTIROpPattern, FuseOps, FuseTIR'
 """
+_REPORT_SIGNATURE = b'<meta name="generator" content="weft explore">'
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_input_argument(parser)
-    parser.add_argument(
-        "-o", "--output", metavar="FILE", default="report.html", help="(default: report.html)"
-    )
+    parser.add_argument("-o", "--output", metavar="FILE", help="(default: report.html)")
     parser.add_argument(
         "-p",
         "--passes",
@@ -41,6 +40,7 @@ def run(args: argparse.Namespace) -> ExitCode:
     from ...passes import get_pipeline, parse_pipeline
     from ..explorer import record, render_report
 
+    args.output = args.output or str(available_path("report.html", _REPORT_SIGNATURE))
     if os.path.realpath(args.output) == os.path.realpath(args.file):
         args.usage_error(f"the output would replace the program {args.file}")
     name = display_name(args.file)

@@ -15,7 +15,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from ...runtime.errors import WeftError
-from ...runtime.files import write_atomically
+from ...runtime.files import available_path, write_atomically
 from ..output import ExitCode, add_json_flag, print_json, progress
 
 if TYPE_CHECKING:
@@ -102,14 +102,15 @@ def _save(seed: int, finding: Finding, folder: str) -> dict[str, Any]:
     except OSError as error:
         raise WeftError(f"cannot make the folder {folder}: {error.strerror}") from None
     failure, (module, calls, _) = finding
-    stem = os.path.join(folder, f"seed{seed}")
+    script = available_path(os.path.join(folder, f"seed{seed}.py"), None)
     notes = [
         f"weft fuzz --seed {seed} --count 1 --checks {failure.check}",
         f"the passes of this seed: {', '.join(pass_order(seed))}",
         *failure.report.splitlines(),
     ]
-    write_atomically(f"{stem}.py", module.script() + "\n\n" + "".join(f"# {n}\n" for n in notes))
+    write_atomically(script, module.script() + "\n\n" + "".join(f"# {n}\n" for n in notes))
     names = [param.name_hint for param in module["main"].params]
     for index, arguments in enumerate(calls):
-        write_arrays(f"{stem}_call{index}.safetensors", dict(zip(names, arguments, strict=True)))
-    return {"seed": seed, "script": f"{stem}.py", **failure._asdict()}
+        path = available_path(script.with_name(f"{script.stem}_call{index}.safetensors"), None)
+        write_arrays(str(path), dict(zip(names, arguments, strict=True)))
+    return {"seed": seed, "script": str(script), **failure._asdict()}

@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> ExitCode:
     from ...runtime.artifacts.reading import read_artifact
 
-    executable = read_artifact(args.file)
+    executable = read_artifact(args.file, mmap=True)
     record = {"file": args.file, "bytes": os.path.getsize(args.file), **_describe(executable)}
     if args.bytecode:
         record["bytecode"] = executable.as_text()

@@ -72,5 +72,5 @@ def _check_with_nvrtc(program: DeviceProgram, architecture: str) -> None:
     """Compile now, so that a kernel that NVRTC refuses is found without a GPU."""
     from ...runtime.drivers.nvrtc import compile_cubin
 
-    key = sha256(f"cubin {architecture} {program.source}".encode()).hexdigest()
+    key = sha256(f"cubin {architecture} {program.optimize} {program.source}".encode()).hexdigest()
     cached(key, lambda: compile_cubin(program.source, architecture, program.optimize))

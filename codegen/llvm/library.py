@@ -5,12 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from functools import cache
 from hashlib import sha256
-from pathlib import Path
 from typing import NamedTuple
-
-import llvmlite
 
 from ...ir import Node, Span, Variable, children, tir
 from ...ir.structural import structural_digest
@@ -172,19 +168,5 @@ def kernel_assembly(
 
 def _key(cpu: CPU, *parts: bytes) -> str:
     machine = repr((cpu.triple, cpu.name, cpu.tuning, sorted(cpu.features))).encode()
-    digests = [sha256(part).digest() for part in (_generator_version(), machine, *parts)]
+    digests = [sha256(part).digest() for part in (machine, *parts)]
     return sha256(b"".join(digests)).hexdigest()
-
-
-@cache
-def _generator_version() -> bytes:
-    """Changes with LLVM and with the code generator, so that a stale object is never used."""
-    here = Path(__file__).parent
-    sources = sorted(
-        [
-            *here.glob("*.py"),
-            *here.parent.glob("*.py"),
-            *here.parent.parent.glob("passes/loop/*.py"),
-        ]
-    )
-    return b"".join([llvmlite.__version__.encode(), *[path.read_bytes() for path in sources]])

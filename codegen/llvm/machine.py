@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -12,13 +11,13 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from ...runtime.cpu import CPU
+from ...runtime.forking import llvm_lock
 from ..failures import CodegenError
 
 _ARCHITECTURES = {"x86_64": "x86-64", "aarch64": "generic", "hexagon": "hexagonv67"}
 """The processor that each supported architecture starts from, before its features."""
 _DEFINITION = re.compile(r"^(define .*) \{$", re.MULTILINE)
 _VECTOR_ACCESS = re.compile(r"(load|store) <\d")
-_lock = threading.Lock()
 
 
 @cache
@@ -57,7 +56,7 @@ def _function_attributes(cpu: CPU) -> str:
 @contextmanager
 def _prepared(text: str, cpu: CPU, optimize: bool) -> Iterator[tuple[Any, Any]]:
     """The target machine, and `text` as a module for it."""
-    with _lock, llvm.create_context() as context:
+    with llvm_lock, llvm.create_context() as context:
         machine = _machine(cpu, optimize)
         heading = f'target datalayout = "{machine.target_data}"\ntarget triple = "{_triple(cpu)}"\n'
         body = _DEFINITION.sub(rf"\1 {_function_attributes(cpu)} {{", text)

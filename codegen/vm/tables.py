@@ -48,7 +48,9 @@ class Tables:
 
     def location(self, span: Span | None) -> Location | None:
         if span is not None and span not in self._locations:
-            self._locations[span] = Location(span.source.name, span.line, excerpt(span))
+            # Executables get shared, and a comment may be private.
+            shown = excerpt(span, comments=False)
+            self._locations[span] = Location(span.source.name, span.line, shown)
         return None if span is None else self._locations[span]
 
     def site(self, message: str, span: Span | None, note: str = "") -> bc.SiteId:

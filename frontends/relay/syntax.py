@@ -13,6 +13,8 @@ import lark
 from ...ir import Diagnostic, DiagnosticError, Source, Span
 from ...ir.dtype import canonical_dtype
 
+_COMMENT = r"//.*|/\*.*?(?:\*/|$)|^(?:(?!/\*).)*?\*/"
+"""Within one line, which may hold only the start or only the end of a block comment."""
 MAX_CHARACTERS = 16_000_000
 """Not counting the metadata section."""
 
@@ -337,7 +339,7 @@ def read_program(text: str, name: str) -> Program:
     if len(code) > MAX_CHARACTERS:
         raise RelayError(f"{name} is past the limit of {MAX_CHARACTERS:,} characters")
     code = re.sub(r"\r\n?", "\n", code)
-    builder = _Builder(Source(name, code))
+    builder = _Builder(Source(name, code, comment=_COMMENT))
     try:
         functions = _build(_parser().parse(code), builder)
     except lark.UnexpectedInput as error:

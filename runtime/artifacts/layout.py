@@ -1,7 +1,7 @@
 """The layout of an artifact: a header, an index in JSON, machine code, and then the weights.
 
 Every byte is under a checksum. The weights start at a multiple of the alignment, as each of
-them does, so that kernels read them where they are mapped.
+them does, so that kernels can read them where they are loaded or mapped.
 """
 
 from __future__ import annotations

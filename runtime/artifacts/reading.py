@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import hashlib
 import json
-import mmap
 import os
 import stat
 import zlib
-from typing import Any, BinaryIO
+from io import BufferedReader
+from mmap import ACCESS_COPY
+from mmap import mmap as memory_map
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 
@@ -20,13 +22,11 @@ from ..dtypes import numpy_dtype
 from ..errors import ArtifactError, Location
 from ..executable import Executable, MachineCode
 from ..external import ExternalModule
-from ..tensors import Tensor
+from ..tensors import Tensor, empty
 from ..vm import bytecode as bc
 from ..vm.linking import check_machine
 from .embedded import ELF_MAGIC, find_embedded
 from .layout import HEADER_BYTES, MAGIC, Header
-
-_CHUNK_BYTES = 1 << 18
 
 
 def is_artifact(path: str | os.PathLike[str]) -> bool:
@@ -40,13 +40,22 @@ def is_artifact(path: str | os.PathLike[str]) -> bool:
         return False
 
 
-def load_module(path: str | os.PathLike[str], *, verify_weights: bool = True) -> Executable:
-    """The executable that `save` or `export_library` wrote, if this machine can run it.
+def load_module(
+    path: str | os.PathLike[str], *, mmap: bool = False, verify_weights: bool = True
+) -> Executable:
+    """Load the executable that `save` or `export_library` wrote.
 
-    Its weights are mapped, and never copied. To check them, they pass once through a small
-    buffer; `verify_weights=False` skips that, so that none is touched before a kernel needs it.
+    Args:
+        path: The artifact or the library.
+        mmap: Whether to map the weights instead of reading them. Processes then share their
+            memory, but the file must not be overwritten or truncated while it is loaded.
+        verify_weights: Whether to check the weights' checksum. Without that check, mapped
+            weights are not read until a kernel needs them.
+
+    Raises:
+        ArtifactError: If the file is damaged, or this machine cannot run it.
     """
-    executable = read_artifact(path, verify_weights=verify_weights)
+    executable = read_artifact(path, mmap=mmap, verify_weights=verify_weights)
     try:
         check_machine(executable.machine_code)
     except ArtifactError as error:
@@ -54,19 +63,23 @@ def load_module(path: str | os.PathLike[str], *, verify_weights: bool = True) ->
     return executable
 
 
-def read_artifact(path: str | os.PathLike[str], *, verify_weights: bool = True) -> Executable:
+def read_artifact(
+    path: str | os.PathLike[str], *, mmap: bool = False, verify_weights: bool = True
+) -> Executable:
     """Like `load_module`, for an artifact that may be meant for another machine."""
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
-            raise ArtifactError("it is not a regular file, so its weights cannot be mapped")
+            raise ArtifactError("it is not a regular file")
         with open(path, "rb") as file:
-            return read_open_artifact(file, verify_weights)
+            return read_open_artifact(file, mmap=mmap, verify_weights=verify_weights)
     except (OSError, ArtifactError) as error:
         reason = getattr(error, "strerror", None) or error
         raise ArtifactError(f"cannot load {os.fspath(path)}: {reason}") from None
 
 
-def read_open_artifact(file: BinaryIO, verify_weights: bool = True) -> Executable:
+def read_open_artifact(
+    file: BinaryIO, *, mmap: bool = False, verify_weights: bool = True
+) -> Executable:
     """The executable in a regular file, which may be closed afterwards."""
     start, size = 0, os.fstat(file.fileno()).st_size
     if file.read(len(ELF_MAGIC)) == ELF_MAGIC:
@@ -79,11 +92,9 @@ def read_open_artifact(file: BinaryIO, verify_weights: bool = True) -> Executabl
     described = file.read(header.index_bytes + header.code_bytes)
     if hashlib.sha256(described).digest() != header.digest:
         raise ArtifactError("it is damaged: the checksum of its program is wrong")
-    if verify_weights and _checksum(file, header.weight_bytes) != header.weight_checksum:
+    weights = (_map_weights if mmap else _read_weights)(file, header.weight_bytes).toreadonly()
+    if verify_weights and zlib.crc32(weights) != header.weight_checksum:
         raise ArtifactError("it is damaged: the checksum of its weights is wrong")
-    # A private mapping: a kernel that works in place on a constant never changes the file.
-    mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-    weights = memoryview(mapped)[start + header.weights_start : start + size].toreadonly()
     try:
         index = json.loads(described[: header.index_bytes])
         return _executable(index, described[header.index_bytes :], weights)
@@ -98,11 +109,17 @@ def read_open_artifact(file: BinaryIO, verify_weights: bool = True) -> Executabl
         raise ArtifactError(f"its index is malformed ({type(error).__name__}: {error})") from None
 
 
-def _checksum(file: BinaryIO, size: int) -> int:
-    checksum = 0
-    for done in range(0, size, _CHUNK_BYTES):
-        checksum = zlib.crc32(file.read(min(_CHUNK_BYTES, size - done)), checksum)
-    return checksum
+def _read_weights(file: BinaryIO, size: int) -> memoryview:
+    weights = np.asarray(empty((size,), "uint8")).data
+    if cast(BufferedReader, file).readinto(weights) != size:
+        raise ArtifactError("it was cut short while it was being read")
+    return weights
+
+
+def _map_weights(file: BinaryIO, size: int) -> memoryview:
+    # A private mapping: a kernel that works in place on a constant never changes the file.
+    mapped = memory_map(file.fileno(), 0, access=ACCESS_COPY)
+    return memoryview(mapped)[file.tell() : file.tell() + size]
 
 
 def _executable(index: dict[str, Any], code: bytes, weights: memoryview) -> Executable:

@@ -15,6 +15,7 @@ from ..files import replacing
 from ..tensors import ALIGNMENT, Tensor
 from ..vm import bytecode as bc
 from .layout import HEADER_BYTES, Header
+from .redaction import without_folders
 
 if TYPE_CHECKING:
     from ..executable import Executable
@@ -38,8 +39,10 @@ class Section:
         return self.add(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
-def _index(executable: Executable, code: Section, weights: Section) -> dict[str, Any]:
-    program, machine = executable.program, executable.machine_code
+def _index(
+    executable: Executable, program: bc.Program, code: Section, weights: Section
+) -> dict[str, Any]:
+    machine = executable.machine_code
 
     def objects(*parts: bytes) -> list[tuple[int, int]]:
         return [(code.add(part), len(part)) for part in parts]
@@ -77,11 +80,15 @@ def _index(executable: Executable, code: Section, weights: Section) -> dict[str,
 
 
 class Artifact:
-    """The bytes of an executable's file, in `pieces` that share the weights' memory."""
+    """The bytes of an executable's file, in `pieces` that share the weights' memory.
 
-    def __init__(self, executable: Executable) -> None:
+    The folders of its source files are left out, unless `keep_folders` is set.
+    """
+
+    def __init__(self, executable: Executable, *, keep_folders: bool = False) -> None:
         code, weights = Section(), Section()
-        self._index = _index(executable, code, weights)
+        self.program = executable.program if keep_folders else without_folders(executable.program)
+        self._index = _index(executable, self.program, code, weights)
         index = json.dumps(self._index, separators=(",", ":")).encode()
         padding = bytes(-(HEADER_BYTES + len(index) + code.size) % ALIGNMENT)
         described = b"".join([index, *code.pieces, padding])

@@ -7,22 +7,30 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+import warnings
 from pathlib import Path
 
 from ..cpu import host_cpu
 from ..errors import WeftError
 from ..executable import Executable
-from ..files import replacing, write_atomically
+from ..files import available_path, replacing, write_atomically
 from ..vm.bytecode import ExternalFunction
 from .sources import Sources, identifier
+
+_HEADER_SIGNATURE = b"a model that Weft compiled. Generated; do not edit."
 
 
 class ExportError(WeftError):
     """An executable cannot become a library."""
 
 
-def export_library(executable: Executable, path: str | os.PathLike[str], cc: str | None) -> None:
-    """Write the library at `path`, and its header beside it with the suffix ".h"."""
+def export_library(
+    executable: Executable,
+    path: str | os.PathLike[str],
+    cc: str | None,
+    header_path: str | os.PathLike[str] | None,
+) -> None:
+    """See `Executable.export_library`."""
     target = Path(path)
     if not target.name or target.suffix == ".h":
         raise ExportError(f"{os.fspath(path)!r} is no name for a library; try model.so")
@@ -38,7 +46,16 @@ def export_library(executable: Executable, path: str | os.PathLike[str], cc: str
                 shutil.copyfileobj(built, file)
     except OSError as error:
         raise ExportError(f"cannot build {target}: {error}") from None
-    write_atomically(target.with_suffix(".h"), header)
+    write_atomically(header_path or _default_header(target), header)
+
+
+def _default_header(library: Path) -> Path:
+    preferred = library.with_suffix(".h")
+    chosen = available_path(preferred, _HEADER_SIGNATURE)
+    if chosen != preferred:
+        message = f"Weft did not generate {preferred}, so it is kept; the header is {chosen}"
+        warnings.warn(message, stacklevel=4)
+    return chosen
 
 
 def _prefix(path: Path) -> str:

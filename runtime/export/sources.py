@@ -103,7 +103,7 @@ class Sources:
 
     def model(self) -> str:
         """The tables of this program, and its entry points."""
-        program = self._executable.program
+        program = self.artifact.program
         templates = (
             f"[{each.value}] = {_string(TEMPLATES.get(each, '{site}'))}" for each in Reason
         )

@@ -48,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def serve(args: argparse.Namespace) -> None:
-    """Serve until Ctrl-C or SIGTERM."""
+    """Serve until Ctrl-C, SIGTERM or SIGHUP."""
     from .server import Server
 
     for module in args.modules:
@@ -76,6 +76,8 @@ def serve(args: argparse.Namespace) -> None:
         modules=args.modules,
     ) as server:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # `nohup` ignores it.
+            signal.signal(signal.SIGHUP, signal.default_int_handler)
         try:
             lines = [f"listening on {server.address}{' with TLS' if args.cert else ''}"]
             lines += [f"{access.TOKEN_VARIABLE}={made}"] if made else []

@@ -7,7 +7,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +18,7 @@ from typing_extensions import Self
 from ..extras import import_extra
 from . import access, wire
 from .access import FilePath
+from .scratch import remove_abandoned_folders, session_folder
 from .wire import RemoteError
 
 _SPARE_THREADS = 4
@@ -31,9 +31,10 @@ class _WorkerProcess:
 
     def __init__(self, folder: str, modules: Sequence[str]) -> None:
         environment = {k: v for k, v in os.environ.items() if k != access.TOKEN_VARIABLE}
+        environment["TMPDIR"] = folder
         environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
         self._process = subprocess.Popen(
-            [sys.executable, "-u", "-m", f"{__package__}.worker", *modules],
+            [sys.executable, "-u", "-m", f"{__package__}.worker", folder, *modules],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=folder,
@@ -95,6 +96,7 @@ class Server:
         if not 0 <= port < 1 << 16 or max_upload_bytes < 1 or max_sessions < 1:
             raise RemoteError("the port is from 0 to 65535, and each limit is at least 1")
         _check_exposure(host, self._token, cert_file, key_file)
+        remove_abandoned_folders()
         self._max_upload_bytes = max_upload_bytes
         self._modules = tuple(modules)
         self._seats = threading.BoundedSemaphore(max_sessions)
@@ -154,9 +156,7 @@ class Server:
         if not self._seats.acquire(blocking=False):
             self._refuse(context, "RESOURCE_EXHAUSTED", "it has as many clients as it allows")
         try:
-            with tempfile.TemporaryDirectory(
-                prefix="weft-serve-", ignore_cleanup_errors=True
-            ) as folder:
+            with session_folder() as folder:
                 worker = _WorkerProcess(folder, self._modules)
                 try:
                     if context.add_callback(worker.kill):

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 import select
+import shutil
 import sys
 import tempfile
 import threading
 from importlib import import_module
 from itertools import count
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NoReturn
 
 from .. import errors
 from ..artifacts.reading import read_open_artifact
@@ -130,29 +131,35 @@ def _describe(error: Exception) -> tuple[Any, ...]:
     )
 
 
-def _exit_with_server(descriptor: int) -> None:
+def _exit(folder: str) -> NoReturn:
+    """Remove the session's folder first, since a server that was killed cannot."""
+    shutil.rmtree(folder, ignore_errors=True)
+    os._exit(0)
+
+
+def _exit_with_server(descriptor: int, folder: str) -> None:
     """A kernel that never returns must not outlive the server."""
     watcher = select.poll()
     watcher.register(descriptor, select.POLLHUP)
     watcher.poll()
-    os._exit(0)
+    _exit(folder)
 
 
-def main(modules: list[str]) -> None:
+def main(folder: str, modules: list[str]) -> None:
     # Whatever a program prints goes to the server's log, and not into the replies.
     requests, replies = os.dup(0), open(os.dup(1), "wb")  # noqa: SIM115
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    threading.Thread(target=_exit_with_server, args=(requests,), daemon=True).start()
+    threading.Thread(target=_exit_with_server, args=(requests, folder), daemon=True).start()
     for module in modules:
         import_module(module)
     try:
         Worker().serve(lambda size: os.read(requests, size), replies)
     except (EOFError, BrokenPipeError):
-        os._exit(0)
+        _exit(folder)
     except (ValueError, RecursionError) as error:
         sys.exit(f"weft serve: a client sent a malformed message: {error}")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(sys.argv[1], sys.argv[2:])

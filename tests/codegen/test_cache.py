@@ -1,12 +1,15 @@
 import os
+import stat
 from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 
 import pytest
 
+import weft
 from support.kernels import as_module
 from support.tiled_matmul import tiled_matmul
-from weft.codegen.cache import cached, find_file, store_file
+from weft.codegen import cache, compiler_version
+from weft.codegen.cache import cached, open_file, store_file
 from weft.codegen.llvm import compile_kernels, machine
 from weft.passes.loop import lower
 
@@ -67,11 +70,57 @@ def test_an_unusable_folder_only_costs_time(folder, monkeypatch):
     assert cached(KEY, lambda: b"built") == b"built"
 
 
-def test_large_files_are_kept_within_their_share_and_the_oldest_goes(monkeypatch):
+def test_large_files_are_kept_within_their_share_and_the_oldest_goes(folder, monkeypatch):
     monkeypatch.setenv("WEFT_CACHE_MEGABYTES", "1")
     for key, size in (("a", 500_000), ("b", 500_000), ("c", 950_000)):
         store_file(key, size, [bytes(size - 1), memoryview(b"!")])
         if key == "a":
-            os.utime(find_file(key), (0, 0))
-    assert (find_file("a"), find_file("c")) == (None, None)
-    assert find_file("b").read_bytes().endswith(b"\0!")
+            os.utime(files(folder)[0], (0, 0))
+    assert (open_file("a"), open_file("c")) == (None, None)
+    with open_file("b") as file:
+        assert file.read().endswith(b"\0!")
+
+
+def test_entries_and_their_folders_are_private(folder, monkeypatch):
+    monkeypatch.setenv("WEFT_CACHE_DIR", str(folder / "new" / "cache"))
+    cached(KEY, bytes)
+    store_file(KEY, 1, [b"!"])
+    assert len(files(folder)) == 2
+    assert {stat.S_IMODE(path.stat().st_mode) for path in folder.rglob("*")} == {0o600, 0o700}
+
+
+@pytest.mark.parametrize("mode", [0o770, 0o707, 0o1777, None])
+def test_a_folder_that_others_can_write_is_neither_read_nor_written(folder, monkeypatch, mode):
+    cached(KEY, lambda: b"planted")
+    if mode is None:
+        monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
+    else:
+        folder.chmod(mode)
+    with pytest.warns(RuntimeWarning, match="does not use the cache"):
+        assert cached(KEY, lambda: b"built") == cached("other", lambda: b"built") == b"built"
+    assert len(files(folder)) == 1
+
+
+def test_an_entry_that_others_can_write_is_built_again(folder):
+    cached(KEY, lambda: b"planted")
+    files(folder)[0].chmod(0o666)
+    assert cached(KEY, lambda: b"built") == b"built"
+
+
+def test_another_version_has_entries_of_its_own(monkeypatch):
+    cached(KEY, lambda: b"old")
+    monkeypatch.setattr(cache, "compiler_version", lambda: b"next")
+    assert cached(KEY, lambda: b"new") == b"new"
+
+
+@pytest.mark.parametrize("upgrade", ["edits files", "swaps the folder"])
+def test_nothing_is_kept_after_an_upgrade_under_the_process(folder, monkeypatch, upgrade):
+    assert compiler_version.compiler_version() is not None
+    (new := folder / "new.py").touch()
+    if upgrade == "edits files":
+        monkeypatch.setattr(compiler_version, "_source_files", lambda: [str(new)])
+    else:
+        monkeypatch.setattr(weft.runtime, "__file__", str(new))
+    weft.compile(as_module(tiled_matmul(16, 4)))
+    assert files(folder) == [new]
+    assert compiler_version.compiler_version.__wrapped__() is None

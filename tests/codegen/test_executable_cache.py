@@ -6,7 +6,7 @@ import pytest
 
 import weft
 from weft.cli.application import main
-from weft.codegen import building, executable_cache
+from weft.codegen import building
 from weft.ir.relax import Operator
 from weft.passes import PassContext, PassInstrument, module_pass
 
@@ -85,14 +85,6 @@ def test_a_users_own_code_always_runs(builds):
         with PassContext(config={"relax.add_pass": [("start", idle)]}):
             weft.compile(weft.parse(TEXT))
     assert len(builds) == 8
-
-
-def test_nothing_is_kept_once_weft_has_changed_under_the_process(builds, tmp_path, monkeypatch):
-    edited = tmp_path / "edited.py"
-    edited.touch()
-    monkeypatch.setattr(executable_cache, "_compiler_files", lambda: [str(edited)])
-    weft.compile(weft.parse(TEXT))
-    assert not (tmp_path / "executables").exists()
 
 
 def test_the_command_line_uses_the_cache(builds, tmp_path):

@@ -74,7 +74,7 @@ def test_the_pass_that_breaks_the_rules_is_named():
 
 
 def test_dumps_parse_back(tmp_path):
-    (tmp_path / "099_Stale.py").touch()
+    (tmp_path / "099_Stale.py").write_text("# weft script 1\n")
     (tmp_path / "mine.py").touch()
     result = watched(passes.DumpIR(tmp_path, refresh=True))
     names = sorted(path.name for path in tmp_path.iterdir())

@@ -54,10 +54,10 @@ def test_constants_keep_their_bits(tmp_path):
         assert not np.asarray(result).flags.writeable
 
 
-def test_weights_are_mapped_and_aligned(tmp_path):
+def test_weights_can_be_mapped(tmp_path):
     path = tmp_path / "weights.weft"
     returning(np.ones(3, "int8"), np.arange(1 << 20, dtype="int32")).save(path)
-    weights = load_module(path)()[1]
+    weights = load_module(path, mmap=True)()[1]
     regions = [
         line.split()[0]
         for line in Path("/proc/self/maps").read_text().splitlines()
@@ -68,8 +68,19 @@ def test_weights_are_mapped_and_aligned(tmp_path):
     assert weights.data_ptr() % 64 == 0 and weights.numpy()[-1] == (1 << 20) - 1
 
 
-def test_saving_over_a_loaded_file_leaves_it_working(path):
+@pytest.mark.parametrize("fill", [b"", b"\xff"], ids=["truncated", "overwritten"])
+def test_a_loaded_model_is_unaffected_by_what_happens_to_its_file(tmp_path, fill):
+    path, array = tmp_path / "weights.weft", np.arange(1 << 16, dtype="int32")
+    returning(array).save(path)
     loaded = load_module(path)
+    path.write_bytes(fill * path.stat().st_size)
+    (weights,) = loaded()
+    assert weights.data_ptr() % 64 == 0
+    np.testing.assert_array_equal(weights.numpy(), array)
+
+
+def test_saving_over_a_loaded_file_leaves_it_working(path):
+    loaded = load_module(path, mmap=True)
     returning(PAIR).save(path)
     np.testing.assert_allclose(loaded(X, W).numpy(), main_reference(), rtol=1e-5)
 

@@ -108,7 +108,7 @@ def test_python_loads_a_library_too(tmp_path):
 
 @needs("cc")
 def test_names_and_messages_stay_text(tmp_path):
-    source = 'def main(int: VEC, 名: VEC):  # "); } */ %s %n \\ ??/\n    return int'
+    source = """def main(int: VEC, 名: VEC): '"); } */ %s %n \\\\ ??/'; return int"""
     mod = weft.parse(
         "@R.function\n" + source.replace("VEC", 'R.Tensor((4,), "float32")'), filename='a"*/.py'
     )
@@ -120,7 +120,7 @@ def test_names_and_messages_stay_text(tmp_path):
     library.model_2_nets_last_error.restype = ctypes.c_char_p
     one = ctypes.c_void_p(library.model_2_nets_integer(ctypes.c_int64(1)))
     assert library.model_2_nets_call_x____y(one, one) == 0
-    assert '"); } */ %s %n \\ ??/' in library.model_2_nets_last_error().decode()
+    assert '"); } */ %s %n \\\\ ??/' in library.model_2_nets_last_error().decode()
     assert not hasattr(library, "weft_context")
 
 

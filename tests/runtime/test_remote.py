@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
@@ -20,6 +21,7 @@ from weft.runtime import ArtifactError, ExecutionError, MismatchError, ShapeTupl
 from weft.runtime.remote import RemoteError, RemoteTensor, RemoteTimeout, Server, connect
 from weft.runtime.remote.access import split_address
 from weft.runtime.remote.connection import needs_tls
+from weft.runtime.remote.scratch import session_folder
 
 pytest.importorskip("grpc")
 
@@ -272,7 +274,7 @@ def test_tls_admits_only_clients_that_trust_the_certificate(tmp_path):
                 connect(secure.address, TOKEN, ca_file=ca_file)
 
 
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_the_command_makes_a_token_and_takes_its_workers_with_it(tmp_path, unruly, ending):
     # The second way needs nothing of Weft but a copy of `runtime/`.
     package = "weft" if ending == signal.SIGTERM else "alone"
@@ -290,7 +292,17 @@ def test_the_command_makes_a_token_and_takes_its_workers_with_it(tmp_path, unrul
             with closing(connect(address, token)) as opened:
                 pid = opened.load(unruly)["pid"]()
                 process.send_signal(ending)
-                assert process.wait(20) == (0 if ending == signal.SIGTERM else -ending)
+                assert process.wait(20) == (-ending if ending == signal.SIGKILL else 0)
                 wait_until_gone(pid)
+                assert not list(tmp_path.glob("weft-serve-*"))
         finally:
             process.kill()
+
+
+def test_a_new_server_removes_only_abandoned_folders(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    (abandoned := tmp_path / f"weft-serve-{'a' * 24}").mkdir()
+    (abandoned / "upload").touch()
+    (users := tmp_path / "weft-serve-logs").mkdir()
+    with session_folder() as in_use, serving():
+        assert set(tmp_path.iterdir()) == {users, Path(in_use)}
