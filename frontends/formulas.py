@@ -1,19 +1,30 @@
-"""Functions that the sources of models have and Relax lacks, written with Relax's operators."""
+"""Operators that several importers need and Relax lacks, written with Relax's operators.
+
+Each computes half-precision floats in float32, and rounds only its result.
+"""
 
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from .. import ops
+from ..ir import dtype_info
 from ..ir.relax import Expr, ShapeExpr
 from ..ops.elementwise import tensor_info_of
 from ..ops.precision import working_dtype
+from ..ops.rules import product
 
 
 def widened(x: Expr) -> Expr:
     """`x`, as float32 if it is a narrower float."""
     dtype = tensor_info_of(x).dtype
     return _as(x, working_dtype(dtype))
+
+
+def narrowed_like(result: Expr, x: Expr) -> Expr:
+    """`result`, which was computed from `widened(x)`, in the dtype of `x`."""
+    return _as(result, tensor_info_of(x).dtype)
 
 
 def _as(x: Expr, dtype: str) -> Expr:
@@ -26,7 +37,7 @@ def log1p(x: Expr) -> Expr:
     rounded = wide + 1
     exact = ops.logical_or(ops.equal(rounded, 1), ops.equal(wide, math.inf))
     result = ops.where(exact, wide, ops.log(rounded) * (wide / (rounded - 1)))
-    return _as(result, tensor_info_of(x).dtype)
+    return narrowed_like(result, x)
 
 
 def expm1(x: Expr) -> Expr:
@@ -34,7 +45,49 @@ def expm1(x: Expr) -> Expr:
     wide = widened(x)
     half = ops.tanh(wide * 0.5)
     result = ops.where(ops.abs(wide) < 1, half * 2 / (1 - half), ops.exp(wide) - 1)
-    return _as(result, tensor_info_of(x).dtype)
+    return narrowed_like(result, x)
+
+
+def wide_matmul(a: Expr, b: Expr) -> Expr:
+    """`a @ b`, left in float32 if the operands are narrower floats."""
+    dtype = tensor_info_of(a).dtype
+    wide = working_dtype(dtype)
+    return ops.matmul(a, b, None if wide == dtype else wide)
+
+
+def gemm(a: Expr, b: Expr, c: Expr | None = None, alpha: float = 1, beta: float = 1) -> Expr:
+    """`alpha * (a @ b) + beta * c`. If `beta` is zero, `c` is not read."""
+    dtype = tensor_info_of(a).dtype
+    if alpha == 1 and (c is None or beta == 0):
+        return ops.matmul(a, b)
+    scales_integers = not dtype_info(dtype).is_float and (alpha % 1 or beta % 1)
+    wide = "float64" if scales_integers else working_dtype(dtype)
+
+    def scaled(x: Expr, factor: Any) -> Expr:
+        factor = factor if dtype_info(wide).is_float else int(factor)
+        return _as(x, wide) if factor == 1 else _as(x, wide) * factor
+
+    result = scaled(wide_matmul(a, b), alpha)
+    return _as(result if c is None or beta == 0 else result + scaled(c, beta), dtype)
+
+
+def local_response_norm(
+    x: Expr, axis: int, before: int, after: int, alpha: float, beta: float, bias: float
+) -> Expr:
+    """`x / (bias + alpha * mean) ** beta`, with the mean of the squares in a window on `axis`.
+
+    The window has `before` positions before each element and `after` positions after it.
+    """
+    info, wide = tensor_info_of(x), widened(x)
+    dims = list(info.dims or ())
+    images = ShapeExpr([product(dims[:axis]), 1, dims[axis], product(dims[axis + 1 :])])
+    means = ops.nn.avg_pool2d(
+        ops.reshape(wide * wide, images),
+        [before + 1 + after, 1],
+        padding=[before, 0, after, 0],
+        count_include_pad=True,
+    )
+    return _as(wide / (ops.reshape(means, ShapeExpr(dims)) * alpha + bias) ** beta, info.dtype)
 
 
 def depth_to_space(x: Expr, block: int, mode: str) -> Expr:

@@ -43,6 +43,7 @@ FAMILIES = {
     "sets": "nonzero unique",
     "scans": "cumprod cumsum multinomial_from_uniform",
     "contraction": "einsum",
+    "fourier": "dft",
     "shapes": "shape_of shape_to_tensor size tensor_to_shape",
     "calls": """call_builtin_with_ctx call_dps_packed call_inplace_packed call_pure_packed
         call_py_func call_tir call_tir_inplace call_tir_with_grad invoke_closure

@@ -77,6 +77,10 @@ def cumsum(data: _t.Any, axis: _t.Any = None, dtype: _t.Any = None, exclusive: _
     """The running sum along `axis` (None: flattened); `exclusive` leaves the element out."""
 def dequantize(data: _t.Any, scale: _t.Any, zero_point: _t.Any, axis: _t.Any = -1, out_dtype: _t.Any = 'float32') -> _t.Any:
     """`(data - zero_point) * scale`, as `out_dtype`."""
+def dft(data: _t.Any, inverse: _t.Any = False) -> _t.Any:
+    """The discrete Fourier transform of `data`, which is (..., length, 2): real, then imaginary.
+
+    `inverse` changes the sign of the exponent. Neither direction divides by the length."""
 def divide(x1: _t.Any, x2: _t.Any) -> _t.Any:
     """The quotient; of integers, rounded towards zero."""
 def dynamic_strided_slice(x: _t.Any, begin: _t.Any, end: _t.Any, strides: _t.Any) -> _t.Any:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,9 @@ import numpy as np
 from ... import ops
 from ...ir import relax
 from ...ir.relax import Expr
-from ...ops.rules import as_int
+from ..spectra import dft, inverse_real_dft
 from . import indexing, pointwise, reductions, shaping
 from .site import Converter, Converters, Site, as_array, dims_of, permuted, rank_of
-
-_LONGEST_TRANSFORM = 8192
-"""A Fourier transform is a matrix product, whose matrix grows with the square of its length."""
 
 
 @dataclass(frozen=True)
@@ -102,47 +99,38 @@ def _divide(site: Site, a: Any, b: Any) -> Complex:
     return Complex((p * r + q * s) / (r * r + s * s), (q * r - p * s) / (r * r + s * s))
 
 
-def _waves(site: Site, length: Any, normalization: int, sign: int) -> np.ndarray:
-    """The matrix of a transform of `length` elements."""
-    if not hasattr(length, "__index__") or int(length) > _LONGEST_TRANSFORM:
-        site.refuse(f"needs a constant length of at most {_LONGEST_TRANSFORM}")
-    steps = np.arange(int(length))
-    turns = np.outer(steps, steps) % len(steps) / len(steps)
-    return np.exp(sign * 2j * math.pi * turns) / len(steps) ** (normalization / 2)
+def _along(site: Site, transform: Any, z: Any, axis: int, length: Any, normalization: int) -> Any:
+    """`transform(real, imag, length)` on one axis, which gives one part or both."""
+    parts = (z, None) if isinstance(z, Expr) else (z.real, z.imag)
+    order = [*range(axis), *range(axis + 1, rank_of(parts[0])), axis]
+    result = transform(*[each and permuted(each, order) for each in parts], length)
 
+    def restored(part: Expr) -> Expr:
+        if normalization:
+            part = part / site.tensor(length, "float64") ** (normalization / 2)
+        return permuted(site.tensor(part), np.argsort(order).tolist())
 
-def _transformed(site: Site, z: Any, axis: int, matrix: np.ndarray) -> Complex:
-    def times(x: Expr, part: np.ndarray) -> Expr:
-        order = [*range(axis), *range(axis + 1, rank_of(x)), axis]
-        return permuted(
-            permuted(x, order) @ relax.const(part, site.dtype), np.argsort(order).tolist()
-        )
-
-    if isinstance(z, Expr):
-        return Complex(times(z, np.real(matrix)), times(z, np.imag(matrix)))
-    real, imag = (_transformed(site, part, axis, matrix) for part in (z.real, z.imag))
-    return Complex(real.real - imag.imag, real.imag + imag.real)
+    return restored(result) if isinstance(result, Expr) else Complex(*map(restored, result))
 
 
 @CONVERTERS.of("_fft_c2c")
 def _transform(site: Site, z: Any, axes: list[int], normalization: int, forward: bool) -> Any:
     for axis in axes:
-        matrix = _waves(site, site.dims[axis], normalization, -1 if forward else 1)
-        z = _transformed(site, z, axis, matrix)
+        z = _along(site, partial(dft, inverse=not forward), z, axis, site.dims[axis], normalization)
     return z
 
 
 @CONVERTERS.of("_fft_r2c")
-def _transform_real(site: Site, x: Expr, axes: list[int], normalization: int, _: bool) -> Complex:
+def _transform_real(
+    site: Site, x: Expr, axes: list[int], normalization: int, onesided: bool
+) -> Any:
     *others, last = axes
-    matrix = _waves(site, dims_of(x)[last], normalization, -1)[:, : as_int(site.dims[last])]
-    return _transform(site, _transformed(site, x, last, matrix), others, normalization, True)
+    z = _along(site, partial(dft, onesided=onesided), x, last, dims_of(x)[last], normalization)
+    return _transform(site, z, others, normalization, True)
 
 
 @CONVERTERS.of("_fft_c2r")
 def _restore_real(site: Site, z: Complex, axes: list[int], normalization: int, length: Any) -> Expr:
     *others, last = axes
-    matrix = _waves(site, length, normalization, 1)[: length // 2 + 1]
-    # Each frequency but the lowest and the highest also stands for its mirror image.
-    matrix[1 : (length + 1) // 2] *= 2
-    return _transformed(site, _transform(site, z, others, normalization, False), last, matrix).real
+    z = _transform(site, z, others, normalization, False)
+    return _along(site, inverse_real_dft, z, last, length, normalization)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 from ... import ops
 from ...builder import BlockBuilder
 from ...ir import ShapeError, tir
 from ...ops.linear_algebra import transposed
-from ..formulas import depth_to_space, space_to_depth
+from ..formulas import depth_to_space, local_response_norm, narrowed_like, space_to_depth, widened
 from .shapes import agreeing, dims
 from .tensor_operators import Converter, axis_of, number
 
@@ -130,7 +130,9 @@ def _group_norm(
 
 
 def _l2_normalize(builder: BlockBuilder, data: Any, *, eps: float, axis: Any = None) -> Any:
-    return data / ops.sqrt(ops.maximum(ops.sum(ops.square(data), axis, keepdims=True), eps))
+    wide = builder.emit(widened(data))
+    norm = ops.sqrt(ops.maximum(ops.sum(ops.square(wide), axis, keepdims=True), eps))
+    return narrowed_like(wide / norm, data)
 
 
 def _lrn(
@@ -145,15 +147,8 @@ def _lrn(
 ) -> Any:
     if not 0 < size < 256:
         raise ShapeError(f"the size of nn.lrn is from 1 to 255, not {size}")
-    axis, widths = axis_of(data, axis), [0] * (2 * len(dims(data)))
-    widths[2 * axis] = widths[2 * axis + 1] = size // 2
-    squares, count = builder.emit(ops.nn.pad(ops.square(data), widths)), dims(data)[axis]
-    windows = [
-        ops.strided_slice(squares, [axis], [start], [start + count], assume_inbound=True)
-        for start in range(size)
-    ]
-    total = builder.emit(reduce(ops.add, windows))
-    return data / ops.power(ops.add(ops.multiply(total, alpha / size), bias), beta)
+    window = size // 2, (size - 1) // 2
+    return local_response_norm(data, axis_of(data, axis), *window, alpha, beta, bias)
 
 
 def _pad(

@@ -38,9 +38,7 @@ def _dequantize(
     axis: int = -1,
     out_dtype: str = "float32",
 ) -> Any:
-    wide = "float64" if out_dtype == "float64" else "float32"
-    real = _centred(builder, data, zero_point, axis).astype(wide) * _along(scale, data, axis, wide)
-    return builder.emit(real.astype(out_dtype))
+    return builder.emit(ops.dequantize(data, scale, zero_point, axis, out_dtype))
 
 
 _real = partial(_dequantize, out_dtype="float64")

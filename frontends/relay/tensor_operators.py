@@ -17,6 +17,7 @@ from ...ir import ShapeError, dtype_info, relax, tir
 from ...ir.dtype import integer_range, round_float
 from ...ops.legalization import sizes_from_tensor
 from ...ops.rules import product
+from ..formulas import narrowed_like, widened
 from .shapes import agreeing, dims, dtype_of
 
 Converter = Callable[..., Any]
@@ -112,9 +113,9 @@ def _variance(
     unbiased: Any = False,
 ) -> Any:
     axes = _reduced_axes(data, axis, exclude)
-    total = ops.sum(ops.square(data - mean), axes, bool(keepdims))
+    total = builder.emit(ops.sum(ops.square(widened(data) - widened(mean)), axes, bool(keepdims)))
     count = _product([dims(data)[each] for each in axes]) - int(unbiased)
-    return total / ops.full((), count, dtype_of(data))
+    return narrowed_like(total / ops.full((), count, dtype_of(total)), data)
 
 
 def _search(name: str) -> Converter:
@@ -344,7 +345,7 @@ def _topk(
 
 
 def _logarithm(builder: BlockBuilder, data: Any, *, base: float) -> Any:
-    return ops.divide(ops.log(data), math.log(base))
+    return narrowed_like(ops.divide(ops.log(widened(data)), math.log(base)), data)
 
 
 CONVERTERS: dict[str, Converter] = {

@@ -24,6 +24,13 @@ TIES = Input("a e", make=lambda rng, shape, _: rng.integers(0, 5, shape))
 WITH_NAN = Input("a e", make=lambda rng, shape, _: rng.choice([0, 1, 2, np.nan], shape))
 
 
+def by_dft_matrix(x, sign):
+    steps = np.arange(x.shape[-2])
+    matrix = np.exp(sign * 2j * np.pi * np.outer(steps, steps) / max(len(steps), 1))
+    spectrum = (x.astype("float64") @ [1, 1j]) @ matrix
+    return np.stack([spectrum.real, spectrum.imag], -1)
+
+
 def moves(name, call, inputs, twin=None, **options):
     """A case that only moves elements, and so suits every dtype."""
     return Case(name, call, inputs, twin, **{"dtypes": EVERY, **options})
@@ -402,6 +409,17 @@ REDUCTIONS = [
         ["a b", "c d"],
         lambda x, y: x.sum_to_size(y.shape),
         sizes=(ODD | {"c": 3, "d": 1}, ODD | {"c": 1, "d": 5}),
+    ),
+    *(
+        Case(
+            f"dft-{direction}",
+            lambda x, inverse=direction == "inverse": ops.dft(x, inverse),
+            ["a e 2"],
+            reference=lambda x, sign=sign: by_dft_matrix(x, sign),
+            sizes=(*SIZES[:3], ODD | {"e": 0}, ODD | {"e": 16}, ODD | {"e": 6}),
+            special=False,
+        )
+        for direction, sign in (("forward", -1), ("inverse", 1))
     ),
     Case("cumsum", lambda x: ops.cumsum(x, 0), ["a b"], lambda x: x.cumsum(0), dtypes=NUMBERS),
     Case(

@@ -111,12 +111,13 @@ def DequantizeLinear(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Expr:
-    exact = "float32" if dtype_info(node.dtype(x)).is_float else "int32"
-    centred = x.astype(exact)
-    if zero_point is not None:
-        centred = centred - _spread(node, zero_point, x, axis, block_size).astype(exact)
-    scaled = centred.astype("float32") * _spread(node, scale, x, axis, block_size).astype("float32")
-    return scaled.astype(dtype_of(output_dtype) if output_dtype else node.dtype(scale))
+    dtype = dtype_of(output_dtype) if output_dtype else node.dtype(scale)
+    parameters = [scale, zero_point or ops.zeros_like(scale, "int32")]
+    if not block_size:
+        return ops.dequantize(x, *map(ops.flatten, parameters), axis, dtype)
+    # With blocks, each element is a channel of its own.
+    spread = [_spread(node, each, x, axis, block_size) for each in parameters]
+    return node.reshape(ops.dequantize(*map(ops.flatten, [x, *spread]), 0, dtype), node.dims(x))
 
 
 def DynamicQuantizeLinear(node: Node, x: Expr) -> tuple[Expr, Expr, Expr]:

@@ -10,7 +10,7 @@ from ....builder.te.broadcast import same_shape
 from ....ir import dtype_info
 from ....ir.relax import Expr
 from ....ops.rules import product
-from ...formulas import widened
+from ...formulas import local_response_norm, widened
 from ..errors import ONNXError
 from ..loading import dtype_of
 from ..node import Node
@@ -135,12 +135,7 @@ def LpNormalization(node: Node, x: Expr, *, axis: int, p: int) -> Expr:
 
 
 def LRN(node: Node, x: Expr, *, size: int, alpha: float, beta: float, bias: float) -> Expr:
-    dims = node.dims(x)
-    wide = widened(x)
-    squares = node.reshape(wide * wide, [dims[0], 1, dims[1], product(dims[2:])])
-    padding = [(size - 1) // 2, 0, size // 2, 0]
-    means = ops.nn.avg_pool2d(squares, [size, 1], padding=padding, count_include_pad=True)
-    return (wide / (node.reshape(means, dims) * alpha + bias) ** beta).astype(node.dtype(x))
+    return local_response_norm(x, 1, (size - 1) // 2, size // 2, alpha, beta, bias)
 
 
 def Dropout(

@@ -6,7 +6,7 @@ from .... import ops
 from ....ir import dtype_info, tir
 from ....ir.relax import Expr
 from ....ops.linear_algebra import transposed
-from ...formulas import widened
+from ...formulas import gemm, widened
 from ..node import Node
 from .casting import quantized
 
@@ -30,15 +30,8 @@ def Gemm(
     transA: int,
     transB: int,
 ) -> Expr:
-    dtype = node.dtype(a)
     a = transposed(a) if transA and node.rank(a) > 1 else a
-    result = ops.matmul(a, transposed(b) if transB else b)
-    scales_integers = not dtype_info(dtype).is_float and (alpha, beta) != (1, 1)
-    wide = "float64" if scales_integers else dtype
-    result = result.astype(wide) if alpha == 1 else result.astype(wide) * alpha
-    if c is not None and beta != 0:
-        result += c.astype(wide) if beta == 1 else c.astype(wide) * beta
-    return result.astype(dtype)
+    return gemm(a, transposed(b) if transB else b, c, alpha, beta)
 
 
 def _per_row(node: Node, parameter: Expr) -> Expr:
