@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cores.h"
 #include "interface.h"
 
 /* The fields are those of runtime/vm/abi.py. */
@@ -39,6 +40,7 @@ typedef struct {
 extern const Function weft_vm_functions[];
 extern char weft_artifact[];
 void *weft_context(void);
+void weft_set_num_threads(int32_t count);
 Value *weft_vm_new(int64_t kind, int64_t count, int64_t extra);
 void weft_vm_retain(Value *value);
 void weft_vm_release(Machine *machine, Value *value);
@@ -204,6 +206,8 @@ static void free_machine(void *machine) {
 
 static void start(void) {
   start_error = missing_feature();
+  const char *threads = getenv("WEFT_NUM_THREADS");
+  if (!start_error && !(threads && atoi(threads) > 0)) weft_set_num_threads(usable_cores(""));
   if (pthread_key_create(&machine_key, free_machine)) start_error = "out of thread keys";
   for (int index = 0; index < CONSTANT_COUNT && !start_error; index++) {
     const Constant *constant = &constants[index];

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import tempfile
 import warnings
+from importlib.resources import files
 from pathlib import Path
 
 from ..cpu import host_cpu
@@ -104,6 +105,7 @@ def _link(
     texts = {
         "interface.h": sources.header(),
         "interface.c": sources.interface(),
+        "cores.h": files(str(__package__)).joinpath("cores.h").read_text("utf-8"),
         "model.inc": sources.model(),
         "exports.map": f"{{ global: {prefix}_*; local: *; }};",
         "objects.txt": "\n".join(objects),
@@ -114,7 +116,7 @@ def _link(
         file.writelines(sources.artifact.pieces)
     # The pool's threads run the library's code for as long as the process lives: never unload it.
     linker = "-Wl,--version-script=exports.map,--no-undefined,-z,nodelete,-z,noexecstack"
-    flags = ["-std=gnu11", "-O1", "-shared", "-fPIC", "-pthread", linker]
+    flags = ["-std=gnu11", "-D_GNU_SOURCE", "-O1", "-shared", "-fPIC", "-pthread", linker]
     arguments = [*command, *flags, "-o", "library.so", "@objects.txt", "interface.c", "-lm"]
     done = subprocess.run(arguments, cwd=folder, capture_output=True, text=True, errors="replace")
     if done.returncode:

@@ -6,7 +6,7 @@ import ctypes
 import os
 from collections.abc import Callable, Sequence
 
-from ..cpu import host_cpu
+from ..cores import usable_cores
 from ..errors import WeftError
 from .packed import call_packed
 from .system import LoadedImage
@@ -45,7 +45,7 @@ def num_threads() -> int:
         return _process.threads
     text = os.environ.get("WEFT_NUM_THREADS", "").strip()
     if not text:
-        return min(host_cpu().cores, MOST_THREADS)
+        return min(usable_cores(), MOST_THREADS)
     return _checked(int(text) if text.isdecimal() and len(text) < 9 else text, "WEFT_NUM_THREADS")
 
 
