@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 from ..ir import BaseFunc, Diagnostic, IRError, IRModule, Span, relax, tir
 from ..ir.diagnostic import did_you_mean
@@ -37,37 +38,54 @@ def find_faults(
     """The diagnostics that `check_well_formed` raises."""
     if not isinstance(obj, (IRModule, BaseFunc)):
         raise IRError(f"expected a module or a function, not {type(obj).__name__}")
-    mod = obj if isinstance(obj, IRModule) else None
-    functions = dict(obj.items()) if isinstance(obj, IRModule) else {"": obj}
-    graphs = GraphChecker(
-        mod,
-        cache(lambda name: function_struct_info(functions[name])),
-        check_struct_info=check_struct_info,
-        deduce_again=deduce_again,
-    )
-    faults = list(_symbol_faults(functions))
-    for name, func in functions.items():
-        found: list[Diagnostic] = []
-        if (too_deep := nesting_fault(func)) is not None:
-            # The other checks recurse on nesting.
-            found.append(too_deep)
-        elif isinstance(func, relax.Function):
-            graphs.problems = found
-            graphs.check(func)
-        elif isinstance(func, tir.PrimFunc):
-            found += _kernel_faults(func, mod)
+    if isinstance(obj, BaseFunc):
+        return function_faults(obj, None, check_struct_info, deduce_again=deduce_again)
+    faults = list(symbol_faults(obj))
+    graphs = _graph_checker(obj, check_struct_info, deduce_again)
+    for name, func in obj.items():
         faults += [
-            fault._replace(message=f"in `{name}`, {fault.message}")
-            if name and fault.span is None
-            else fault
-            for fault in found
+            fault if fault.span else fault._replace(message=f"in `{name}`, {fault.message}")
+            for fault in _function_faults(func, obj, graphs)
         ]
     return faults
 
 
-def _symbol_faults(functions: dict[str, BaseFunc]) -> Iterator[Diagnostic]:
+def function_faults(
+    func: BaseFunc,
+    mod: IRModule | None,
+    check_struct_info: bool = True,
+    *,
+    deduce_again: bool = True,
+) -> list[Diagnostic]:
+    """The faults of one function, whose globals are looked up in `mod` if that is given."""
+    return _function_faults(func, mod, _graph_checker(mod, check_struct_info, deduce_again))
+
+
+def _graph_checker(mod: Any, check_struct_info: bool, deduce_again: bool) -> GraphChecker:
+    return GraphChecker(
+        mod,
+        cache(lambda name: function_struct_info(mod[name])),
+        check_struct_info=check_struct_info,
+        deduce_again=deduce_again,
+    )
+
+
+def _function_faults(
+    func: BaseFunc, mod: IRModule | None, graphs: GraphChecker
+) -> list[Diagnostic]:
+    if (too_deep := nesting_fault(func)) is not None:
+        return [too_deep]  # The other checks recurse on nesting.
+    if isinstance(func, relax.Function):
+        graphs.problems = []
+        graphs.check(func)
+        return graphs.problems
+    return list(_kernel_faults(func, mod)) if isinstance(func, tir.PrimFunc) else []
+
+
+def symbol_faults(mod: IRModule) -> Iterator[Diagnostic]:
+    """A fault for each graph function that has the global symbol of an earlier one."""
     owners: dict[str, str] = {}
-    for name, func in functions.items():
+    for name, func in mod.items():
         if isinstance(func, relax.Function) and not func.is_private:
             symbol = func.attrs["global_symbol"]
             if (first := owners.setdefault(symbol, name)) != name:

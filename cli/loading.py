@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import io
 import os
 import re
 import sys
-import tokenize
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from .. import runtime
 from ..ir import BaseFunc, Diagnostic, IRError, IRModule
 from ..ir.serialize import load_json
+from ..runtime.decoding import as_text
 from ..runtime.errors import WeftError
 from .output import progress
 
@@ -90,20 +89,6 @@ def read_bytes(path: str) -> bytes:
         raise WeftError(f"cannot read {path}: {error.strerror or error}") from None
 
 
-def encoding_of(content: bytes) -> str:
-    """As Python would have it, but for UTF-16, which Windows' shells write when they redirect."""
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return "utf-16"
-    return tokenize.detect_encoding(io.BytesIO(content).readline)[0]
-
-
-def decode(content: bytes, path: str) -> str:
-    try:
-        return content.decode(encoding_of(content))
-    except (SyntaxError, UnicodeError, LookupError) as error:
-        raise WeftError(f"{display_name(path)} is not text in UTF-8: {error}") from None
-
-
 def load(
     path: str,
     dialect: str | None = None,
@@ -152,7 +137,7 @@ def _read_program(path: str, check_well_formed: bool) -> Program | str:
 
         return from_onnx(path)
     try:
-        text = decode(read_bytes(path), path)
+        text = as_text(read_bytes(path), display_name(path))
     except WeftError:
         if runtime.is_artifact(path):
             raise WeftError(

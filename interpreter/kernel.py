@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..ir import DiagnosticError, IRModule, dtype_info, tir, walk
-from ..printer.nesting import room_to_nest
+from ..printer.nesting import ROOM_TO_NEST
 from . import packed
 from .errors import InterpreterError
 from .expressions import Evaluator, along_axis, iteration_count
@@ -267,7 +267,7 @@ class _Kernel(Evaluator):
         if self._depth == MOST_NESTED_CALLS:
             raise InterpreterError(f"calls of prim_funcs are nested more than {self._depth} deep")
         values = [self.evaluate(each) for each in args]
-        with room_to_nest():
+        with ROOM_TO_NEST:
             result = _run(callee, values, self._mod, self._depth + 1)
         if dtype in ("void", "handle"):
             return result

@@ -83,12 +83,39 @@ def _width(text: str) -> int:
     )
 
 
+class Fix(str):
+    """A help text that also says how to edit the source, so that an editor can offer to do it.
+
+    Args:
+        help: The text.
+        new: What to write.
+        old: The name that `new` replaces within the span; by default it replaces the whole span.
+        span: Where to edit; by default at the diagnostic.
+    """
+
+    new: str
+    old: str | None
+    span: Span | None
+
+    def __new__(
+        cls, help: str, new: str = "", *, old: str | None = None, span: Span | None = None
+    ) -> Fix:
+        self = super().__new__(cls, help)
+        self.new, self.old, self.span = new, old, span
+        return self
+
+
+def respelling(old: str, new: str) -> Fix:
+    """The help text that offers the name `new` for `old`."""
+    return Fix(f"did you mean `{new}`?", new, old=old)
+
+
 def did_you_mean(name: str, candidates: Iterable[str], prefix: str = "") -> str:
     """A help text that offers the candidate nearest to `name`, or "" if none is near."""
     from difflib import get_close_matches
 
     nearest = get_close_matches(name, list(candidates), n=1)
-    return f"did you mean `{prefix}{nearest[0]}`?" if nearest else ""
+    return respelling(prefix + name, prefix + nearest[0]) if nearest else ""
 
 
 class DiagnosticError(WeftError):

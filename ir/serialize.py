@@ -12,6 +12,8 @@ import math
 import struct
 from typing import Any
 
+from ..runtime.decoding import as_text
+from ..runtime.errors import WeftError
 from .attrs import ArrayData, Attrs
 from .diagnostic import IRError
 from .node import Node, Variable, layout_of
@@ -102,8 +104,8 @@ class _Writer:
 def load_json(text: str | bytes) -> Any:
     """The value that `save_json` saved. Anything else is refused with an `IRError`."""
     try:
-        document = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
-    except (ValueError, RecursionError) as error:
+        document = json.loads(as_text(text))
+    except (ValueError, RecursionError, WeftError) as error:
         raise IRError(f"this is not JSON: {error}") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise IRError(f'this JSON is not Weft\'s IR: it lacks "format": "{FORMAT}"')

@@ -17,15 +17,27 @@ class Source:
         text: The text, or only some of its lines.
         first_line: The number of the first line of `text`.
         comment: A regular expression for the comments within one line of its language.
+        cell: If the text is a cell of the notebook `name`, its number, counted from 1.
     """
 
     def __init__(
-        self, name: str, text: str = "", first_line: int = 1, comment: str = "#.*"
+        self,
+        name: str,
+        text: str = "",
+        first_line: int = 1,
+        comment: str = "#.*",
+        cell: int | None = None,
     ) -> None:
         self.comment = comment
         self.name = name
         self.text = text
         self.first_line = first_line
+        self.cell = cell
+
+    @property
+    def label(self) -> str:
+        """The name, with the cell if there is one."""
+        return self.name if self.cell is None else f"{self.name}:cell {self.cell}"
 
     @cached_property
     def _lines(self) -> list[str]:
@@ -71,4 +83,4 @@ class Span(NamedTuple):
         )
 
     def __str__(self) -> str:
-        return f"{self.source.name}:{self.line}:{self.characters()[0] + 1}"
+        return f"{self.source.label}:{self.line}:{self.characters()[0] + 1}"

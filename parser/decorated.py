@@ -11,7 +11,7 @@ from typing import Any
 
 from ..builder.frames import IRBuilder
 from ..ir import IRError
-from ..printer.nesting import room_to_nest
+from ..printer.nesting import ROOM_TO_NEST
 from ..runtime.errors import WeftError
 from .decorator import Decorated, Decorator, as_decorator
 from .dialect import dialect_of_names
@@ -95,7 +95,7 @@ def _read(definition: Decorated, file: PythonFile, members: Any) -> Any:
     detect = cache(lambda: file.dialect or dialect_of_names(file.text_of(definition.node)))
     session = Session(IRBuilder(definition.decorator.dialect or detect))
     value = None
-    with room_to_nest(), session.builder:
+    with ROOM_TO_NEST, session.builder:
         try:
             value = read_top_level(session, definition, members)
         except LimitExceeded as error:

@@ -7,12 +7,16 @@ import re
 import symtable
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from ..ir import Diagnostic, Source, Span
+from ..runtime.process_state import SharedSetting
 from . import limits
 from .session import ParseError
 
+_FILENAME = "<weft script>"
 _LONGEST_SAFE_TEXT = 20_000
 _SHORTEST_DATA = 256
 _DATA = re.compile(rf'"([A-Za-z0-9+/\\]{{{_SHORTEST_DATA},}})(?<!\\)')
@@ -90,14 +94,23 @@ def _restore(statements: list[ast.stmt], data: list[str]) -> None:
                 left -= count
 
 
+@contextmanager
+def _ignoring_syntax_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=_FILENAME)
+        yield
+
+
+_NO_SYNTAX_WARNINGS = SharedSetting(_ignoring_syntax_warnings)
+
+
 def python_tree(text: str, mode: str = "exec") -> Any:
     """`ast.parse`, without its warnings, and with a `RecursionError` in the place of a crash."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with _NO_SYNTAX_WARNINGS:
         if sys.version_info < (3, 11) and len(text) > _LONGEST_SAFE_TEXT:
             # Python 3.10 overflows its stack on a long chain of operators, but this checks first.
-            symtable.symtable(text, "<text>", mode)
-        return ast.parse(text, mode=mode)
+            symtable.symtable(text, _FILENAME, mode)
+        return ast.parse(text, _FILENAME, mode)
 
 
 def _parse(text: str, source: Source) -> list[ast.stmt]:

@@ -14,7 +14,9 @@ from ..builder.frames import IRBuilder
 from ..builder.frames.core import Dialect
 from ..builder.frames.function import symbolic_size
 from ..ir import BaseFunc, Diagnostic, DiagnosticError, IRModule, Note, Source, Span
-from ..printer.nesting import room_to_nest
+from ..printer.nesting import ROOM_TO_NEST
+from ..runtime.decoding import as_text
+from ..runtime.process_state import SharedSetting
 from .builtins import text_builtins
 from .decorator import Decorated, read_definition
 from .dialect import (
@@ -54,9 +56,9 @@ def read_text(
     check_well_formed: bool = True,
 ) -> list[Definition]:
     """All that `text` defines, in order. It can use `names`, and import from among them."""
-    source = Source(filename, text.removeprefix("\ufeff"))
+    source = Source(filename, as_text(text))
     given = check_dialect(dialect)
-    with room_to_nest(), _paused_collector():
+    with ROOM_TO_NEST, _NO_COLLECTIONS:
         syntax = read_syntax(source)
         reader = _TextReader(source, names, given, check_well_formed, WorkMeter(syntax.size))
         token = IS_READING_TEXT.set(True)
@@ -82,6 +84,9 @@ def _paused_collector() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+_NO_COLLECTIONS = SharedSetting(_paused_collector)
 
 
 class _TextReader:

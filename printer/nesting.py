@@ -6,14 +6,19 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ..runtime.process_state import SharedSetting
+
 _EXTRA_FRAMES = 4000
 
 
 @contextmanager
-def room_to_nest() -> Iterator[None]:
-    """Allow recursion as deep as the nesting that Python's own grammar allows."""
+def _higher_recursion_limit() -> Iterator[None]:
     sys.setrecursionlimit(sys.getrecursionlimit() + _EXTRA_FRAMES)
     try:
         yield
     finally:
         sys.setrecursionlimit(sys.getrecursionlimit() - _EXTRA_FRAMES)
+
+
+ROOM_TO_NEST = SharedSetting(_higher_recursion_limit)
+"""Allows recursion as deep as the nesting that Python's own grammar allows."""

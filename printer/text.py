@@ -11,7 +11,7 @@ from ..ir.structural import Path
 from .context import Context
 from .documents import document
 from .layout import Row, lay_out
-from .nesting import room_to_nest
+from .nesting import ROOM_TO_NEST
 from .options import Options, PrintError, read_options
 from .tir_vars import with_sizes_as_inputs
 
@@ -56,7 +56,7 @@ def _rows(node: Any, options: Options, readable: bool) -> tuple[list[Row], dict[
         node = with_sizes_as_inputs(node)
     context = Context(node, options, readable=readable)
     try:
-        with room_to_nest():
+        with ROOM_TO_NEST:
             lines = document(context, node)
             rows, extents = lay_out(lines, options.line_width or sys.maxsize, options.indent_spaces)
     except RecursionError:

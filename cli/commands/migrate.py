@@ -12,16 +12,10 @@ import sys
 from typing import Any
 
 from ...printer.display import unified_diff, wants_colour
+from ...runtime.decoding import as_text, detect_encoding
 from ...runtime.errors import WeftError
 from ...runtime.files import write_atomically
-from ..loading import (
-    STANDARD_INPUT,
-    add_dialect_flag,
-    decode,
-    display_name,
-    encoding_of,
-    read_bytes,
-)
+from ..loading import STANDARD_INPUT, add_dialect_flag, display_name, read_bytes
 from ..output import ExitCode, add_json_flag, error_records, print_error, print_json
 
 EXAMPLES = """
@@ -65,14 +59,14 @@ def _migrate_file(path: str, args: argparse.Namespace, dry_run: bool) -> dict[st
     from ..migration import migrate
 
     content, name = read_bytes(path), display_name(path)
-    old = decode(content, path)
+    old = as_text(content, name)
     new, reprinted, unchecked = migrate(old, args.to, dialect=args.dialect, filename=name)
     if args.diff and new != old:
         print(unified_diff(old, new, name, name, colour=wants_colour(sys.stdout)))
     elif path == STANDARD_INPUT and not dry_run:
         sys.stdout.write(new)
     elif new != old and not dry_run:
-        write_atomically(path, new.encode(encoding_of(content), "backslashreplace"))
+        write_atomically(path, new.encode(detect_encoding(content)))
     if not args.json:
         verdict = "unchanged" if new == old else "would be rewritten" if dry_run else "rewritten"
         notes = {"printed afresh": reprinted, "not checked, since they need Python": unchecked}

@@ -13,6 +13,8 @@ from ...analysis import check_well_formed
 from ...analysis.struct_info import find_conflict
 from ...ir import Diagnostic, IRModule, tir
 from ...ir.diagnostic import did_you_mean
+from ...runtime.decoding import as_text
+from ...runtime.errors import WeftError
 from . import syntax
 from .metadata import Metadata, as_constant
 from .shapes import struct_info
@@ -59,18 +61,17 @@ def from_relay(
 
 def _read(source: Any) -> tuple[str, str]:
     if isinstance(source, str):
-        return source, "<relay>"
+        return as_text(source), "<relay>"
     if not isinstance(source, os.PathLike):
         raise RelayError(f"Relay is given as a string or a path, not as {type(source).__name__}")
     name = os.fsdecode(source)
     try:
         with open(name, "rb") as file:
-            data = file.read()
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8"), name
+            return as_text(file.read(), name), name
     except OSError as error:
         raise RelayError(f"cannot read {name}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise RelayError(f"{name} is not Relay text: it is not UTF-8") from None
+    except WeftError as error:
+        raise RelayError(str(error)) from None
 
 
 def _check_operators(program: syntax.Program, kernels: Mapping[str, Any]) -> None:

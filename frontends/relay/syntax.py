@@ -335,7 +335,7 @@ def _build(tree: lark.Tree, builder: _Builder) -> Any:
 
 def read_program(text: str, name: str) -> Program:
     """Parse a Relay module, function or expression."""
-    code, _, metadata = text.removeprefix("\ufeff").partition("#[metadata]")
+    code, _, metadata = text.partition("#[metadata]")
     if len(code) > MAX_CHARACTERS:
         raise RelayError(f"{name} is past the limit of {MAX_CHARACTERS:,} characters")
     code = re.sub(r"\r\n?", "\n", code)

@@ -8,6 +8,7 @@ import secrets
 import signal
 from importlib.util import find_spec
 
+from ..decoding import as_text
 from . import access
 from .wire import RemoteError
 
@@ -59,9 +60,7 @@ def serve(args: argparse.Namespace) -> None:
         raise RemoteError("--max-upload is a positive number of mebibytes")
     token = os.environ.get(access.TOKEN_VARIABLE) or None
     if args.token_file is not None:
-        token = (
-            access.read_file(args.token_file, "token file").decode("utf-8-sig", "replace").strip()
-        )
+        token = as_text(access.read_file(args.token_file, "token file"), args.token_file).strip()
     made = secrets.token_urlsafe(24) if token is None else None
     with Server(
         args.host,

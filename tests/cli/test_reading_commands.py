@@ -28,13 +28,20 @@ def folder(tmp_path, monkeypatch):
         SCRIPT.encode("utf-8-sig"),
         SCRIPT.encode("utf-16"),
         SCRIPT.replace("\n", "\r\n").encode(),
-        f"# coding: latin-1\n# é\n{SCRIPT}".encode("latin-1"),
     ],
-    ids=["plain", "bom", "utf-16", "crlf", "latin-1"],
+    ids=["plain", "bom", "utf-16", "crlf"],
 )
 def test_scripts_as_editors_save_them(folder, content):
     (folder / "saved.py").write_bytes(content)
     assert weft("print", "saved.py") == (0, PRINTED, "")
+
+
+@pytest.mark.parametrize("command", [["print"], ["check"], ["migrate", "--to", "current"]])
+def test_another_encoding_is_named_with_its_line(folder, command):
+    (folder / "saved.py").write_bytes(f"# one\n# café\n{SCRIPT}".encode("cp1252"))
+    outcome = weft(*command, "saved.py")
+    assert outcome.code == 1
+    assert "saved.py:2: the byte 0xe9 is not UTF-8" in outcome.err
 
 
 @pytest.mark.parametrize("form", ["classic", "current", "json"])
@@ -77,7 +84,7 @@ def test_print_is_coloured_only_on_request(monkeypatch):
     [
         (None, "cannot read bad.py: No such file"),
         (b"", "bad.py defines no module"),
-        (b"\x80\x03\xff\x00binary", "bad.py is not text"),
+        (b"\x80\x03\xff\x00binary", "bad.py:1: the byte 0x80 is not UTF-8"),
         (b'{"format": "weft-ir", "version": 9}', "bad.py: this is version 9"),
         (
             save_json(3).encode(),

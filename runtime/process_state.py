@@ -1,0 +1,43 @@
+"""Change a setting of the whole process for a while, from any number of threads."""
+
+import os
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+
+
+class SharedSetting:
+    """A context manager that holds a process-wide setting while any thread is inside it.
+
+    The first thread to enter makes the change, and the last one to leave undoes it.
+
+    Args:
+        change: Gives a context manager that makes the change and undoes it.
+    """
+
+    def __init__(self, change: Callable[[], AbstractContextManager[object]]) -> None:
+        self._change = change
+        self._lock = threading.RLock()
+        self._threads: list[int] = []
+        self._undo = ExitStack()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_other_threads)
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._threads:
+                self._undo.enter_context(self._change())
+            self._threads.append(threading.get_ident())
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._threads.remove(threading.get_ident())
+            if not self._threads:
+                self._undo.close()
+
+    def _forget_other_threads(self) -> None:
+        """Only the thread that forked lives on in the child, so the others will never leave."""
+        self._lock = threading.RLock()
+        self._threads = [each for each in self._threads if each == threading.get_ident()]
+        if not self._threads:
+            self._undo.close()
