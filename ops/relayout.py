@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -118,6 +119,9 @@ class LayoutTransform(TypedOperator):
         return tensor_info(dims, x.dtype, len(self.index_map.final_indices))
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
+        shape = [int(size) for size in self.result(x).dims]
+        if (blocked := self._blocked(x, shape)) is not None:
+            return blocked
         names = [tir.Var("i", "int64") for _ in x.shape]
         grids = dict(zip(names, np.indices(x.shape), strict=True))
 
@@ -126,9 +130,30 @@ class LayoutTransform(TypedOperator):
                 return _ON_ARRAYS[type(index)](on_arrays(index.a), on_arrays(index.b))
             return np.full(x.shape, index.value) if isinstance(index, tir.IntImm) else grids[index]
 
-        result = np.full([int(size) for size in self.result(x).dims], self.pad_value or 0, x.dtype)
+        result = np.full(shape, self.pad_value or 0, x.dtype)
         result[tuple(map(on_arrays, self._forward(names)))] = x
         return result
+
+    def _blocked(self, x: np.ndarray, shape: list[int]) -> np.ndarray | None:
+        """The result by one padding and one transposition, if the map only reorders digits."""
+        names = [tir.Var("i", "int64") for _ in x.shape]
+        digits = list(map(_digit, self._forward(names)))
+        order, padded_shape = [], []
+        for name in names:
+            places = [at for at, (base, _) in enumerate(digits) if base is name]
+            places.sort(key=lambda at: -digits[at][1])
+            sizes = [shape[at] for at in places]
+            if any(digits[at][1] != prod(sizes[count:]) for count, at in enumerate(places, 1)):
+                return None
+            order += places
+            padded_shape.append(prod(sizes))
+        if len(order) < len(shape) or any(map(int.__lt__, padded_shape, x.shape)):
+            return None
+        if tuple(padded_shape) != x.shape:
+            padded = np.full(padded_shape, self.pad_value or 0, x.dtype)
+            padded[tuple(map(slice, x.shape))] = x
+            x = padded
+        return x.reshape([shape[at] for at in order]).transpose(np.argsort(order)).copy()
 
     def _backward(self, dims: Dims, indices: Dims) -> list[PrimExpr] | None:
         """The inverse, for a map that only cuts indices into digits and reorders those."""

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .graph.dataflow import ConvertToDataflow, ToNonDataflow
     from .graph.dead_code import DeadCodeElimination, RemoveUnusedFunctions
     from .graph.fma import FuseFMA, RewriteFMA
-    from .graph.fold_constant import FoldConstant
+    from .graph.fold_constant import FoldConstant, FoldLayoutTransforms
     from .graph.fuse_attention import FuseAttention
     from .graph.fuse_by_pattern import FuseOpsByPattern, FusionPattern, PatternCheckContext
     from .graph.fuse_ops import FuseOps
@@ -95,6 +95,7 @@ __all__ = [
     "EliminateCommonSubexpr",
     "FoldBatchnormToConv2D",
     "FoldConstant",
+    "FoldLayoutTransforms",
     "FunctionPass",
     "FuseAttention",
     "FuseFMA",

@@ -74,7 +74,10 @@ def zero_pipeline(enable_warning: bool = False) -> Pass:
     )
 
 
-def _fusion_steps() -> Steps:
+def _fusion_steps(weights_apart: bool = False) -> Steps:
+    """With `weights_apart`, the result is ready for `LiftTransformParams`."""
+    legalizing = {"skip_ops": ["builtin.stop_lift_params"]} if weights_apart else {}
+    fusing = {"weights_apart": True} if weights_apart else {}
     wants_winograd = PassContext.current().config.get("relax.conv2d.winograd")
     return [
         "start",
@@ -85,11 +88,12 @@ def _fusion_steps() -> Steps:
         *_made("SimplifyOps", "EliminateCommonSubexpr", "FoldConstant"),
         *(_made("RewriteWinograd") if wants_winograd else ()),
         "before_legalize",
-        *_made("LegalizeOps", "AnnotateTIROpPattern"),
+        make_pass("LegalizeOps", **legalizing),
+        make_pass("AnnotateTIROpPattern"),
         # Views first: fused into a kernel, a reshape would bring divisions into its indices.
         make_pass("RewriteDataflowReshape", outputs=True),
         "before_fusion",
-        make_pass("FuseOps", absorb_transposes=True),
+        make_pass("FuseOps", absorb_transposes=True, **fusing),
         *_made("FuseTIR", "DeadCodeElimination"),
         "after_fusion",
     ]
@@ -98,6 +102,21 @@ def _fusion_steps() -> Steps:
 def fuse_pipeline() -> Pass:
     """The first half of "default_build": optimise the graph, legalise it and fuse it."""
     return Pipeline(_fusion_steps)
+
+
+def pack_params_pipeline(target: TargetLike = "llvm", shared_transform: bool = False) -> Pass:
+    """Fuse and schedule, and move all work on the weights, packing included, into a function.
+
+    The weights are the parameters after a function's "num_input". The result is a module for
+    `weft.compile`, with the functions that `LiftTransformParams` describes.
+
+    Args:
+        target: The target that the result will be compiled for.
+        shared_transform: Whether all functions take the same weights, from one `transform_params`.
+    """
+    schedule = make_pass("ApplyDefaultSchedule", target=as_target(target), pack_params=True)
+    lift = make_pass("LiftTransformParams", shared_transform=shared_transform, only_common=False)
+    return Pipeline(lambda: [*_fusion_steps(weights_apart=True), schedule, "after_schedule", lift])
 
 
 def _lowering_steps(target: TargetLike) -> Steps:
@@ -115,21 +134,20 @@ def _lowering_steps(target: TargetLike) -> Steps:
 def default_build_pipeline(target: TargetLike = "llvm") -> Pass:
     """All that `weft.compile` does before it generates code. It takes a module at any stage."""
     schedule = make_pass("ApplyDefaultSchedule", target=as_target(target))
-    return Pipeline(
-        lambda: [*_fusion_steps(), schedule, "after_schedule", *_lowering_steps(target)]
-    )
+    scheduling: Steps = [schedule, make_pass("FoldLayoutTransforms"), "after_schedule"]
+    return Pipeline(lambda: [*_fusion_steps(), *scheduling, *_lowering_steps(target)])
 
 
 def plain_pipeline(target: TargetLike = "llvm") -> Pass:
-    """Only what code generation needs: no folding, no fusion and no schedules."""
-    return Pipeline(
-        lambda: ["start", *_made("LambdaLift", "LegalizeOps"), *_lowering_steps(target)]
-    )
+    """Only what code generation needs: no graph optimisation, no fusion and no schedules."""
+    first = ("LambdaLift", "FoldLayoutTransforms", "LegalizeOps")
+    return Pipeline(lambda: ["start", *_made(*first), *_lowering_steps(target)])
 
 
 PIPELINES: dict[str, Callable[..., Pass]] = {
     "zero": zero_pipeline,
     "fuse": fuse_pipeline,
+    "pack_params": pack_params_pipeline,
     "plain": plain_pipeline,
     "default_build": default_build_pipeline,
     "default": default_build_pipeline,

@@ -1,27 +1,37 @@
-"""Give every kernel a schedule, and pack the constant weights as the schedules want them."""
+"""Give every kernel a schedule, and say in the graph how the schedules want weights packed."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..ir import ArrayData, IRModule, as_target, find_all, relax, tir
+from .. import ops
+from ..ir import IRModule, as_target, find_all, relax, tir
 from ..ir.target import TargetLike
-from ..schedule.rules import Packing, Scheduled, schedule_for_cpu, schedule_for_gpu
+from ..schedule.rules import Scheduled, schedule_for_cpu, schedule_for_gpu
+from .graph.aliasing import Aliases
+from .graph.lift_params import liftable_values
 from .loop import target_cpu
 from .manager import Pass, module_pass, pass_factory
-from .rewriter import BindingRewriter
+from .rewriter import BindingRewriter, relax_functions
 
 IS_SCHEDULED = "tir.is_scheduled"
 
 Scheduler = Callable[[tir.PrimFunc, frozenset[int]], Scheduled | None]
-"""Schedules a kernel, given the positions of its constant parameters; None leaves it alone."""
+"""Schedules a kernel, given the positions of its weights; None leaves it alone."""
 
 
 @pass_factory
-def ApplyDefaultSchedule(target: TargetLike = "llvm") -> Pass:
+def ApplyDefaultSchedule(target: TargetLike = "llvm", pack_params: bool = False) -> Pass:
     """Schedule each prim_func by the target's default rules, unless it has a schedule.
 
     It has one if it has the attribute "tir.is_scheduled", or a loop that is not serial.
+    A constant that a schedule wants in another layout gets an `R.layout_transform`, which
+    constant folding evaluates.
+
+    Args:
+        target: What the kernels will run on.
+        pack_params: Whether the weights among the parameters, which are those after "num_input",
+            get layout transforms too. `LiftTransformParams` must then follow.
     """
     chosen = as_target(target)
     cpu = target_cpu(chosen)
@@ -31,7 +41,10 @@ def ApplyDefaultSchedule(target: TargetLike = "llvm") -> Pass:
             return schedule_for_gpu(func, chosen)
         return schedule_for_cpu(func, cpu, constants)
 
-    return module_pass(lambda mod, _: schedule_kernels(mod, scheduler), name="ApplyDefaultSchedule")
+    def transform(mod: IRModule, _: object) -> IRModule:
+        return schedule_kernels(mod, scheduler, pack_params)
+
+    return module_pass(transform, name="ApplyDefaultSchedule")
 
 
 def needs_schedule(func: object) -> bool:
@@ -45,9 +58,9 @@ def needs_schedule(func: object) -> bool:
     )
 
 
-def schedule_kernels(mod: IRModule, scheduler: Scheduler) -> IRModule:
+def schedule_kernels(mod: IRModule, scheduler: Scheduler, pack_params: bool = False) -> IRModule:
     """Apply `scheduler` to the kernels that need it. A packed variant gets a name of its own."""
-    packer = _WeightPacker(mod, scheduler)
+    packer = _WeightPacker(mod, scheduler, pack_params)
     mod = packer.rewrite_module()
     used = {each.name_hint for each in find_all(list(mod.definitions.values()), relax.GlobalVar)}
     replaced = [name for name in packer.packed_kernels if name not in used and mod[name].is_private]
@@ -59,23 +72,28 @@ def schedule_kernels(mod: IRModule, scheduler: Scheduler) -> IRModule:
 
 
 class _WeightPacker(BindingRewriter):
-    def __init__(self, mod: IRModule, scheduler: Scheduler) -> None:
+    """Puts a layout transform between each weight and the kernel that wants it packed."""
+
+    def __init__(self, mod: IRModule, scheduler: Scheduler, pack_params: bool) -> None:
         super().__init__(mod)
         self.packed_kernels: set[str] = set()
         self._scheduler = scheduler
         self._unscheduled = {name for name, func in mod.items() if needs_schedule(func)}
         self._schedules: dict[tuple[str, frozenset[int]], Scheduled | None] = {}
-        self._packed: dict[tuple[ArrayData, Packing], relax.Constant] = {}
+        self._aliases = Aliases(mod)
+        self._liftable = liftable_values(mod) if pack_params else set()
+        # Work in a branch or in a local function is never lifted.
+        self._outermost = {b.var for _, func in relax_functions(mod) for b in func.body.bindings}
 
-    def scheduled(self, name: str, constants: frozenset[int]) -> Scheduled | None:
-        if (name, constants) not in self._schedules:
-            result = self._scheduler(self.mod[name], constants)
+    def scheduled(self, name: str, weights: frozenset[int]) -> Scheduled | None:
+        if (name, weights) not in self._schedules:
+            result = self._scheduler(self.mod[name], weights)
             if result is not None:
                 result = result._replace(func=result.func.with_attr(IS_SCHEDULED, True))
                 if not result.packings:
                     self._schedules.setdefault((name, frozenset()), result)
-            self._schedules[name, constants] = result
-        return self._schedules[name, constants]
+            self._schedules[name, weights] = result
+        return self._schedules[name, weights]
 
     def rewrite_value(self, value: relax.Expr, var: relax.Var) -> relax.Expr:
         match value:
@@ -86,29 +104,30 @@ class _WeightPacker(BindingRewriter):
                 pass
             case _:
                 return value
-        constants = {
-            position: known
-            for position, (given, param) in enumerate(
-                zip(inputs, self.mod[name].params, strict=False)
-            )
-            if isinstance(known := self.lookup(given), relax.Constant) and _is_static_matrix(param)
+        weights = {
+            position: weight
+            for position, param in enumerate(self.mod[name].params[: len(inputs)])
+            if _is_static_matrix(param)
+            and (weight := self._as_weight(inputs[position], var)) is not None
         }
-        result = self.scheduled(name, frozenset(constants)) if constants else None
+        result = self.scheduled(name, frozenset(weights)) if weights else None
         if result is None or not result.packings:
             return value
         fields = list(inputs)
         for position, packing in result.packings.items():
-            fields[position] = self._pack(constants[position], packing)
+            fields[position] = self.emit(ops.layout_transform(weights[position], packing), "packed")
         self.packed_kernels.add(name)
         kernel = self.add_function(result.func.without_attr("global_symbol"), f"{name}_packed")
         return value.replace(args=(kernel, relax.Tuple(fields), *rest))
 
-    def _pack(self, constant: relax.Constant, packing: Packing) -> relax.Constant:
-        key = constant.data, packing
-        if key not in self._packed:
-            packed = ArrayData(packing.pack(constant.data.numpy()), copy=False)
-            self._packed[key] = relax.Constant(packed, span=constant.span)
-        return self._packed[key]
+    def _as_weight(self, operand: relax.Expr, user: relax.Var) -> relax.Expr | None:
+        """`operand` or its constant value, if a later pass will pack that before the call."""
+        if operand in self._liftable:
+            gains = user in self._outermost and user not in self._liftable
+            return operand if gains else None
+        known = self.lookup(operand)
+        is_constant = isinstance(known, relax.Constant)
+        return known if is_constant and not self._aliases.may_be_written(operand) else None
 
 
 def _is_static_matrix(param: tir.Buffer | tir.Var) -> bool:

@@ -51,6 +51,33 @@ _SYSTEMS = {"darwin": "apple-darwin", "win32": "pc-windows-msvc"}
 _CPU_FOLDER = Path("/sys/devices/system/cpu")
 
 
+class VectorUnit(NamedTuple):
+    """What one vector instruction set can do. Schedules read their costs here and nowhere else.
+
+    The rates and the latency are those of a typical recent core with that instruction set.
+    """
+
+    name: str
+    vector_bytes: int
+    registers: int
+    fmas_per_cycle: float
+    fma_latency: int
+    """In cycles."""
+    loads_per_cycle: float
+    address_registers: int
+    """How many general registers a loop can spare to point at the rows of an operand."""
+
+
+_VECTOR_UNITS = {
+    "avx512f": VectorUnit("AVX-512", 64, 32, 2, 4, 2, 12),
+    "fma": VectorUnit("AVX2", 32, 16, 2, 4, 2, 12),
+    "avx": VectorUnit("AVX", 32, 16, 1, 4, 2, 12),
+    "neon": VectorUnit("NEON", 16, 32, 2, 4, 2, 24),
+}
+"""By the feature that a processor needs for each, the best first."""
+_BASELINE_UNIT = VectorUnit("128-bit vectors", 16, 16, 1, 4, 2, 12)
+
+
 class CPU(NamedTuple):
     """A processor. Cache sizes are in bytes; those of a cross target are typical values."""
 
@@ -69,12 +96,18 @@ class CPU(NamedTuple):
         return _architecture(self.triple)
 
     @property
+    def vector_unit(self) -> VectorUnit:
+        """The best vector instruction set among this processor's features."""
+        units = (unit for feature, unit in _VECTOR_UNITS.items() if feature in self.features)
+        return next(units, _BASELINE_UNIT)
+
+    @property
     def vector_bytes(self) -> int:
-        return 64 if "avx512f" in self.features else 32 if "avx" in self.features else 16
+        return self.vector_unit.vector_bytes
 
     @property
     def vector_registers(self) -> int:
-        return 16 if self.architecture == "x86_64" and "avx512f" not in self.features else 32
+        return self.vector_unit.registers
 
 
 def _architecture(triple: str) -> str:

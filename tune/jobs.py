@@ -14,7 +14,6 @@ from ..ir import Target, relax, tir
 from ..ir.serialize import save_json
 from ..runtime import Executable
 from ..runtime.artifacts.writing import Artifact
-from ..schedule.rules import Packing
 
 WRONG_RESULT = "wrong result: "
 
@@ -57,7 +56,7 @@ class Program(NamedTuple):
     """An artifact, and how its arguments must be packed."""
 
     artifact: bytes
-    packings: Mapping[int, Packing]
+    packings: Mapping[int, tir.IndexMap]
 
 
 def artifact_bytes(executable: Executable) -> bytes:
@@ -86,7 +85,10 @@ def measure_job(
         "kind": "measure",
         "function": function,
         "arguments": save_json(relax.TupleStructInfo(infos), spans=False),
-        "packings": [list(each.packings.items()) for each in (default, candidate)],
+        "packings": [
+            [(position, save_json(packing)) for position, packing in each.packings.items()]
+            for each in (default, candidate)
+        ],
         "confirm_above": confirm_above,
     }
     return Message(header, [default.artifact, candidate.artifact])

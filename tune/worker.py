@@ -17,12 +17,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..ir.serialize import load_json
+from ..ops.relayout import LayoutTransform
 from ..passes.checking.arguments import random_values
 from ..passes.checking.results import as_numpy, find_difference
 from ..runtime import VirtualMachine, WeftError, load_module, tensor
 from ..runtime.cpu import host_cpu
 from ..runtime.native.code import num_threads
-from ..schedule.rules import Packing
 from .jobs import WRONG_RESULT, Message, artifact_bytes, failure
 
 _ROUNDS = 5
@@ -88,8 +88,8 @@ class _Contender:
         self._vm = VirtualMachine(load_module(path)) if session is None else session.load(path)
         self._name = header["function"]
         values = list(_arguments(header["arguments"]))
-        for position, (axis, width, order) in packings:
-            values[position] = Packing(axis, width, tuple(order)).pack(values[position])
+        for position, packing in packings:
+            values[position] = LayoutTransform(load_json(packing)).evaluate(values[position])
         self.packed = {position for position, _ in packings}
         place = tensor if session is None else session.tensor
         self._values = [_placed(value, place) for value in values]

@@ -75,9 +75,14 @@ def shared_with_result(value: Expr) -> Iterable[Expr]:
 
 
 class Aliases:
-    """The variables of a module in classes; those of different classes share no memory."""
+    """The variables of a module in classes; those of different classes share no memory.
 
-    def __init__(self, mod: IRModule) -> None:
+    With `weights_apart`, the parameters after a function's "num_input" share none with its other
+    parameters. That is so once `LiftTransformParams` computes them in a call of their own.
+    """
+
+    def __init__(self, mod: IRModule, weights_apart: bool = False) -> None:
+        self._weights_apart = weights_apart
         self._parents: dict[Var, Var] = {}
         bindings = [b for _, func in relax_functions(mod) for b in nested_bindings(func.body)]
         calls = [binding.value for binding in bindings if isinstance(binding.value, Call)]
@@ -110,7 +115,9 @@ class Aliases:
                 self._written.update(map(self.class_of, leaf_vars([func.body.body])))
             # A caller may pass one tensor for two parameters.
             if self.may_be_written(*func.params):
-                self._written.update(map(self.class_of, func.params))
+                count = func.attrs.get("num_input") if self._weights_apart else None
+                inputs = func.params[:count] if type(count) is int else func.params
+                self._written.update(map(self.class_of, inputs))
 
     def class_of(self, var: Var) -> Var:
         """The variable that stands for all those that may share memory with `var`."""

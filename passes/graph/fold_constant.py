@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -13,8 +15,9 @@ from ...ir import ArrayData, IRModule, relax, tir, walk
 from ...ir.relax import Binding, Call, Expr, StructInfo
 from ...ir.tir.intrinsics import PURE_INTRINSICS
 from ...runtime.errors import WeftError
+from ..keys import value_key
 from ..manager import Pass, module_pass
-from ..rewriter import BindingRewriter
+from ..rewriter import BindingRewriter, operator_name
 from .aliasing import Aliases
 from .dead_code import without_dead_bindings, without_orphans
 from .signatures import with_exact_results
@@ -29,17 +32,14 @@ def FoldConstant() -> Pass:
     """Evaluate the operators and kernels whose operands are all constants.
 
     A call is left for run time if it fails, if its result may be written, or if it would
-    turn small constants into a large one.
+    turn small constants into a large one. Equal calls share one result.
     """
+    return module_pass(lambda mod, _: _Fold(mod).run(), 0, "FoldConstant")
 
-    def transform(mod: IRModule, _: object) -> IRModule:
-        fold = _Fold(mod)
-        folded = fold.rewrite_module()
-        if not fold.has_folded:
-            return folded
-        return with_exact_results(mod, without_orphans(mod, without_dead_bindings(folded)))
 
-    return module_pass(transform, 0, "FoldConstant")
+def FoldLayoutTransforms() -> Pass:
+    """`FoldConstant` for `R.layout_transform` alone, which packs constants as schedules ask."""
+    return module_pass(lambda mod, _: _FoldLayouts(mod).run(), 0, "FoldLayoutTransforms")
 
 
 def _is_known(expr: Expr) -> bool:
@@ -91,8 +91,19 @@ def _is_self_contained(kernel: tir.PrimFunc | None) -> bool:
 class _Fold(BindingRewriter):
     def __init__(self, mod: IRModule) -> None:
         super().__init__(mod)
-        self._aliases = Aliases(mod)
-        self.has_folded = False
+        # A key names large constants by identity, so the call is kept alive beside its result.
+        self._results: dict[Hashable, tuple[Expr | None, Call]] = {}
+        self._has_folded = False
+
+    @cached_property
+    def _aliases(self) -> Aliases:
+        return Aliases(self.mod)
+
+    def run(self) -> IRModule:
+        mod, folded = self.mod, self.rewrite_module()
+        if not self._has_folded:
+            return folded
+        return with_exact_results(mod, without_orphans(mod, without_dead_bindings(folded)))
 
     def rewrite_binding(self, binding: Binding) -> None:
         var, value = binding.var, binding.value
@@ -102,14 +113,18 @@ class _Fold(BindingRewriter):
         if folded is None or not is_base_of(var.struct_info, folded.struct_info):
             self.keep(binding)
         else:
-            self.has_folded = True
+            self._has_folded = True
             self.replace_uses(var, folded if folded.span else folded.replace(span=self.span))
 
     def _folded(self, value: Expr) -> Expr | None:
         if isinstance(value, relax.TupleGetItem) and isinstance(value.tuple_value, relax.Tuple):
             value = value.tuple_value.fields[value.index]
         if isinstance(value, Call):
-            return self._evaluated(value) if self._can_evaluate(value) else None
+            if not self._can_evaluate(value):
+                return None
+            if (key := value_key(value)) not in self._results:
+                self._results[key] = self._evaluated(value), value
+            return self._results[key][0]
         is_unit = isinstance(value, relax.Tuple) and not value.fields
         return value if _is_known(value) and not is_unit else None
 
@@ -136,3 +151,11 @@ class _Fold(BindingRewriter):
             # The run reports it, if it ever gets there.
             return None
         return _as_expr(result, call.struct_info)
+
+
+class _FoldLayouts(_Fold):
+    def concerns(self, binding: Binding) -> bool:
+        return operator_name(binding.value) == "layout_transform"
+
+    def _can_evaluate(self, call: Call) -> bool:
+        return operator_name(call) == "layout_transform" and _is_known(call.args[0])

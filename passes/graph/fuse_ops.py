@@ -14,6 +14,7 @@ from ..manager import Pass, PassContext, module_pass, pass_factory
 from ..rewriter import BindingRewriter, same_dims, tensor_dims
 from .aliasing import Aliases
 from .fuse_tir import can_inline_kernel
+from .lift_params import liftable_values
 from .outline import Outliner
 from .partition import Vertex, absorb, partition
 
@@ -22,13 +23,16 @@ _LONGEST_NAME = 80
 
 
 @pass_factory
-def FuseOps(fuse_opt_level: int = -1, absorb_transposes: bool = False) -> Pass:
+def FuseOps(
+    fuse_opt_level: int = -1, absorb_transposes: bool = False, weights_apart: bool = False
+) -> Pass:
     """Move each group of `call_tir`s into a private function marked "Primitive".
 
     Kernels fuse by their "op_pattern". Level 0 fuses nothing, and -1 takes the context's level.
     The option "relax.FuseOps.max_depth" bounds the number of kernels in a group.
     With `absorb_transposes`, a transpose joins the product that reads it, whose schedule
-    copies its operands anyway.
+    copies its operands anyway. With `weights_apart`, the work that `LiftTransformParams` can
+    lift does not fuse with the work that it cannot.
     """
 
     def transform(mod: IRModule, ctx: PassContext) -> IRModule:
@@ -36,7 +40,7 @@ def FuseOps(fuse_opt_level: int = -1, absorb_transposes: bool = False) -> Pass:
         if level == 0:
             return mod
         max_size = ctx.config.get("relax.FuseOps.max_depth", _DEFAULT_MAX_DEPTH)
-        return _Fuse(mod, max_size, absorb_transposes).rewrite_module()
+        return _Fuse(mod, max_size, absorb_transposes, weights_apart).rewrite_module()
 
     return module_pass(transform, 0, "FuseOps")
 
@@ -67,11 +71,14 @@ def _is_plain_input(arg: Expr) -> bool:
 
 
 class _Fuse(BindingRewriter):
-    def __init__(self, mod: IRModule, max_size: int, absorbs_transposes: bool) -> None:
+    def __init__(
+        self, mod: IRModule, max_size: int, absorbs_transposes: bool, weights_apart: bool
+    ) -> None:
         super().__init__(mod)
         self._absorbs_transposes = absorbs_transposes
         self._max_size = max_size
-        self._aliases = Aliases(mod)
+        self._aliases = Aliases(mod, weights_apart)
+        self._liftable = liftable_values(mod) if weights_apart else set()
         self._outline = Outliner()
         self._kernels: dict[Expr, _Kernel] = {}
 
@@ -124,6 +131,8 @@ class _Fuse(BindingRewriter):
         vertex.escapes = self._aliases.may_be_written(*operands)
         for operand in operands:
             if operand in vertices:
+                if operand in self._liftable and binding.var not in self._liftable:
+                    vertices[operand].escapes = True
                 access = vertex.pattern
                 if access <= Fusion.BROADCAST:
                     is_whole = same_dims(tensor_dims(operand), tensor_dims(binding.var))

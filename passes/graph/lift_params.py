@@ -38,7 +38,9 @@ _STOP = "builtin.stop_lift_params"
 
 
 @pass_factory
-def LiftTransformParams(shared_transform: bool | Sequence[str] = False) -> Pass:
+def LiftTransformParams(
+    shared_transform: bool | Sequence[str] = False, only_common: bool = True
+) -> Pass:
     """For each function `f` with the attribute "num_input", add `f_transform_params`.
 
     The parameters after the first "num_input" are weights. The new function takes them as
@@ -47,6 +49,7 @@ def LiftTransformParams(shared_transform: bool | Sequence[str] = False) -> Pass:
 
     With `shared_transform`, all those functions, or the ones that it lists, take the same
     weights and get one `transform_params`, which does the work that they have in common.
+    Without `only_common`, it does the work of any of them, and each takes all the results.
     """
 
     def transform(mod: IRModule, _: object) -> IRModule:
@@ -66,12 +69,23 @@ def LiftTransformParams(shared_transform: bool | Sequence[str] = False) -> Pass:
         mod = mod.with_functions(
             {name: f for group in groups.values() for name, f in _with_same_weights(mod, group)}
         )
-        aliases, functions = Aliases(mod), {}
+        aliases, functions = Aliases(mod, weights_apart=True), {}
         for new_name, group in groups.items():
-            functions |= _split({name: mod[name] for name in group}, new_name, aliases)
+            sharing = {name: mod[name] for name in group}
+            functions |= _split(sharing, new_name, aliases, only_common)
         return settle_variable_kinds(mod.with_functions(functions))
 
     return module_pass(transform, 0, "LiftTransformParams")
+
+
+def liftable_values(mod: IRModule) -> set[Var]:
+    """The weights of a module's functions, and the variables that need only those and constants."""
+    functions = [func for _, func in relax_functions(mod) if "num_input" in func.attrs]
+    aliases, found = Aliases(mod, weights_apart=True), set[Var]()
+    for func in functions:
+        work = _Work(_weights(func), aliases)
+        found.update(var for var, held in work.add(func).items() if held in work.needs_weights)
+    return {var for var in found if not aliases.may_be_written(var)}
 
 
 def _inputs(func: Function) -> Sequence[Var]:
@@ -171,12 +185,14 @@ class _Work:
         return Function([packed], body, output.struct_info, span=span)
 
 
-def _split(functions: Mapping[str, Function], name: str, aliases: Aliases) -> dict[str, Function]:
+def _split(
+    functions: Mapping[str, Function], name: str, aliases: Aliases, only_common: bool
+) -> dict[str, Function]:
     """What is left of `functions`, which have the same weights, and their transform `name`."""
     weights = _weights(next(iter(functions.values())))
     work = _Work(weights, aliases)
     known = [work.add(func) for func in functions.values()]
-    common = work.needs_weights.intersection(*(each.values() for each in known))
+    common = work.needs_weights.intersection(*(each.values() for each in known if only_common))
     rests = []
     for func, own in zip(functions.values(), known, strict=True):
         lifted = {var: held for var, held in own.items() if held in common}

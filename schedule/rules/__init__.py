@@ -3,6 +3,5 @@
 from .choices import Choices
 from .cpu import Scheduled, schedule_for_cpu
 from .gpu import schedule_for_gpu
-from .packing import Packing
 
-__all__ = ["Choices", "Packing", "Scheduled", "schedule_for_cpu", "schedule_for_gpu"]
+__all__ = ["Choices", "Scheduled", "schedule_for_cpu", "schedule_for_gpu"]

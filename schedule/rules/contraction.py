@@ -14,7 +14,6 @@ from ...analysis.dependence import as_reduction
 from ...ir import dtype_info, tir
 from ..handles import BlockRV, LoopRV
 from ..primitives.annotate import PREFETCH_AHEAD
-from .packing import Packing
 from .register_tile import Tile, best_tile, fitting_tiles
 from .stage import Axis, Plan, arrange, own_axes, variables_of, volume, work_of
 
@@ -122,24 +121,32 @@ def schedule_contraction(plan: Plan, block: BlockRV, threads: bool) -> list[Bloc
     product = _classify(plan, stmt, axes, lanes)
     if product is None:
         return None
-    tile = _choose_tile(plan, stmt.name_hint, product, lanes)
-    width = tile.vectors * lanes
+    tile, panels = _choose_tile(plan, stmt.name_hint, product, lanes)
+    width = tile.vectors // panels * lanes
     if not any(index is product.columns.var for index in product.packed.indices):
         # No panel may reach from one group of columns into the next.
+        panels = 1
         width = max(each for each in range(1, width + 1) if product.columns.size % each == 0)
     return plan.accumulate_locally(
-        block, lambda epilogue: _tile(plan, block, epilogue, product, tile.rows, width, threads)
+        block,
+        lambda epilogue: _tile(plan, block, epilogue, product, tile.rows, width, panels, threads),
     )
 
 
-def _choose_tile(plan: Plan, name: str, product: _Product, lanes: int) -> Tile:
-    rows = product.rows[-1] if product.rows else None
-    best = best_tile(plan.cpu, lanes, rows.extent if rows else 1, product.columns.extent)
+def _choose_tile(plan: Plan, name: str, product: _Product, lanes: int) -> tuple[Tile, int]:
+    """The tile, and the number of panels that it spans."""
+    rows, columns = product.rows[-1] if product.rows else None, product.columns.extent
+    panel = 1
+    if product.packed.buffer.data in plan.constants and len(product.steps) == 1:
+        # A weight's panels do not depend on the rows, so one copy serves prefill and decoding.
+        panel = best_tile(plan.cpu, lanes, None, columns).vectors
+    best = best_tile(plan.cpu, lanes, rows.extent if rows else 1, columns, panel)
     tiles = fitting_tiles(plan.cpu, rows.size if rows else 1)
     vectors = plan.choices.pick(f"{name} vectors", best.vectors, [tile.vectors for tile in tiles])
     heights = [tile.rows for tile in tiles if tile.vectors == vectors]
     default = best.rows if vectors == best.vectors else max(heights)
-    return Tile(plan.choices.pick(f"{name} rows", default, heights), vectors)
+    tile = Tile(plan.choices.pick(f"{name} rows", default, heights), vectors)
+    return tile, vectors // panel if panel > 1 and vectors % panel == 0 else 1
 
 
 def _tile(
@@ -149,6 +156,7 @@ def _tile(
     product: _Product,
     height: int,
     width: int,
+    panels: int,
     threads: bool,
 ) -> None:
     sch, name = plan.sch, plan.sch.get(block).name_hint
@@ -159,16 +167,18 @@ def _tile(
     )
     copy = None
     if is_constant:
-        sch.transform_layout(block, _operand(plan, block, product), packing.index_map())
+        sch.transform_layout(block, _operand(plan, block, product), packing)
     elif volume(product.rows) > height or not _is_last(product.packed, product.columns):
         copy = sch.cache_read(block, _operand(plan, block, product)[1], "global", [block])
-        sch.transform_layout(copy, ("write", 0), packing.index_map())
+        sch.transform_layout(copy, ("write", 0), packing)
 
     chunks, within = _chunked_rows(plan, name, product.rows, height)
     rows: list[LoopRV] = []
     if within:
         within[-1], *rows = sch.split(within[-1], [None, height])
-    panel, lanes = sch.split(product.columns.loop, [None, width])
+    factors = [None, panels, width] if panels > 1 else [None, width]
+    panel, *in_tile, lanes = sch.split(product.columns.loop, factors)
+    rows += in_tile
     if copy is not None and (count := _panels_per_copy(plan, name, product, width)) > 1:
         panel, in_copy = sch.split(panel, [None, count])
         within.append(in_copy)
@@ -177,7 +187,7 @@ def _tile(
     arrange(sch, [*outer, *within, *steps, *rows, lanes])
 
     sch.reverse_compute_at(epilogue, [panel, *within][-1])
-    _vectorize_epilogue(plan, epilogue, width)
+    _vectorize_epilogue(plan, epilogue, panels * width)
     if copy is not None:
         sch.compute_at(copy, panel)
         _vectorize_copy(plan, copy, product, width)
@@ -242,7 +252,7 @@ def _keep_columns_last(plan: Plan, block: BlockRV, columns: Axis) -> None:
         )
 
 
-def _packing(product: _Product, width: int) -> Packing:
+def _packing(product: _Product, width: int) -> tir.IndexMap:
     """Batch axes, then the panel, then the reduction's axes in the order of their loops."""
     indices = product.packed.indices
 
@@ -251,8 +261,10 @@ def _packing(product: _Product, width: int) -> Packing:
         loops = [product.columns, *product.steps]
         return max((i for i, axis in enumerate(loops) if axis.var in used), default=-1)
 
-    order = sorted(range(len(indices)), key=depth)
-    return Packing(_position(product.packed, product.columns) or 0, width, tuple(order))
+    at = [tir.Var(f"i{dimension}", "int64") for dimension in range(len(indices))]
+    cut = at[_position(product.packed, product.columns) or 0]
+    outer = [at[dimension] for dimension in sorted(range(len(indices)), key=depth)]
+    return tir.IndexMap(at, [*[i // width if i is cut else i for i in outer], cut % width])
 
 
 def _chunked_rows(

@@ -18,7 +18,6 @@ from .digits import with_digit_axes
 from .inlining import inline_elementwise
 from .lifting import as_stages
 from .merging import with_axes_merged, with_parameters
-from .packing import Packing
 from .segments import Segment, segments_of
 from .sharing import share_outer_loops
 from .stage import Plan
@@ -26,10 +25,10 @@ from .streaming import schedule_streaming
 
 
 class Scheduled(NamedTuple):
-    """A scheduled kernel. Its callers must pack the parameters at the positions in `packings`."""
+    """A scheduled kernel. Callers must apply `packings` to the parameters at those positions."""
 
     func: tir.PrimFunc
-    packings: dict[int, Packing]
+    packings: dict[int, tir.IndexMap]
     trace: Trace
     """Empty for a kernel of so many stages that it was scheduled in segments."""
 

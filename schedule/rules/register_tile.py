@@ -4,14 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ...runtime.cpu import CPU
+from ...runtime.cpu import CPU, VectorUnit
 from .stage import TYPICAL_SIZE
-
-_FMAS_PER_CYCLE = 2
-_LOADS_PER_CYCLE = 2
-_FMA_LATENCY = 4
-_MOST_ROWS = 12
-"""Each row of the unpacked operand needs an address register."""
 
 
 class Tile(NamedTuple):
@@ -24,19 +18,23 @@ def fitting_tiles(cpu: CPU, most_rows: int) -> list[Tile]:
     return [
         Tile(rows, vectors)
         for vectors in range(1, 9)
-        for rows in range(1, min(most_rows, _MOST_ROWS) + 1)
+        for rows in range(1, min(most_rows, cpu.vector_unit.address_registers) + 1)
         if rows * vectors + (vectors if rows > 1 else 0) + 1 <= cpu.vector_registers
     ]
 
 
-def _step_cycles(tile: Tile) -> float:
+def _step_cycles(unit: VectorUnit, tile: Tile) -> float:
     """The time of one step of the reduction. Loads that keep up are still not free."""
-    loads = (tile.rows + tile.vectors) / _LOADS_PER_CYCLE
-    return max(tile.rows * tile.vectors / _FMAS_PER_CYCLE, loads, _FMA_LATENCY) + 0.15 * loads
+    loads = (tile.rows + tile.vectors) / unit.loads_per_cycle
+    fmas = tile.rows * tile.vectors / unit.fmas_per_cycle
+    return max(fmas, loads, unit.fma_latency) + 0.15 * loads
 
 
-def best_tile(cpu: CPU, lanes: int, rows: int | None, columns: int | None) -> Tile:
-    """The tile that covers `rows` by `columns` results soonest; None stands for a symbolic size."""
+def best_tile(cpu: CPU, lanes: int, rows: int | None, columns: int | None, panel: int = 1) -> Tile:
+    """The tile that covers `rows` by `columns` results soonest; None stands for a symbolic size.
+
+    Its width is a multiple of `panel` vectors.
+    """
     height = TYPICAL_SIZE if rows is None else rows
     width = TYPICAL_SIZE if columns is None else columns
 
@@ -45,9 +43,10 @@ def best_tile(cpu: CPU, lanes: int, rows: int | None, columns: int | None) -> Ti
         full, rest = (
             (height / tile.rows - 0.5, tile.rows // 2) if rows is None else divmod(rows, tile.rows)
         )
-        panel = full * _step_cycles(tile) + (_step_cycles(Tile(rest, tile.vectors)) if rest else 0)
+        edge = _step_cycles(cpu.vector_unit, Tile(rest, tile.vectors)) if rest else 0
+        panel = full * _step_cycles(cpu.vector_unit, tile) + edge
         panels, masked = divmod(width, tile.vectors * lanes)
         # A wider row of the packed operand costs more to stream from the second cache.
         return panel * (panels + (1.25 if masked else 0)) * (1 + 0.02 * tile.vectors)
 
-    return min(fitting_tiles(cpu, height), key=cycles)
+    return min([t for t in fitting_tiles(cpu, height) if t.vectors % panel == 0], key=cycles)

@@ -15,7 +15,6 @@ from ..errors import ScheduleError
 from ..handles import BlockRV, LoopRV
 from ..schedule import Schedule
 from .choices import Choices
-from .packing import Packing
 
 TYPICAL_SIZE = 128
 """What a symbolic size is taken to be where a rule must guess."""
@@ -33,7 +32,7 @@ class Plan:
     choices: Choices
     constants: set[tir.Var]
     """The memory of the parameters whose layout the rules may choose."""
-    packings: dict[tir.Var, Packing] = field(default_factory=dict)
+    packings: dict[tir.Var, tir.IndexMap] = field(default_factory=dict)
 
     def parallelize(self, loops: Sequence[LoopRV], work: int) -> LoopRV | None:
         """Fuse `loops`; in parallel if `work` operations repay that. Returns the fused loop."""

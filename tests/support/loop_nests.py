@@ -6,6 +6,7 @@ import weft
 from weft.dsl import T
 from weft.interpreter import run_prim_func
 from weft.ir import assert_structural_equal, tir
+from weft.ops.relayout import LayoutTransform
 
 
 def arguments(func, size=7, seed=0):
@@ -22,7 +23,7 @@ def arguments(func, size=7, seed=0):
 def assert_same_results(scheduled, original, size=7, packings=None):
     expected, actual = arguments(original, size), arguments(original, size)
     for position, packing in (packings or {}).items():
-        actual[position] = packing.pack(actual[position])
+        actual[position] = LayoutTransform(packing).evaluate(actual[position])
     run_prim_func(original, *expected)
     run_prim_func(scheduled, *actual)
     for position, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
