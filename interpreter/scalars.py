@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from functools import cache
@@ -12,6 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from ..ir import dtype_info, tir
+from ..ops.unary import erf, erfc, lgamma
 from .errors import InterpreterError
 
 Value = Any
@@ -80,7 +80,9 @@ _REAL_FUNCTIONS: dict[str, Callable[..., Value]] = {
     "exp10": lambda x: np.power(10.0, x),
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "erf": np.vectorize(math.erf, otypes=[np.float64]),
+    "erf": erf,
+    "erfc": erfc,
+    "lgamma": lgamma,
     "asin": np.arcsin,
     "acos": np.arccos,
     "atan": np.arctan,

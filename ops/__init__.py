@@ -18,11 +18,11 @@ if TYPE_CHECKING:
     from .base import TypedOperator
 
 FAMILIES = {
-    "unary": """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp floor
-        isfinite isinf isnan log logical_not negative round rsqrt sigmoid sign sin sinh sqrt
-        square tan tanh trunc""",
-    "arithmetic": """add atan2 divide ewise_fma floor_divide floor_mod log_add_exp mod multiply
-        power subtract""",
+    "unary": """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf erfc exp
+        floor isfinite isinf isnan lgamma log log10 log2 logical_not negative round rsqrt sigmoid
+        sign sin sinh sqrt square tan tanh trunc""",
+    "arithmetic": """add atan2 copysign divide ewise_fma floor_divide floor_mod hypot log_add_exp
+        mod multiply nextafter power subtract""",
     "logic": """bitwise_and bitwise_or bitwise_xor equal greater greater_equal left_shift less
         less_equal logical_and logical_or logical_xor not_equal right_shift""",
     "selection": "clip masked_fill maximum minimum tril triu where",
@@ -41,7 +41,7 @@ FAMILIES = {
     "relayout": "layout_transform",
     "sorting": "argsort bucketize median sort topk",
     "sets": "nonzero unique",
-    "scans": "cumprod cumsum multinomial_from_uniform",
+    "scans": "cummax cummin cumprod cumsum log_cumsum_exp multinomial_from_uniform",
     "contraction": "einsum",
     "fourier": "dft",
     "shapes": "shape_of shape_to_tensor size tensor_to_shape",

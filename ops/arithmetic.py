@@ -201,15 +201,49 @@ def _power_by_squaring(
     ]
 
 
-class Atan2(Binary):
+class _Intrinsic(Binary):
+    """A function of two floats that is the intrinsic of the same name."""
+
+    accepts = "float"
+
+    def element(self, x1: PrimExpr, x2: PrimExpr) -> PrimExpr:
+        return intrinsic(self.name, x1, x2)
+
+
+class Hypot(_Intrinsic):
+    """`sqrt(x1 * x1 + x2 * x2)`, without overflow or underflow in the squares."""
+
+    name = "hypot"
+    meaning = np.hypot
+
+    def gradient(self, upstream: Expr, x1: Expr, x2: Expr) -> Gradients:
+        scaled = upstream / self(x1, x2)
+        return unbroadcast(scaled * x1, x1), unbroadcast(scaled * x2, x2)
+
+
+class CopySign(_Intrinsic):
+    """The magnitude of `x1` with the sign of `x2`, which zeros and NaN have too."""
+
+    name = "copysign"
+    meaning = np.copysign
+
+    def gradient(self, upstream: Expr, x1: Expr, x2: Expr) -> Gradients:
+        return unbroadcast(upstream * ops.sign(x1) * ops.sign(self(x1, x2)), x1), None
+
+
+class NextAfter(_Intrinsic):
+    """The float that follows `x1` in the direction of `x2`."""
+
+    name = "nextafter"
+    widens = False
+    meaning = np.nextafter
+
+
+class Atan2(_Intrinsic):
     """The angle of the point whose y is `x1` and whose x is `x2`."""
 
     name = "atan2"
-    accepts = "float"
     meaning = np.arctan2
-
-    def element(self, x1: PrimExpr, x2: PrimExpr) -> PrimExpr:
-        return intrinsic("atan2", x1, x2)
 
     def gradient(self, upstream: Expr, x1: Expr, x2: Expr) -> Gradients:
         scaled = upstream / (x1 * x1 + x2 * x2)

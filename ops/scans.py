@@ -1,4 +1,4 @@
-"""Running sums and products, and sampling by a running sum."""
+"""Running sums, products and extremes, and sampling by a running sum."""
 
 from __future__ import annotations
 
@@ -10,11 +10,13 @@ import numpy as np
 from .. import ops
 from ..builder import te
 from ..builder.te.loops import Local, grid, store, when
+from ..builder.te.reduction import highest, lowest
 from ..ir import dtype_info, node, tir
 from ..ir.node import set_field
 from ..ir.relax import Expr, StructInfo, TensorStructInfo
 from ..ir.tir import PrimExpr
-from .attributes import DType
+from .arithmetic import LogAddExp
+from .attributes import DType, python_value
 from .base import TypedOperator
 from .elementwise import shape_of, tensor_info_of
 from .gathering import bounds_check, checked_indices, from_front
@@ -46,6 +48,10 @@ class _Scan(TypedOperator):
     def normalize(self) -> None:
         set_field(self, "exclusive", bool(self.exclusive))
 
+    def identity(self, dtype: str) -> Any:
+        """The result for no elements."""
+        return self.ufunc.identity
+
     def infer(self, data: TensorStructInfo) -> StructInfo:
         dtype = self.dtype or data.dtype
         if self.axis is None:
@@ -59,7 +65,7 @@ class _Scan(TypedOperator):
         terms = widen_array(data).astype(dtype)
         terms, axis = (terms.ravel(), 0) if self.axis is None else (terms, self.axis)
         if self.exclusive:
-            shifted = np.insert(terms, 0, self.ufunc.identity, axis)
+            shifted = np.insert(terms, 0, self.identity(self.dtype or data.dtype.name), axis)
             terms = np.delete(shifted, -1, axis)
         return self.ufunc.accumulate(terms, axis, dtype)
 
@@ -77,7 +83,7 @@ class _Scan(TypedOperator):
                 write = store(result, at, total.value)
                 return [write, add] if self.exclusive else [add, write]
 
-            return [total.declare(self.ufunc.identity), grid([terms.shape[axis]], step, "k")]
+            return [total.declare(self.identity(dtype)), grid([terms.shape[axis]], step, "k")]
 
         def body(_: Any, outputs: list[tir.Buffer]) -> tir.Stmt:
             return grid(replaced(terms.shape, axis), lambda *outer: scan_line(outputs[0], outer))
@@ -129,6 +135,40 @@ class CumProd(_Scan):
         divided = self.sum_of_later(upstream * scan(x)) / ops.where(is_zero, 1, x)
         left_out = self.sum_of_later(upstream * scan(ops.where(is_first_zero, 1, x)))
         return self.like(ops.where(is_first_zero, left_out, divided), data)
+
+
+class CumMax(_Scan):
+    """The running maximum, as `R.cumsum` is the running sum. It is NaN from the first NaN on."""
+
+    name = "cummax"
+    ufunc = np.maximum
+    combine = staticmethod(tir.maximum)
+
+    def identity(self, dtype: str) -> Any:
+        return python_value(lowest(dtype))
+
+
+class CumMin(_Scan):
+    """The running minimum, as `R.cumsum` is the running sum. It is NaN from the first NaN on."""
+
+    name = "cummin"
+    ufunc = np.minimum
+    combine = staticmethod(tir.minimum)
+
+    def identity(self, dtype: str) -> Any:
+        return python_value(highest(dtype))
+
+
+class LogCumSumExp(_Scan):
+    """`log(cumsum(exp(data)))`, without overflow."""
+
+    name = "log_cumsum_exp"
+    ufunc = np.logaddexp
+    combine = staticmethod(LogAddExp().element)
+
+    def infer(self, data: TensorStructInfo) -> StructInfo:
+        require_float(self, with_dtype(data, self.dtype or data.dtype))
+        return super().infer(data)
 
 
 @node

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -44,6 +45,26 @@ class Log(_Intrinsic):
         return (upstream / x,)
 
 
+class Log2(_Intrinsic):
+    """The logarithm to base 2."""
+
+    name = "log2"
+    meaning = np.log2
+
+    def gradient(self, upstream: Expr, x: Expr) -> tuple[Expr]:
+        return (upstream / (x * math.log(2)),)
+
+
+class Log10(_Intrinsic):
+    """The logarithm to base 10."""
+
+    name = "log10"
+    meaning = np.log10
+
+    def gradient(self, upstream: Expr, x: Expr) -> tuple[Expr]:
+        return (upstream / (x * math.log(10)),)
+
+
 class Sqrt(_Intrinsic):
     """The square root."""
 
@@ -79,10 +100,25 @@ class Sigmoid(_Intrinsic):
         return (upstream * result * (1 - result),)
 
 
-def erf(x: np.ndarray) -> np.ndarray:
-    """The error function, which NumPy lacks."""
-    flat = np.fromiter(map(math.erf, x.ravel().tolist()), np.float64, x.size)
-    return flat.reshape(x.shape).astype(x.dtype)
+def _for_arrays(function: Callable[[float], float]) -> Callable[[Any], np.ndarray]:
+    """A function of `math` that NumPy lacks, applied to each element."""
+
+    def apply(x: Any) -> np.ndarray:
+        x = np.asarray(x)
+        flat = np.fromiter(map(function, x.ravel().tolist()), np.float64, x.size)
+        return flat.reshape(x.shape).astype(x.dtype)
+
+    return apply
+
+
+def _lgamma(x: float) -> float:
+    try:
+        return math.lgamma(x)
+    except (ValueError, OverflowError):
+        return math.inf
+
+
+erf, erfc, lgamma = map(_for_arrays, (math.erf, math.erfc, _lgamma))
 
 
 class Erf(_Intrinsic):
@@ -93,6 +129,23 @@ class Erf(_Intrinsic):
 
     def gradient(self, upstream: Expr, x: Expr) -> tuple[Expr]:
         return (upstream * (2 / math.sqrt(math.pi)) * ops.exp(-(x * x)),)
+
+
+class Erfc(_Intrinsic):
+    """`1 - erf(x)`, accurate also where that is tiny."""
+
+    name = "erfc"
+    meaning = staticmethod(erfc)
+
+    def gradient(self, upstream: Expr, x: Expr) -> tuple[Expr]:
+        return Erf().gradient(-upstream, x)
+
+
+class LogGamma(_Intrinsic):
+    """The logarithm of the absolute value of the gamma function."""
+
+    name = "lgamma"
+    meaning = staticmethod(lgamma)
 
 
 class Sin(_Intrinsic):

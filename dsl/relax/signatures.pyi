@@ -67,10 +67,16 @@ def collapse_sum_to(data: _t.Any, shape: _t.Any) -> _t.Any:
     """Undo a broadcast: sum `data` over the axes that `shape` lacks or has as 1."""
 def concat(tensors: _t.Any, axis: _t.Any = 0) -> _t.Any:
     """Join tensors along `axis`; with None, join vectors."""
+def copysign(x1: _t.Any, x2: _t.Any) -> _t.Any:
+    """The magnitude of `x1` with the sign of `x2`, which zeros and NaN have too."""
 def cos(x: _t.Any) -> _t.Any:
     """The cosine."""
 def cosh(x: _t.Any) -> _t.Any:
     """The hyperbolic cosine."""
+def cummax(data: _t.Any, axis: _t.Any = None, dtype: _t.Any = None, exclusive: _t.Any = False) -> _t.Any:
+    """The running maximum, as `R.cumsum` is the running sum. It is NaN from the first NaN on."""
+def cummin(data: _t.Any, axis: _t.Any = None, dtype: _t.Any = None, exclusive: _t.Any = False) -> _t.Any:
+    """The running minimum, as `R.cumsum` is the running sum. It is NaN from the first NaN on."""
 def cumprod(data: _t.Any, axis: _t.Any = None, dtype: _t.Any = None, exclusive: _t.Any = False) -> _t.Any:
     """The running product, as `R.cumsum` is the running sum."""
 def cumsum(data: _t.Any, axis: _t.Any = None, dtype: _t.Any = None, exclusive: _t.Any = False) -> _t.Any:
@@ -91,6 +97,8 @@ def equal(x1: _t.Any, x2: _t.Any) -> _t.Any:
     """Whether `x1 == x2`."""
 def erf(x: _t.Any) -> _t.Any:
     """The error function."""
+def erfc(x: _t.Any) -> _t.Any:
+    """`1 - erf(x)`, accurate also where that is tiny."""
 def ewise_fma(x1: _t.Any, x2: _t.Any, x3: _t.Any) -> _t.Any:
     """`x1 * x2 + x3`."""
 def exp(x: _t.Any) -> _t.Any:
@@ -163,6 +171,8 @@ def hamming_window(window_size: _t.Any, periodic: _t.Any, alpha: _t.Any, beta: _
     """`alpha - beta * cos(2 pi i / N)`, where N is `window_size`, less one unless `periodic`."""
 def hint_on_device(data: _t.Any, dst_vdevice: _t.Any, memory_scope: _t.Any = 'global') -> _t.Any:
     """`data`, with the hint that it lives on the device `dst_vdevice`, such as "cuda:1"."""
+def hypot(x1: _t.Any, x2: _t.Any) -> _t.Any:
+    """`sqrt(x1 * x1 + x2 * x2)`, without overflow or underflow in the squares."""
 class image:
     @staticmethod
     def affine_grid(data: _t.Any, size: _t.Any, align_corners: _t.Any = True) -> _t.Any:
@@ -209,12 +219,20 @@ def less(x1: _t.Any, x2: _t.Any) -> _t.Any:
     """Whether `x1 < x2`."""
 def less_equal(x1: _t.Any, x2: _t.Any) -> _t.Any:
     """Whether `x1 <= x2`."""
+def lgamma(x: _t.Any) -> _t.Any:
+    """The logarithm of the absolute value of the gamma function."""
 def linear(data: _t.Any, weight: _t.Any, bias: _t.Any = None, out_dtype: _t.Any = None) -> _t.Any:
     """`data @ weight.T + bias`, as calls of `R.permute_dims`, `R.matmul` and `R.add`."""
 def log(x: _t.Any) -> _t.Any:
     """The natural logarithm."""
+def log10(x: _t.Any) -> _t.Any:
+    """The logarithm to base 10."""
+def log2(x: _t.Any) -> _t.Any:
+    """The logarithm to base 2."""
 def log_add_exp(x1: _t.Any, x2: _t.Any) -> _t.Any:
     """`log(exp(x1) + exp(x2))`, without overflow."""
+def log_cumsum_exp(data: _t.Any, axis: _t.Any = None, dtype: _t.Any = None, exclusive: _t.Any = False) -> _t.Any:
+    """`log(cumsum(exp(data)))`, without overflow."""
 def logical_and(x1: _t.Any, x2: _t.Any) -> _t.Any:
     """Whether both are nonzero, in their dtype."""
 def logical_not(x: _t.Any) -> _t.Any:
@@ -274,6 +292,8 @@ def multiply(x1: _t.Any, x2: _t.Any) -> _t.Any:
     """The product."""
 def negative(x: _t.Any) -> _t.Any:
     """The opposite number."""
+def nextafter(x1: _t.Any, x2: _t.Any) -> _t.Any:
+    """The float that follows `x1` in the direction of `x2`."""
 class nn:
     @staticmethod
     def adaptive_avg_pool1d(data: _t.Any, output_size: _t.Any = None, layout: _t.Any = 'NCW', out_layout: _t.Any = None) -> _t.Any:

@@ -76,6 +76,16 @@ def erf(x: Any, dtype: Any = None) -> tir.PrimExpr:
     return tir.intrinsic("erf", x)
 
 
+def erfc(x: Any, dtype: Any = None) -> tir.PrimExpr:
+    """`1 - erf(x)`, accurate also where that is tiny."""
+    return tir.intrinsic("erfc", x)
+
+
+def lgamma(x: Any, dtype: Any = None) -> tir.PrimExpr:
+    """The logarithm of the absolute value of the gamma function."""
+    return tir.intrinsic("lgamma", x)
+
+
 def sin(x: Any, dtype: Any = None) -> tir.PrimExpr:
     """The sine."""
     return tir.intrinsic("sin", x)

@@ -20,7 +20,7 @@ class Intrinsic(NamedTuple):
 
 _FLOAT_UNARY = (
     "exp exp2 exp10 log log2 log10 log1p sqrt rsqrt sigmoid erf sin cos tan sinh cosh tanh "
-    "asin acos atan asinh acosh atanh floor ceil round nearbyint trunc fabs"
+    "asin acos atan asinh acosh atanh floor ceil round nearbyint trunc fabs erfc lgamma"
 )
 _FLOAT_BINARY = "pow atan2 fmod copysign hypot nextafter ldexp"
 _BITWISE = "shift_left shift_right bitwise_and bitwise_or bitwise_xor"

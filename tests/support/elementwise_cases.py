@@ -27,9 +27,10 @@ BITS = (*INTEGERS, "bool")
 CASES = [
     *[
         same_named(name, "a e")
-        for name in "exp sigmoid erf sin cos atan sinh cosh tanh asinh".split()
+        for name in "exp sigmoid erf erfc sin cos atan sinh cosh tanh asinh".split()
     ],
-    *[same_named(name, POSITIVE) for name in ("log", "sqrt", "rsqrt")],
+    *[same_named(name, POSITIVE) for name in ("log", "log2", "log10", "sqrt", "rsqrt")],
+    same_named("lgamma", "a b"),
     *[same_named(name, UNIT) for name in ("asin", "acos", "atanh", "tan")],
     same_named("acosh", Input("a b", 1.1, 4)),
     *[
@@ -86,7 +87,7 @@ CASES = [
         dtypes=INTEGERS,
     ),
     Case("power-cube", lambda x: x**3, ["a b"], lambda x: x**3, dtypes=NUMBERS),
-    same_named("atan2", *BROADCASTING),
+    *[same_named(name, *BROADCASTING) for name in ("atan2", "hypot", "copysign", "nextafter")],
     same_named("log_add_exp", Input("a 1 c", -200, 200), "b 1", twin="logaddexp"),
     same_named("ewise_fma", "a b", "a b", "b", twin=lambda x, y, z: x * y + z, dtypes=NUMBERS),
     same_named("equal", *BROADCASTING, twin="eq", dtypes=EVERY),

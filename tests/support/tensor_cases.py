@@ -430,6 +430,14 @@ REDUCTIONS = [
         dtypes=EVERY[:-1],
         special=False,
     ),
+    Case("cummax", lambda x: ops.cummax(x, 0), ["a b"], lambda x: x.cummax(0)[0], dtypes=EVERY),
+    Case("cummin", lambda x: ops.cummin(x, -1), ["a b"], lambda x: x.cummin(-1)[0], dtypes=EVERY),
+    Case(
+        "log_cumsum_exp",
+        lambda x: ops.log_cumsum_exp(x, 1),
+        [Input("a b", -200, 200)],
+        lambda x: x.logcumsumexp(1),
+    ),
     Case("cumprod", lambda x: ops.cumprod(x, -1), ["a b"], lambda x: x.cumprod(-1), dtypes=NUMBERS),
     Case(
         "multinomial_from_uniform",
