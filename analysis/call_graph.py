@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
-from ..ir import BaseFunc, GlobalVar, IRModule, relax, walk
+from ..ir import BaseFunc, GlobalVar, IRModule, relax, tir, walk
 from .variables import walk_graph
+
+EXTERN_CALLS = ("call_extern", "call_pure_extern")
+
+_Size = TypeVar("_Size")
 
 
 def referenced_functions(func: BaseFunc) -> list[str]:
@@ -57,3 +62,60 @@ def _post_order(start: str, edges: Mapping[str, Sequence[str]], seen: set[str]) 
         elif name not in seen:
             seen.add(name)
             stack += [(name, True), *((each, False) for each in edges[name])]
+
+
+class CallGraph:
+    """Finds the prim_funcs of a module that other prim_funcs call, by name or by global symbol."""
+
+    def __init__(self, functions: Mapping[str, BaseFunc]) -> None:
+        funcs = {name: func for name, func in functions.items() if isinstance(func, tir.PrimFunc)}
+        symbols = {func.attrs.get("global_symbol"): func for func in funcs.values()}
+        self._funcs = {**symbols, **funcs}
+
+    @staticmethod
+    def callee_name(call: tir.Call) -> str | None:
+        """The name or the symbol that `call` goes to; None for an intrinsic."""
+        if not isinstance(call.op, str):
+            return call.op.name_hint
+        if call.op in EXTERN_CALLS and call.args and isinstance(call.args[0], tir.StringImm):
+            return call.args[0].value
+        return None
+
+    @staticmethod
+    def arguments(call: tir.Call) -> tuple[tir.PrimExpr, ...]:
+        """The arguments of a call of a prim_func, without the symbol that names it."""
+        return call.args[1:] if isinstance(call.op, str) else call.args
+
+    @staticmethod
+    def callee_sizes(
+        callee: tir.PrimFunc,
+        arguments: Sequence[tir.PrimExpr],
+        shapes: Mapping[tir.Var, Sequence[_Size]],
+    ) -> dict[tir.Var, _Size]:
+        """The symbolic sizes that `callee` takes from buffers of the same rank as its own.
+
+        `shapes` are those of the caller's parameters and allocations, by their pointers.
+        """
+        sizes = {}
+        for param, argument in zip(callee.params, arguments, strict=False):
+            shape = shapes.get(argument) if isinstance(argument, tir.Var) else None
+            if isinstance(param, tir.Buffer) and shape and len(shape) == len(param.shape):
+                sizes.update(zip(param.shape, shape, strict=True))
+        scalars = set(callee.params)
+        return {v: s for v, s in sizes.items() if isinstance(v, tir.Var) and v not in scalars}
+
+    def callee(self, call: tir.Call) -> tir.PrimFunc | None:
+        name = self.callee_name(call)
+        return None if name is None else self._funcs.get(name)
+
+    def reached_from(self, body: tir.Stmt) -> list[tir.PrimFunc]:
+        """The functions that `body` may call, at any depth."""
+        reached: dict[tir.PrimFunc, None] = {}
+        pending = [body]
+        while pending:
+            for node in walk(pending.pop(), lambda n: not isinstance(n, (tir.Buffer, tir.Var))):
+                callee = self.callee(node) if isinstance(node, tir.Call) else None
+                if callee is not None and callee not in reached:
+                    reached[callee] = None
+                    pending.append(callee.body)
+        return list(reached)

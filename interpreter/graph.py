@@ -21,6 +21,7 @@ from ..runtime.external import modules_in
 from ..runtime.values import ShapeTuple
 from ..runtime.vm.bytecode import MAX_CALL_DEPTH
 from . import packed
+from .arguments import dense_copies
 from .errors import InterpreterError
 from .expressions import Evaluator
 from .kernel import find_function, run_prim_func
@@ -49,7 +50,8 @@ class Closure:
     trailing: tuple[Any, ...] = ()
 
     def __call__(self, *args: Any) -> Any:
-        return _drive(self.interpreter.enter(self, packed.from_runtime(args)))
+        with dense_copies(packed.from_runtime(args)) as given:
+            return _drive(self.interpreter.enter(self, given))
 
 
 class Interpreter:

@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from ..analysis.call_graph import CallGraph
 from ..ir import DiagnosticError, IRModule, dtype_info, tir, walk
 from ..printer.nesting import ROOM_TO_NEST
 from . import packed
+from .arguments import received
 from .errors import InterpreterError
 from .expressions import Evaluator, along_axis, iteration_count
 from .independence import Loop, independent_loops, is_regular, loop_parts
 from .initialization import inits_of
-from .matching import Matcher, as_array, as_scalar
 from .memory import Pointer, active
 from .scalars import Value, convert
 
@@ -43,18 +44,21 @@ class _Return(Exception):
 def run_prim_func(func: tir.PrimFunc, *args: Any, mod: IRModule | None = None) -> Any:
     """Run `func`, which writes its array arguments in place; give its result, if it has one."""
     with np.errstate(all="ignore"):
-        return _run(func, args, mod, depth=0)
+        return _run(func, args, mod, depth=0, sizes={})
 
 
-def _run(func: tir.PrimFunc, args: Sequence[Any], mod: IRModule | None, depth: int) -> Any:
-    name = func.attrs.get("global_symbol", "the kernel")
+def _run(
+    func: tir.PrimFunc,
+    args: Sequence[Any],
+    mod: IRModule | None,
+    depth: int,
+    sizes: dict[Any, Value],
+) -> Any:
     try:
-        if len(args) != len(func.params):
-            names = ", ".join(param.name for param in func.params)
-            raise InterpreterError(
-                f"{name} takes {len(func.params)} arguments ({names}), not {len(args)}"
-            )
-        return _Kernel(func, mod, depth).run(args)
+        kernel = _Kernel(func, mod, depth)
+        kernel.values |= sizes
+        with received(func, args, kernel, mod):
+            return kernel.run()
     except DiagnosticError as error:
         raise error.located(func.span) from None
 
@@ -73,37 +77,18 @@ class _Kernel(Evaluator):
         self._at_once: list[tuple[int, bool]] = []
         """For each loop that is running at once, its count and whether it is of threads."""
         self._threads: dict[str, Value] = {}
+        self._owners = set(func.buffers)
+        """The buffers that are parameters or allocations, and not views."""
         self._cooperates = any(
             isinstance(each, tir.Call) and each.op == "tvm_storage_sync" for each in walk(func.body)
         )
 
-    def run(self, args: Sequence[Any]) -> Any:
-        matcher = Matcher(self.values)
-        copies: list[tuple[np.ndarray, np.ndarray]] = []
-        for param, arg in zip(self._func.params, args, strict=True):
-            what = f"argument `{param.name}`"
-            if isinstance(param, tir.Var):
-                self.values[param] = as_scalar(arg, param.dtype, what)
-            elif isinstance(arg, Pointer):
-                self.values[param.data] = arg
-            else:
-                array = as_array(arg, what)
-                usable = array.flags.c_contiguous or (param.strides and min(array.strides) > 0)
-                if not usable:
-                    copies.append((array, array := np.ascontiguousarray(array)))
-                matcher.match_buffer(param, array, what)
-        matcher.finish()
-        for buffer in self._func.buffers:
-            self.views[buffer] = self.make_view(buffer)
-        result = None
+    def run(self) -> Any:
         try:
             self.execute(self._func.body)
         except _Return as returned:
-            (result,) = returned.args
-        for original, copy in copies:
-            if original.flags.writeable:
-                original[...] = copy
-        return result
+            return returned.args[0]
+        return None
 
     def execute(self, stmt: tir.Stmt) -> None:
         try:
@@ -140,6 +125,7 @@ class _Kernel(Evaluator):
                     pairs = zip(sizes, self.offsets(buffer.strides), strict=True)
                     sizes = [1 + sum((size - 1) * stride for size, stride in pairs)]
                 self._allocate(buffer.data, buffer.dtype, sizes)
+                self._owners.add(buffer)
                 self.views[buffer] = self.make_view(buffer)
             case tir.Allocate():
                 self._allocate(stmt.buffer_var, stmt.dtype, self.offsets(stmt.extents))
@@ -267,8 +253,13 @@ class _Kernel(Evaluator):
         if self._depth == MOST_NESTED_CALLS:
             raise InterpreterError(f"calls of prim_funcs are nested more than {self._depth} deep")
         values = [self.evaluate(each) for each in args]
+        shapes = {b.data: view.shape for b, view in self.views.items() if b in self._owners}
+        sizes = {
+            var: convert(size, var.dtype)
+            for var, size in CallGraph.callee_sizes(callee, args, shapes).items()
+        }
         with ROOM_TO_NEST:
-            result = _run(callee, values, self._mod, self._depth + 1)
+            result = _run(callee, values, self._mod, self._depth + 1, sizes)
         if dtype in ("void", "handle"):
             return result
         return convert(0 if result is None else result, dtype)

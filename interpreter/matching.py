@@ -10,6 +10,7 @@ import numpy as np
 
 from ..ir import dtype_info, find_all, relax, tir
 from ..ir.dtype import integer_range
+from ..runtime.tensors import host_array
 from ..runtime.values import ShapeTuple
 from .errors import InterpreterError
 from .expressions import Evaluator
@@ -19,10 +20,8 @@ from .scalars import Value, convert
 
 def as_array(value: Any, what: str) -> np.ndarray:
     """A tensor as an array that shares its memory."""
-    if hasattr(value, "__array__"):
-        return np.asarray(value)
-    if hasattr(value, "__dlpack__"):
-        return np.from_dlpack(value)
+    if hasattr(value, "__array__") or hasattr(value, "__dlpack__"):
+        return host_array(value)
     raise InterpreterError(f"{what} must be a tensor, not {type(value).__name__}")
 
 
@@ -30,7 +29,7 @@ def as_scalar(value: Any, dtype: str, what: str) -> Value:
     """A number as a scalar of `dtype`, or for a handle the pointer to a tensor's memory."""
     info = dtype_info(dtype)
     if info.kind == "handle":
-        return Pointer.to(np.asarray(value)) if hasattr(value, "__array__") else value
+        return Pointer.to(host_array(value)) if hasattr(value, "__array__") else value
     if info.is_vector:
         return convert(value, dtype)
     number: Any = value.item() if isinstance(value, np.generic) else value

@@ -140,6 +140,14 @@ class View:
         end = self._origin + (self.flat_index([size - 1 for size in shape]) + 1) * self.lanes
         forwards = all(np.all(stride >= 0) for stride in self.strides)
         self._fits = forwards and bool(np.all((self._origin >= 0) & (end <= self._size)))
+        self.stop = end * dtype.itemsize
+        """How many bytes into its allocation the view ends."""
+
+    @property
+    def fits(self) -> bool:
+        """Whether the view is empty, or lies inside its allocation."""
+        sizes = [int(np.min(size)) for size in self.shape]
+        return min(sizes, default=0) >= 0 and (self._fits or 0 in sizes)
 
     def flat_index(self, indices: Sequence[Any]) -> Any:
         return sum(index * stride for index, stride in zip(indices, self.strides, strict=True))

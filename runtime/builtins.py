@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .dtypes import numpy_dtype
 from .errors import WeftError
 from .tensors import Tensor, empty, tensor
 from .values import ShapeTuple
@@ -63,6 +64,10 @@ def view(source: Tensor, shape: Any, dtype: Any, offset: Any) -> Tensor:
     )
 
 
+def clear(target: Tensor) -> None:
+    target.copyfrom(np.broadcast_to(np.zeros((), numpy_dtype(target.dtype)), target.shape))
+
+
 def check_shape(source: Tensor, shape: tuple[int, ...]) -> None:
     if source.shape != shape:
         raise WeftError(f"the tensor must have the shape {tuple(shape)}, but it has {source.shape}")
@@ -79,6 +84,7 @@ BUILTINS: dict[str, Callable[..., Any]] = {
     "relax.run.shape_to_tensor": lambda shape: Tensor(np.array(shape, np.int64)),
     "vm.builtin.alloc_tensor": empty,
     "vm.builtin.check_shape": check_shape,
+    "vm.builtin.clear": clear,
     "vm.builtin.copy": lambda value: value,
     "vm.builtin.make_tuple": lambda *fields: fields,
     "vm.builtin.null_value": lambda: None,

@@ -48,7 +48,14 @@ def _carrier(name: str) -> str | None:
 
 
 def export_array(array: np.ndarray, **options: Any) -> Any:
-    """The capsule that `__dlpack__` gives for `array`."""
+    """The capsule that `__dlpack__` gives for `array`; for a read-only array, that of a copy.
+
+    DLPack has a flag for read-only memory, but consumers such as PyTorch ignore it.
+    """
+    if not array.flags.writeable:
+        if options.get("copy") is False:
+            raise BufferError("a read-only tensor crosses by DLPack only as a copy")
+        array = array.copy()
     name = dtype_name(array.dtype)
     carrier = _carrier(name)
     if carrier is None:
@@ -111,8 +118,8 @@ def import_array(producer: Any) -> np.ndarray:
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         source.restore()
         raise WeftError(f"cannot take a {type(producer).__name__} by DLPack: {error}") from None
-    if source.is_copy:
-        # What a kernel wrote here would never reach the producer.
+    if source.is_copy or getattr(producer, "requires_grad", False):
+        # A write would never reach the producer of a copy, and autograd would not notice one.
         array.flags.writeable = False
     elif source.is_legacy and array.size and not array.flags.writeable:
         array = np.asarray(_Writable(array))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import operator
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,6 +18,8 @@ from .errors import WeftError
 
 ALIGNMENT = 64
 """The alignment, in bytes, of the memory that Weft allocates."""
+
+_MOST_OVERLAP_WORK = 100_000
 
 
 def _address(array: Any) -> int:
@@ -210,6 +213,32 @@ def host_array(value: Any) -> np.ndarray:
         raise WeftError(f"cannot make a tensor: {error}") from None
 
 
+def output_array(value: Any) -> np.ndarray:
+    """Like `host_array`, for a value that is about to be written.
+
+    PyTorch is told of the write, so that it refuses a gradient that needs the old elements.
+    """
+    if getattr(value, "requires_grad", False):
+        raise WeftError("it is written, but it requires grad; pass its `detach()` or a copy")
+    if (torch := sys.modules.get("torch")) is not None and isinstance(value, torch.Tensor):
+        torch.autograd.graph.increment_version(value)
+    return host_array(value)
+
+
+def share_memory(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two arrays of any layout have a byte in common; true if that is hard to decide."""
+    try:
+        return np.shares_memory(first, second, max_work=_MOST_OVERLAP_WORK)  # pyright: ignore
+    except np.exceptions.TooHardError:
+        return True
+
+
+def is_dense(array: np.ndarray) -> bool:
+    """Whether a kernel can use `array` where it lies: contiguous, aligned, in native byte order."""
+    flags = array.flags
+    return flags.c_contiguous and flags.aligned and array.dtype.isnative
+
+
 def as_tensor(value: Any) -> Tensor:
     """`value` as a tensor, which shares its memory unless the layout is not one for kernels."""
     if isinstance(value, Tensor) and type(value) is not Tensor:
@@ -217,7 +246,6 @@ def as_tensor(value: Any) -> Tensor:
     array = value._array if type(value) is Tensor else host_array(value)
     if dtype_name(array.dtype) not in DTYPE_CODES:
         raise WeftError(f"a tensor cannot have the dtype {array.dtype}")
-    flags = array.flags
-    if not (flags.c_contiguous and flags.aligned and array.dtype.isnative):
+    if not is_dense(array):
         return tensor(array)
     return value if type(value) is Tensor else Tensor(array)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ...analysis.call_graph import EXTERN_CALLS, CallGraph
 from ...ir import dtype_info, tir
 from ...passes.loop.rewriting import walk_code
 from ..failures import Failure, refusal
-from .call_graph import EXTERN_CALLS
 from .convention import MOST_NESTED_CALLS, from_slot, result_dtype, symbolic_sizes, to_slot
 from .frame import Service
 from .memory import prefetch
@@ -110,18 +110,17 @@ def _c_argument(emitter: Expressions, arg: tir.PrimExpr) -> Value:
 
 def _call_prim_func(emitter: Expressions, call: tir.Call, func: tir.PrimFunc) -> Value:
     frame, code = emitter.frame, emitter.code
-    args = call.args[1:] if isinstance(call.op, str) else call.args
+    args = CallGraph.arguments(call)
     if len(args) != len(func.params):
         raise refusal(f"the callee takes {len(func.params)} arguments, not {len(args)}", call)
-    values, sizes = [], {}
+    values = []
     for param, arg in zip(func.params, args, strict=True):
         dtype = "handle" if isinstance(param, tir.Buffer) else param.dtype
         if (dtype == "handle") != (arg.dtype == "handle") or arg.dtype == "void":
             raise refusal(f"the parameter `{param.name}` is {dtype}, not {arg.dtype}", call)
         values.append(emitter.value(tir.cast(arg, dtype)))
-        owner = frame.owners.get(arg) if isinstance(arg, tir.Var) else None
-        if isinstance(param, tir.Buffer) and owner and len(owner.shape) == len(param.shape):
-            sizes.update(zip(param.shape, owner.shape, strict=True))
+    shapes = {pointer: owner.shape for pointer, owner in frame.owners.items()}
+    sizes = CallGraph.callee_sizes(func, args, shapes)
     used = set(walk_code(func.body))
     for size in symbolic_sizes(func):
         if size not in sizes and size in used:

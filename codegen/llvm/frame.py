@@ -5,9 +5,9 @@ from __future__ import annotations
 import enum
 from collections.abc import Mapping
 
+from ...analysis.call_graph import CallGraph
 from ...ir import Node, tir
 from ..failures import Failure
-from .call_graph import CallGraph
 from .text import I32, I64, POINTER, VOID, Function, Module, Type, Value
 
 _LARGEST_ON_STACK = 64 << 10

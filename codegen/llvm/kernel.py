@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from ...analysis.call_graph import CallGraph
 from ...ir import dtype_info, tir
 from ...passes.loop.rewriting import escaping_pointers
 from ...runtime.cpu import CPU
 from ..failures import Failure, refusal
-from .call_graph import CallGraph
 from .convention import from_slot, result_dtype, symbolic_sizes, to_slot
 from .frame import Frame, Unit
 from .numbers import from_memory, memory_type, register_type
@@ -44,9 +44,11 @@ def _emit_function(unit: Unit, func: tir.PrimFunc, name: str, stack_budget: int)
     slot, dtype = frame.code.parameter(POINTER), result_dtype(func)
     frame.owners = {buffer.data: buffer for buffer in func.buffers}
     unit.parameters.update(frame.owners)
-    unit.escaping |= escaping_pointers(func.body)
+    escaping = escaping_pointers(func.body)
+    unit.escaping |= escaping
     if func.attrs.get("tir.noalias"):
-        frame.distinct.update(frame.owners)
+        # Callers keep outputs apart, except those that only C or Python code writes.
+        frame.distinct.update(frame.owners.keys() - escaping)
     for var in _inputs(func):
         if var.dtype == "void":
             raise refusal(f"the parameter `{var.name}` needs a dtype", func)

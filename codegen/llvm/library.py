@@ -8,6 +8,7 @@ from contextlib import closing
 from hashlib import sha256
 from typing import NamedTuple
 
+from ...analysis.call_graph import CallGraph
 from ...ir import Node, Span, Variable, children, tir
 from ...ir.structural import structural_digest
 from ...ir.target import TargetLike
@@ -16,7 +17,6 @@ from ...passes.loop.devices.launches import LAUNCHES_ON
 from ...runtime.cpu import CPU
 from ...runtime.native.code import num_threads
 from ..cache import cached, find_entry, store_entry
-from .call_graph import CallGraph
 from .convention import symbolic_sizes
 from .kernel import emit_kernel
 from .support import support_ir

@@ -29,10 +29,14 @@ class Assembler:
         """What is being computed, in the user's terms; with `span`, the site of what fails."""
         self.known: ChainMap[Hashable, Any] = ChainMap()
         """Results and checks that hold at this point, by a key of the user's choice."""
+        self.unwritten: set[bc.Value] = set()
+        """The tensors that no instruction has used since they were allocated."""
         self._immediate_ids: dict[int, bc.Scalar] = {}
 
     def emit(self, instruction: bc.Instruction) -> None:
         self.code.append(instruction)
+        if self.unwritten:
+            self.unwritten.difference_update(bc.value_operands(instruction))
 
     def new_value(self) -> bc.Value:
         self.value_count += 1

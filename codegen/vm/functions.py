@@ -54,6 +54,7 @@ def generate_function(tables: Tables, name: str) -> bc.Function:
         scalar_count=asm.scalar_count,
         immediates=tuple(asm.immediates),
         code=asm.finish(),
+        tests_overlap=True,
     )
 
 
@@ -289,6 +290,11 @@ class FunctionGenerator:
         asm = self.asm
         if isinstance(callee, relax.ExternFunc):
             asm.subject = f"calling `{callee.global_symbol}`"
+            if callee.global_symbol not in self._tables.offloaded:
+                # A Python function need not write all of its outputs.
+                clear = bc.ExternalFunction("vm.builtin.clear")
+                for output in sorted(asm.unwritten.intersection(arguments)):
+                    asm.make(bc.CallValue, asm.tables.constant(clear), (output,))
             register = asm.tables.constant(
                 bc.ExternalFunction(callee.global_symbol, hint_for(result))
             )

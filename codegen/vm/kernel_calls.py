@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...analysis.overlap import Use, declared_views
 from ...ir import Span, dtype_info, tir
+from ...passes.loop.layout import fits_in
 from ...runtime.vm import bytecode as bc
 from ...runtime.vm.bytecode import ANY_COUNT, Kind
 from ..llvm.convention import result_dtype, symbolic_sizes
 from .assembler import Assembler
 from .matching import Facts, Matcher, check_type, unbox
+from .overlap import separated
 from .scalars import check_fits, evaluate
 
 
@@ -45,7 +48,8 @@ def call_kernel(
         raise asm.error(f"`{name}` takes {len(func.params)} argument(s), not {len(arguments)}")
     sizes: dict[tir.Var, bc.Scalar] = {}
     matcher = Matcher(asm, sizes)
-    tensors: list[bc.Value] = []
+    tensors: dict[int, bc.Value] = {}
+    uses = asm.tables.uses.of(func)
     for index, (param, argument) in enumerate(zip(func.params, arguments, strict=True)):
         asm.span = (spans[index] if spans else None) or call_span
         subject = f"the parameter `{param.name}` of `{name}`"
@@ -56,17 +60,34 @@ def call_kernel(
             raise asm.error(f"{subject} must be a tensor, but it is a scalar")
         else:
             _match_buffer(asm, matcher, argument, param, subject)
-            if asm.tables.writes_of(name).stored[index]:
+            if uses[index] is Use.WRITTEN:
                 is_writable = asm.load(bc.LoadWritable, argument)
                 asm.require(is_writable, f"{subject} is written, but it is a constant or read-only")
-            tensors.append(argument)
+            tensors[index] = argument
     matcher.finish()
     asm.span = call_span
+    _check_pointers(asm, name, tensors, sizes)
     own = [param for param in func.params if isinstance(param, tir.Var) and not takes_tensor(param)]
     scalars = tuple(evaluate(asm, var, sizes) for var in (*own, *asm.tables.sizes_of(name)))
     out = None if result_dtype(func) is None else asm.new_scalar()
-    asm.emit(bc.CallKernel(out, asm.tables.kernel(name), tuple(tensors), scalars, asm.site()))
+    with separated(asm, name, tensors) as apart:
+        asm.emit(bc.CallKernel(out, asm.tables.kernel(name), apart, scalars, asm.site()))
     return out
+
+
+def _check_pointers(
+    asm: Assembler, name: str, tensors: dict[int, bc.Value], sizes: dict[tir.Var, bc.Scalar]
+) -> None:
+    """Check that the tensor for each `T.handle` holds the views that the kernel declares of it."""
+    func = asm.tables.prim_funcs[name]
+    handles = {param: at for at in tensors if isinstance(param := func.params[at], tir.Var)}
+    views = declared_views(func) if handles else {}
+    for param, at in handles.items():
+        available = tir.Var("available", "int64")
+        values = sizes | {available: asm.load(bc.LoadBytes, tensors[at])}
+        for view in views[param]:
+            message = f"`{view.name}` is out of bounds of the tensor for `{param.name}` of `{name}`"
+            asm.require(evaluate(asm, fits_in(view, available), values), message)
 
 
 def _scalar(asm: Assembler, argument: bc.Value | Unboxed, dtype: str, subject: str) -> bc.Scalar:

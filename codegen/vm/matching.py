@@ -17,6 +17,7 @@ from ...runtime.vm import bytecode as bc
 from ...runtime.vm.arithmetic import is_float
 from ...runtime.vm.bytecode import ANY_COUNT, Kind
 from .assembler import Assembler
+from .overlap import Region
 from .scalars import check_fits, evaluate, rounded
 
 _INSTRUCTION_KINDS = {Kind.TENSOR: "tensor", Kind.SHAPE: "shape", Kind.TUPLE: "tuple"}
@@ -55,16 +56,18 @@ def copy_of(asm: Assembler, source: bc.Value) -> bc.Value:
     out, facts = asm.new_value(), facts_of(asm, source)
     asm.emit(bc.Move(out, source))
     asm.known[Facts, out] = facts
-    share_writability(asm, source, out)
+    share_memory(asm, source, out)
     for axis in range(facts.length):
         if (bc.LoadSize, source, axis) in asm.known:
             asm.known[bc.LoadSize, out, axis] = asm.known[bc.LoadSize, source, axis]
     return out
 
 
-def share_writability(asm: Assembler, source: bc.Value, alias: bc.Value) -> None:
-    if (bc.LoadWritable, source) in asm.known:
-        asm.known[bc.LoadWritable, alias] = asm.known[bc.LoadWritable, source]
+def share_memory(asm: Assembler, source: bc.Value, alias: bc.Value) -> None:
+    """Note that `alias` lies inside the memory of `source`."""
+    for fact in (bc.LoadWritable, Region):
+        if (fact, source) in asm.known:
+            asm.known[fact, alias] = asm.known[fact, source]
 
 
 def _wanted(facts: Facts) -> str:

@@ -285,6 +285,10 @@ class _Lowering:
         read_only = self._field(self._value(op.tensor), "read_only")
         self._set_scalar(op.out, self._new(f"xor i64 {read_only}, 1"))
 
+    def _overlap(self, op: bc.Overlap) -> None:
+        pair = f"ptr {self._value(op.first)}, ptr {self._value(op.second)}"
+        self._set_scalar(op.out, self._new(f"call i64 @weft_vm_overlap({pair})"))
+
     def _load_element(self, op: bc.LoadElement) -> None:
         which = f"i64 {op.position}, i64 {op.length}"
         self._read("load_element", op.out, op.site, f"ptr {self._value(op.value)}", which)
@@ -330,6 +334,10 @@ class _Lowering:
 
     def _alloc_tensor(self, op: bc.AllocTensor) -> None:
         self._give("alloc_tensor", op.out, op.site, self._tensor(op))
+
+    def _copy_if(self, op: bc.CopyIf) -> None:
+        operands = f"i1 {self._truth(op.condition)}, ptr {self._value(op.source)}"
+        self._give("copy_if", op.out, op.site, operands)
 
     def _view(self, op: bc.View) -> None:
         if op.out not in self._views:

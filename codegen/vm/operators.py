@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 
 from ...ir import dtype_info, relax, tir
 from ...ir.relax import Call, Expr
+from ...passes.memory.plan import planned_stretch
 from ...runtime.devices import DLPACK_DEVICE_TYPES
 from ...runtime.dtypes import DTYPE_CODES
 from ...runtime.vm import bytecode as bc
 from ...runtime.vm.bytecode import Kind
 from .assembler import Assembler
 from .kernel_calls import Unboxed, call_kernel
-from .matching import Facts, check_type, record, share_writability, sizes_of, unbox
+from .matching import Facts, check_type, record, share_memory, sizes_of, unbox
+from .overlap import Region
 from .scalars import byte_count
 
 if TYPE_CHECKING:
@@ -48,6 +50,7 @@ def _new_tensor(asm: Assembler, sizes: Sizes, dtype: str) -> bc.Value:
     sizes, dtype = _element_type(asm, sizes, dtype)
     size = byte_count(asm, sizes, dtype)
     out = asm.make(bc.AllocTensor, sizes, dtype, size, "cpu")
+    asm.unwritten.add(out)
     return _record_allocation(asm, out, sizes, dtype, size)
 
 
@@ -56,6 +59,7 @@ def _record_allocation(
 ) -> bc.Value:
     asm.known[bc.LoadBytes, out] = size
     asm.known[bc.LoadWritable, out] = asm.immediate(1)
+    asm.known[Region, out] = Region(out)
     return record(asm, out, Kind.TENSOR, sizes, dtype)
 
 
@@ -69,7 +73,7 @@ def _make_view(
 ) -> bc.Value:
     out = asm.make(bc.View, source, offset, sizes, dtype, size)
     asm.known[bc.LoadBytes, out] = size
-    share_writability(asm, source, out)
+    share_memory(asm, source, out)
     return record(asm, out, Kind.TENSOR, sizes, dtype)
 
 
@@ -102,7 +106,13 @@ def _alloc_storage(gen: FunctionGenerator, call: Call) -> bc.Value:
 def _tensor_in_storage(gen: FunctionGenerator, call: Call) -> bc.Value:
     storage, offset, shape, dtype, *_ = call.args
     start, element = _integer(gen, offset, "the offset"), _text(gen, dtype, "a dtype")
-    return _checked_view(gen.asm, gen.value(storage), start, gen.sizes(shape), element)
+    asm, memory = gen.asm, gen.value(storage)
+    out = _checked_view(asm, memory, start, gen.sizes(shape), element)
+    is_whole = asm.known.get((Region, memory)) == Region(memory)
+    if is_whole and isinstance(offset, relax.PrimValue) and isinstance(shape, relax.ShapeExpr):
+        stretch = planned_stretch(offset.value, shape.values, element)
+        asm.known[Region, out] = Region(memory, stretch)
+    return out
 
 
 def _view(gen: FunctionGenerator, call: Call) -> bc.Value:

@@ -16,7 +16,7 @@ def place_allocations(function: bc.Function, kernels: Sequence[bc.Kernel]) -> bc
             wanted.update(dict.fromkeys(op.tensors, kernels[op.kernel].device))
         elif isinstance(op, bc.CallValue):
             wanted.update(dict.fromkeys(op.arguments, "cpu"))
-        elif isinstance(op, (bc.View, bc.Move)) and op.out in wanted:
+        elif isinstance(op, (bc.View, bc.Move, bc.CopyIf)) and op.out in wanted:
             wanted[op.source] = wanted[op.out]
         elif isinstance(op, (bc.AllocStorage, bc.AllocTensor)):
             code[position] = op._replace(device=wanted.get(op.out, "cpu"))

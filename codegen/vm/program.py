@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...analysis import reachable_functions
+from ...analysis.overlap import Use
 from ...ir import ArrayData, IRModule, Target, relax
 from ...runtime.tensors import ALIGNMENT, Tensor, tensor
 from ...runtime.vm import bytecode as bc
@@ -77,6 +78,6 @@ def _kernel(tables: Tables, library: KernelLibrary, name: str) -> bc.Kernel:
         )
         for each in compiled.checks
     )
-    flags = zip(func.params, tables.writes_of(name).possible, strict=True)
-    writes = tuple(is_written for param, is_written in flags if takes_tensor(param))
+    uses = zip(func.params, tables.uses.of(func), strict=True)
+    writes = tuple(use is not Use.READ for param, use in uses if takes_tensor(param))
     return bc.Kernel(name, compiled.symbol, slot_layout(func), writes, compiled.device, checks)

@@ -10,6 +10,8 @@ declare i32 @clock_gettime(i32, ptr)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 declare i64 @llvm.smin.i64(i64, i64)
+declare i64 @llvm.umin.i64(i64, i64)
+declare i64 @llvm.umax.i64(i64, i64)
 declare {i64, i1} @llvm.sadd.with.overflow.i64(i64, i64)
 declare {i64, i1} @llvm.ssub.with.overflow.i64(i64, i64)
 declare {i64, i1} @llvm.smul.with.overflow.i64(i64, i64)
@@ -206,6 +208,43 @@ fill:
   store i64 %bytes, ptr %value->bytes
   store ptr %value, ptr %out
   ret i1 true
+}
+
+; 1 if two tensors have a byte in common, and else 0.
+define i64 @weft_vm_overlap(ptr %a, ptr %b) {
+  %a_start = load i64, ptr %a->data
+  %b_start = load i64, ptr %b->data
+  %a_bytes = load i64, ptr %a->bytes
+  %b_bytes = load i64, ptr %b->bytes
+  %a_stop = add i64 %a_start, %a_bytes
+  %b_stop = add i64 %b_start, %b_bytes
+  %start = call i64 @llvm.umax.i64(i64 %a_start, i64 %b_start)
+  %stop = call i64 @llvm.umin.i64(i64 %a_stop, i64 %b_stop)
+  %overlaps = icmp ult i64 %start, %stop
+  %answer = zext i1 %overlaps to i64
+  ret i64 %answer
+}
+
+define i1 @weft_vm_copy_if(ptr %m, ptr %out, i1 %copies, ptr %source, i64 %site) {
+  br i1 %copies, label %allocate, label %share
+share:
+  call void @weft_vm_retain(ptr %source)
+  store ptr %source, ptr %out
+  ret i1 true
+allocate:
+  %count = load i64, ptr %source->count
+  %dtype = load i64, ptr %source->dtype
+  %bytes = load i64, ptr %source->bytes
+  %made = call i1 @weft_vm_alloc_tensor(ptr %m, ptr %out, i64 %count, ptr %source->items, i64 %dtype, i64 %bytes, i64 %site)
+  br i1 %made, label %fill, label %done
+fill:
+  %copy = load ptr, ptr %out
+  %to = load ptr, ptr %copy->data
+  %from = load ptr, ptr %source->data
+  call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 %bytes, i1 false)
+  br label %done
+done:
+  ret i1 %made
 }
 
 ; Take the smallest spare block that is large enough. Failing that, a new block replaces

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
+from ...analysis.overlap import ParameterUses
 from ...ir import ArrayData, IRModule, Span, Target, relax, structural_hash, tir
 from ...ir.diagnostic import excerpt
 from ...runtime.errors import Location
+from ...runtime.external import modules_in
 from ...runtime.vm import bytecode as bc
 from ..llvm import symbolic_sizes
-from .writes import KernelWrites, kernel_writes
 
 _COMPARED_BY_CONTENT = 1 << 12
 """Larger constants are shared only if they are one object: hashing weights takes too long."""
@@ -29,12 +30,13 @@ class Tables:
         public = ((name, func) for name, func in self.prim_funcs.items() if not func.is_private)
         self.symbols = {func.attrs["global_symbol"]: name for name, func in public}
         """The public kernels, which calls of external functions can name."""
+        self.offloaded = {module.symbol for module in modules_in(mod.attrs)}
+        self.uses = ParameterUses(self.prim_funcs)
         self.functions: list[str] = []
         """The graph functions, and the kernels that are called as such, in order of first use."""
         self._function_ids: dict[str, bc.FunctionId] = {}
         self._constant_ids: dict[Hashable, bc.Value] = {}
         self._sizes: dict[str, tuple[tir.Var, ...]] = {}
-        self._writes: dict[str, KernelWrites] = {}
         self._locations: dict[Span, Location] = {}
 
     def constant(self, value: ArrayData | str | bc.ExternalFunction | None) -> bc.Value:
@@ -65,11 +67,6 @@ class Tables:
         if kernel not in self._sizes:
             self._sizes[kernel] = symbolic_sizes(self.prim_funcs[kernel])
         return self._sizes[kernel]
-
-    def writes_of(self, kernel: str) -> KernelWrites:
-        if kernel not in self._writes:
-            self._writes[kernel] = kernel_writes(self.prim_funcs[kernel])
-        return self._writes[kernel]
 
     def add_kernel(self, func: tir.PrimFunc, purpose: str) -> str:
         """Add a kernel for work that no instruction does, and give its name."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
@@ -11,6 +12,7 @@ from ...ir.dtype import with_lanes
 
 DIM_ALIGN = "buffer_dim_align"
 """The annotation that asks for an axis's stride to be an offset more than a factor's multiple."""
+_MOST_BYTES = 2.0**60
 
 
 def _wide(value: tir.PrimExpr) -> tir.PrimExpr:
@@ -71,3 +73,22 @@ def allocated_memory(stmt: tir.AllocBuffer | tir.Allocate) -> tuple[tir.Var, str
         return stmt.buffer.data, stmt.buffer.dtype, flat_size(stmt.buffer)
     count = reduce(tir.multiply, map(_wide, stmt.extents), tir.const(1, "int64"))
     return stmt.buffer_var, stmt.dtype, count
+
+
+def byte_size(buffer: tir.Buffer) -> tir.PrimExpr:
+    """How many bytes lie from `buffer.data` to the buffer's end."""
+    return flat_size(buffer) * dtype_info(buffer.dtype).itemsize
+
+
+def fits_in(buffer: tir.Buffer, available: tir.PrimExpr) -> tir.PrimExpr:
+    """Whether `buffer` is empty, or has all its elements in the `available` bytes at its `data`."""
+    offset = 0 if buffer.elem_offset is None else buffer.elem_offset
+    layout = [_wide(tir.convert(each)) for each in (offset, *buffer.shape, *buffer.strides)]
+    # The size is first estimated in floats, since it might wrap as an integer.
+    start, *rest = (tir.cast(each, "float32") for each in layout)
+    sizes, strides = rest[: len(buffer.shape)], rest[len(buffer.shape) :]
+    reach = sum(map(tir.multiply, sizes, strides)) if strides else math.prod(sizes)
+    is_small = (start + reach) * dtype_info(buffer.dtype).itemsize < _MOST_BYTES
+    inside = tir.if_then_else(is_small, byte_size(buffer) <= available, False)
+    is_empty = tir.logical_or(*[size == 0 for size in buffer.shape])
+    return tir.logical_and(*[each >= 0 for each in layout], tir.logical_or(is_empty, inside))

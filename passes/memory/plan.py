@@ -13,7 +13,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from ...analysis.arith import linear_form
-from ...ir import IRModule, dtype_info, relax, structural_key, tir
+from ...ir import IRModule, dtype_info, relax, structural_equal, structural_key, tir
 from ...ir.relax import Binding, Call, SeqExpr, Var
 from ...runtime.tensors import ALIGNMENT
 from ..keys import info_key
@@ -104,6 +104,25 @@ def _factored(dims: tuple[tir.PrimExpr, ...], dtype: str) -> tuple[int, tir.Prim
         if factor % ALIGNMENT and factor < _ROUNDED_FROM:
             return factor, (unit + (ALIGNMENT - 1)) // ALIGNMENT * ALIGNMENT
     return -(-factor // ALIGNMENT) * ALIGNMENT, unit
+
+
+class Stretch(NamedTuple):
+    """The bytes of an arena from `start * unit` up to `stop * unit`. `unit` is a structural key."""
+
+    unit: Hashable
+    start: int
+    stop: int
+
+
+def planned_stretch(
+    offset: tir.PrimExpr, dims: tuple[tir.PrimExpr, ...], dtype: str
+) -> Stretch | None:
+    """What holds a tensor at `offset`, if that has the form which the plan gives to offsets."""
+    count, unit = _factored(dims, dtype)
+    factor = offset.b if isinstance(offset, tir.Mul) else offset
+    start = factor.value if isinstance(factor, tir.IntImm) else 1
+    is_planned = structural_equal(_Arena(unit).bytes(start), offset)
+    return Stretch(structural_key(unit), start, start + count) if is_planned else None
 
 
 class _Plan(EffectRewriter):

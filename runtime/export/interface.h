@@ -25,7 +25,8 @@ ${dtypes}
 } ${prefix}_dtype;
 
 /* A tensor over `data`, which is in row-major order, is not copied, and must outlive it and
- * any result that views it. What a function writes must not overlap its other arguments. */
+ * any result that views it. An input of a kernel that overlaps an output is copied first,
+ * and a call in which two outputs of a kernel overlap fails. */
 ${prefix}_value *${prefix}_tensor(void *data, ${prefix}_dtype dtype, int rank, const int64_t *sizes);
 ${prefix}_value *${prefix}_shape(int rank, const int64_t *sizes);
 ${prefix}_value *${prefix}_integer(int64_t number);

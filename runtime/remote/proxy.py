@@ -6,16 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from ..tensors import host_array
-from ..values import is_array
-from ..vm.boundary import bind_arguments
+from ..vm.boundary import Output, bind_arguments
 from ..vm.bytecode import Parameter
 from ..vm.interface import FunctionTable
 from ..vm.profiling import ProfiledCall, Report
 from ..vm.timing import BenchmarkResult, TimingPlan
-from .client import RemoteObject, RemoteTensor
+from .arguments import upload_outputs
+from .client import RemoteObject
 from .wire import RemoteError
 
 
@@ -30,7 +27,14 @@ class RemoteVirtualMachine(FunctionTable):
         self._machine = machine
 
     def _bound(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
-        return bind_arguments(name, self._parameters(name), args, kwargs)
+        return self._uploaded(name, args, kwargs)[0]
+
+    def _uploaded(
+        self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[list[Any], list[Output]]:
+        parameters = self._parameters(name)
+        given = bind_arguments(name, parameters, args, kwargs)
+        return upload_outputs(self.session, name, parameters, given)
 
     def _method(self, method: str, *args: Any, **options: Any) -> Any:
         return self.session.request("method", self._machine, method, args, list(options.items()))
@@ -39,26 +43,11 @@ class RemoteVirtualMachine(FunctionTable):
         return partial(self._call, name if name in self._saved else self._resolve(name))
 
     def _call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        given = self._bound(name, args, kwargs)
-        written: list[tuple[np.ndarray, RemoteTensor]] = []
-        for index, parameter in enumerate(self._parameters(name)):
-            if parameter.is_written:
-                given[index] = self._uploaded(given[index], written)
+        given, outputs = self._uploaded(name, args, kwargs)
         result = self.session.request("call", self._machine, name, given)
-        for array, remote in written:
-            array[...] = remote.numpy()
+        for output in outputs:
+            output.array[...] = output.copy.numpy()
         return result
-
-    def _uploaded(self, value: Any, written: list[tuple[np.ndarray, RemoteTensor]]) -> Any:
-        """`value` with remote tensors for its writable arrays. `written` gets each such pair."""
-        if type(value) in (tuple, list):
-            return [self._uploaded(each, written) for each in value]
-        if not is_array(value) or isinstance(value, np.generic):
-            return value
-        if not (array := host_array(value)).flags.writeable:
-            return value
-        written.append((array, self.session.tensor(array)))
-        return written[-1][1]
 
     def save_function(
         self,

@@ -97,6 +97,9 @@ class Worker:
     def do_copy(self, target: Tensor, source: Tensor) -> None:
         target.copyfrom(source)
 
+    def do_view(self, memory: Tensor, shape: tuple[int, ...], dtype: str, offset: int) -> Tensor:
+        return memory.view(shape, dtype, offset)
+
     def do_download(self, tensor: Tensor) -> Tensor:
         return tensor
 

@@ -1,17 +1,19 @@
 """Turn a call from Python into a call of a program: names, layouts and shared memory.
 
-Kinds, dtypes and sizes are not checked here, but by the function's own first instructions.
+Kinds, dtypes, sizes and overlap are not checked here, but by the function's own instructions.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..devices import HOST
 from ..errors import MismatchError, WeftError
-from ..tensors import Tensor, as_tensor, host_array, tensor
+from ..tensors import Tensor, as_tensor, host_array, output_array, share_memory, tensor
 from ..values import ShapeTuple, as_value, is_array
 from .bytecode import Function, Hint, Parameter
 
@@ -62,14 +64,8 @@ def explain_bad_argument(
 ) -> None:
     """Raise the error of the first argument that no program can hold, naming its parameter."""
     for parameter, argument in zip(parameters, arguments, strict=True):
-        try:
+        with naming(name, parameter):
             as_value(argument)
-        except (WeftError, RecursionError) as error:
-            raise MismatchError(f"{_title(name, parameter)}: {error}") from None
-
-
-def _title(function: str, parameter: Parameter) -> str:
-    return f"the parameter `{parameter.name}` of `{function}`"
 
 
 def call_with_python_values(
@@ -83,64 +79,77 @@ def call_with_python_values(
     function = engine.program.functions[function_id]
     parameters = function.parameters[: len(function.parameters) - len(captured)]
     given = bind_arguments(function.name, parameters, args, kwargs)
-    copies: list[tuple[np.ndarray, Tensor]] = []
+    outputs: list[Output] = []
     for index, parameter in enumerate(parameters):
         given[index] = follow_hint(given[index], parameter.hint)
         if parameter.is_written:
-            try:
-                given[index] = _writable(given[index], function.is_kernel, copies)
-            except WeftError as error:
-                raise MismatchError(f"{_title(function.name, parameter)}: {error}") from None
-    if function.is_kernel:
-        _separate(function, given)
+            with naming(function.name, parameter):
+                given[index] = _writable(given[index], parameter.name, function.is_kernel, outputs)
+    refuse_overlap(function.name, outputs)
+    if function.is_kernel and not function.tests_overlap:
+        given = _separated(function, given, outputs)
     result = engine.run(function_id, (*given, *captured))
-    for original, copy in copies:
-        original[...] = np.asarray(copy)
+    for output in outputs:
+        if output.copy is not None:
+            output.array[...] = np.asarray(output.copy)
     return result
 
 
-def _writable(value: Any, is_output: bool, copies: list[tuple[np.ndarray, Tensor]]) -> Any:
-    """`value` in memory that a kernel can write. `copies` gets what must be copied back."""
-    if type(value) in (tuple, list):
-        return tuple([_writable(each, is_output, copies) for each in value])
-    if not is_array(value) or (isinstance(value, Tensor) and value.device.kind != "cpu"):
-        return value
-    array = host_array(value)
-    if not array.flags.writeable or isinstance(value, np.generic):
-        if is_output:
-            raise WeftError("the kernel writes it, but it is read-only")
-        return tensor(array)
-    plain = as_tensor(array)
-    if np.asarray(plain) is not array:
-        copies.append((array, plain))
-    return plain
+class Output(NamedTuple):
+    """An array that a call may write, and the copy that it writes instead, if it needs one."""
+
+    parameter: str
+    array: np.ndarray
+    copy: Any = None
 
 
-def _separate(function: Function, arguments: list[Any]) -> None:
-    """Copy the inputs that overlap an output: a kernel takes its buffers to be distinct."""
-    memories = {at: _memory(value) for at, value in enumerate(arguments) if is_array(value)}
-    for written, output in memories.items():
-        if not function.parameters[written].is_written:
-            continue
-        for other, memory in memories.items():
-            if other != written and _overlap(memory, output):
-                if function.parameters[other].is_written:
-                    names = (function.parameters[index].name for index in (written, other))
-                    raise MismatchError(
-                        f"`{function.name}` writes both `{'` and `'.join(names)}`, which overlap"
-                    )
-                arguments[other] = (
-                    memory.copyto(memory.device) if isinstance(memory, Tensor) else memory.copy()
+def refuse_overlap(function: str, outputs: Sequence[Output]) -> None:
+    """Refuse outputs that overlap a copied one: the program itself sees only the copy."""
+    for copied in (each for each in outputs if each.copy is not None):
+        for other in outputs:
+            if other is not copied and share_memory(copied.array, other.array):
+                first, second = (
+                    each.parameter for each in outputs if each is copied or each is other
+                )
+                raise MismatchError(
+                    f"`{function}` writes both `{first}` and `{second}`, which overlap"
                 )
 
 
-def _memory(value: Any) -> np.ndarray | Tensor:
-    """An array over a value on the host, or else the tensor on a device."""
-    return value if isinstance(value, Tensor) and type(value) is not Tensor else host_array(value)
+@contextmanager
+def naming(function: str, parameter: Parameter) -> Iterator[None]:
+    """Report an error inside the block as that of the argument for `parameter`."""
+    try:
+        yield
+    except (WeftError, RecursionError) as error:
+        raise MismatchError(f"the parameter `{parameter.name}` of `{function}`: {error}") from None
 
 
-def _overlap(a: np.ndarray | Tensor, b: np.ndarray | Tensor) -> bool:
-    if isinstance(a, Tensor) and isinstance(b, Tensor):
-        end = min(each.data_ptr() + each.nbytes for each in (a, b))
-        return a.device == b.device and max(a.data_ptr(), b.data_ptr()) < end
-    return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b)
+def _writable(value: Any, name: str, is_kernel: bool, outputs: list[Output]) -> Any:
+    """`value` in memory that a kernel can write. Its arrays are added to `outputs`."""
+    if type(value) in (tuple, list):
+        return tuple([_writable(each, name, is_kernel, outputs) for each in value])
+    if not is_array(value) or (isinstance(value, Tensor) and value.device.kind != "cpu"):
+        return value
+    array = output_array(value)
+    if not array.flags.writeable or isinstance(value, np.generic):
+        if is_kernel:
+            raise WeftError("the kernel writes it, but it is read-only")
+        return tensor(array)
+    plain = as_tensor(array)
+    outputs.append(Output(name, array, None if np.asarray(plain) is array else plain))
+    return plain
+
+
+def _separated(function: Function, arguments: list[Any], outputs: list[Output]) -> list[Any]:
+    """Apply the rule for overlap, for a kernel from a version 1 artifact."""
+    refuse_overlap(function.name, [each._replace(copy=each.array) for each in outputs])
+
+    def overlaps(value: Any) -> bool:
+        is_on_host = is_array(value) and not (isinstance(value, Tensor) and value.device != HOST)
+        return is_on_host and any(share_memory(host_array(value), each.array) for each in outputs)
+
+    return [
+        tensor(value) if not parameter.is_written and overlaps(value) else value
+        for parameter, value in zip(function.parameters, arguments, strict=False)
+    ]

@@ -107,6 +107,14 @@ class LoadWritable(NamedTuple):
     tensor: Value
 
 
+class Overlap(NamedTuple):
+    """Read whether two tensors have a byte of memory in common."""
+
+    out: Scalar
+    first: Value
+    second: Value
+
+
 class LoadElement(NamedTuple):
     """Read from a tensor of exactly `length` integers or bools; an integer counts as one."""
 
@@ -177,6 +185,15 @@ class AllocTensor(NamedTuple):
     dtype: str
     size: Scalar
     device: str
+    site: SiteId
+
+
+class CopyIf(NamedTuple):
+    """Give a copy of the tensor `source` if `condition` holds, and else that tensor itself."""
+
+    out: Value
+    condition: Scalar
+    source: Value
     site: SiteId
 
 
@@ -252,6 +269,7 @@ Instruction = (
     | LoadSize
     | LoadBytes
     | LoadWritable
+    | Overlap
     | LoadElement
     | Unbox
     | Box
@@ -261,6 +279,7 @@ Instruction = (
     | GetField
     | AllocStorage
     | AllocTensor
+    | CopyIf
     | View
     | CallKernel
     | CallFunction
@@ -318,6 +337,8 @@ class Function(NamedTuple):
     scalar_count: int
     immediates: tuple[int, ...]
     code: tuple[Instruction, ...]
+    tests_overlap: bool = False
+    """Whether `code` applies the rule for overlap. That of a version 1 artifact does not."""
 
 
 class Site(NamedTuple):

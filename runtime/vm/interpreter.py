@@ -158,6 +158,12 @@ class Interpreter:
         value = frame.values[op.tensor]
         frame.scalars[op.out] = int(type(value) is not Tensor or np.asarray(value).flags.writeable)
 
+    def _overlap(self, frame: _Frame, op: bc.Overlap) -> None:
+        first, second = pair = frame.read((op.first, op.second))
+        start = max(each.data_ptr() for each in pair)
+        stop = min(each.data_ptr() + each.nbytes for each in pair)
+        frame.scalars[op.out] = int(start < stop and first.device == second.device)
+
     def _load_element(self, frame: _Frame, op: bc.LoadElement) -> None:
         value = frame.values[op.value]
         elements = np.asarray(value if isinstance(value, (Tensor, int)) else ())
@@ -216,6 +222,14 @@ class Interpreter:
             if op.device != "cpu":
                 raise locate(error, self.program.sites[op.site]) from None
             raise self._fail(Reason.MEMORY, op.site, frame.scalars[op.size]) from None
+
+    def _copy_if(self, frame: _Frame, op: bc.CopyIf) -> None:
+        source = frame.values[op.source]
+        try:
+            is_copied = frame.scalars[op.condition]
+            frame.values[op.out] = source.copyto(source.device) if is_copied else source
+        except WeftError as error:
+            raise locate(error, self.program.sites[op.site]) from None
 
     def _view(self, frame: _Frame, op: bc.View) -> None:
         shape, offset = frame.read_scalars(op.sizes), frame.scalars[op.offset]

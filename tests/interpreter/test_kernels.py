@@ -67,7 +67,7 @@ def test_running_at_once_equals_running_in_order(written, read, other, condition
     assert (a.tolist(), b.tolist()) == (expected["A"].tolist(), expected["B"].tolist())
 
 
-def test_arguments_that_overlap_are_updated_in_order():
+def test_an_input_that_overlaps_an_output_is_read_as_it_was():
     @T.prim_func
     def copy(A: T.Buffer((4,), "int64"), B: T.Buffer((4,), "int64")):
         for i in range(4):
@@ -75,7 +75,7 @@ def test_arguments_that_overlap_are_updated_in_order():
 
     memory = np.arange(1, 6)
     run_prim_func(copy, memory[:4], memory[1:])
-    assert memory.tolist() == [1] * 5
+    assert memory.tolist() == [1, 1, 2, 3, 4]
 
 
 def test_each_iteration_has_its_own_allocation_and_trip_count():

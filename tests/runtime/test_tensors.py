@@ -68,13 +68,12 @@ def test_a_producer_from_before_versions_is_writable():
     assert array.tolist() == [1, 2, 3]
 
 
-def test_read_only_memory_stays_so_across_dlpack():
-    frozen = as_tensor(np.frombuffer(bytes(8), "float32"))
-    assert not np.asarray(
-        runtime.from_dlpack(frozen.__dlpack__(max_version=(1, 0)))
-    ).flags.writeable
-    with pytest.raises(BufferError):
-        frozen.__dlpack__()
+def test_read_only_memory_is_imported_read_only_and_exported_as_a_copy():
+    frozen = np.frombuffer(bytes(8), "float32")
+    assert not np.asarray(runtime.from_dlpack(frozen)).flags.writeable
+    for options in ({}, {"max_version": (1, 0)}):
+        exported = runtime.from_dlpack(as_tensor(frozen).__dlpack__(**options))
+        assert not np.shares_memory(np.asarray(exported), frozen)
 
 
 def test_a_capsule_is_consumed_once():

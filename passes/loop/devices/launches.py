@@ -16,8 +16,6 @@ IS_KERNEL = "tir.is_global_func"
 """The attribute of a prim_func that runs on the device."""
 LAUNCHES_ON = "tir.launches_on"
 """The attribute of a launcher: the kind of device whose memory its pointers point at."""
-WRITTEN_PARAMS = "tir.written_params"
-"""The attribute of a launcher: the positions of the parameters that its kernels write."""
 
 
 def unsupported(message: str, node: Node, help: str = "") -> PassError:

@@ -11,7 +11,6 @@ from ...manager import Pass, module_pass, pass_factory
 from ..rewriting import (
     body_pass,
     defined_in,
-    escaping_pointers,
     map_statements,
     walk_code,
     walk_statements,
@@ -21,7 +20,6 @@ from .launches import (
     DEVICE_SCOPE,
     IS_KERNEL,
     LAUNCHES_ON,
-    WRITTEN_PARAMS,
     is_device_scope,
     is_region,
     unsupported,
@@ -119,16 +117,8 @@ def _split(
 
     launcher = func.with_body(visit(func.body))
     if target is not None:
-        launcher = launcher.with_attrs({LAUNCHES_ON: target.kind, WRITTEN_PARAMS: _written(func)})
+        launcher = launcher.with_attr(LAUNCHES_ON, target.kind)
     return {name: launcher, **kernels} if kernels or _passes_pointers(func) else {}
-
-
-def _written(func: tir.PrimFunc) -> list[int]:
-    """The positions of the parameters whose memory `func` may write."""
-    written = escaping_pointers(func.body)
-    written.update(store.buffer.data for store in find_all(func.body, tir.BufferStore))
-    pointers = [each.data if isinstance(each, tir.Buffer) else each for each in func.params]
-    return [at for at, var in enumerate(pointers) if var.dtype == "handle" and var in written]
 
 
 def _passes_pointers(func: tir.PrimFunc) -> bool:

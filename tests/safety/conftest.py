@@ -1,0 +1,1 @@
+from support.callers import caller, session  # noqa: F401
