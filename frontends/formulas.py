@@ -57,9 +57,14 @@ def wide_matmul(a: Expr, b: Expr) -> Expr:
 
 def gemm(a: Expr, b: Expr, c: Expr | None = None, alpha: float = 1, beta: float = 1) -> Expr:
     """`alpha * (a @ b) + beta * c`. If `beta` is zero, `c` is not read."""
-    dtype = tensor_info_of(a).dtype
     if alpha == 1 and (c is None or beta == 0):
         return ops.matmul(a, b)
+    return narrowed_like(wide_gemm(a, b, c, alpha, beta), a)
+
+
+def wide_gemm(a: Expr, b: Expr, c: Expr | None = None, alpha: float = 1, beta: float = 1) -> Expr:
+    """`gemm` before its result is rounded, for a layer that has further steps."""
+    dtype = tensor_info_of(a).dtype
     scales_integers = not dtype_info(dtype).is_float and (alpha % 1 or beta % 1)
     wide = "float64" if scales_integers else working_dtype(dtype)
 
@@ -68,7 +73,7 @@ def gemm(a: Expr, b: Expr, c: Expr | None = None, alpha: float = 1, beta: float 
         return _as(x, wide) if factor == 1 else _as(x, wide) * factor
 
     result = scaled(wide_matmul(a, b), alpha)
-    return _as(result if c is None or beta == 0 else result + scaled(c, beta), dtype)
+    return result if c is None or beta == 0 else result + scaled(c, beta)
 
 
 def local_response_norm(

@@ -2,8 +2,7 @@
 
 A model is compiled on its first run, for its declared symbolic sizes. An input whose value
 decides axes or a rank, such as the `axes` of a reduction, is compiled in as a constant,
-once for each value that it takes. Random operators are refused, since the interface
-promises new values on each run and a module cannot give them.
+once for each value that it takes.
 """
 
 from __future__ import annotations
@@ -17,7 +16,6 @@ from .. import codegen
 from ..ir import relax, structural_key
 from ..runtime import VirtualMachine
 from .onnx import ONNXError
-from .onnx.converters import noise
 from .onnx.emitter import constant
 from .onnx.errors import NotConstant
 from .onnx.importer import Importer
@@ -54,18 +52,21 @@ class WeftRep(onnx.backend.base.BackendRep):
     """A model that is ready to run."""
 
     def __init__(self, model: Any, **compile_options: Any) -> None:
-        self._importer = Importer(model, refused=noise.OPERATORS)
+        self._importer = Importer(model)
         self._options = compile_options
         self._declared = {
             name: self._importer.declared_info(name)
             for name, declared in self._importer.inputs.items()
-            if declared.tensor_type.HasField("shape")
+            if declared.tensor_type.HasField("shape") and name in self._importer.required
         }
         self._fixed: set[str] = set()
         self._machines: dict[Any, VirtualMachine] = {}
 
     def run(self, inputs: Any, **_: Any) -> tuple[Any, ...]:
-        """The outputs for `inputs`: one array, a list in the graph's order, or a dictionary."""
+        """The outputs for `inputs`: one array, a list in the graph's order, or a dictionary.
+
+        An input that has an initializer may be left out.
+        """
         values = self._by_name(inputs)
         machine = self._machine(values)
         given = [v for name, v in values.items() if name not in self._fixed and v is not None]
@@ -75,13 +76,16 @@ class WeftRep(onnx.backend.base.BackendRep):
         return onnx.backend.base.namedtupledict("Outputs", names)(*outputs)
 
     def _by_name(self, inputs: Any) -> dict[str, Any]:
-        names = list(self._importer.inputs)
+        declared, required = self._importer.inputs, self._importer.required
         if not isinstance(inputs, Mapping):
             listed = inputs if isinstance(inputs, Sequence) else [inputs]
+            names = declared if len(listed) == len(declared) else required
             inputs = dict(zip(names, listed, strict=True)) if len(listed) == len(names) else listed
-        if not isinstance(inputs, Mapping) or set(inputs) != set(names):
-            raise ONNXError(f"the model takes the {len(names)} input(s) {', '.join(names)}")
-        return {name: _as_input(inputs[name], self._importer.inputs[name]) for name in names}
+        if not isinstance(inputs, Mapping) or not set(required) <= set(inputs) <= set(declared):
+            raise ONNXError(f"the model takes the {len(required)} input(s) {', '.join(required)}")
+        return {
+            name: _as_input(inputs[name], declared[name]) for name in declared if name in inputs
+        }
 
     def _described(self, name: str, value: Any) -> Any:
         if value is None:

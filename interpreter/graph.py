@@ -18,6 +18,7 @@ from ..ir import DiagnosticError, IRModule, Variable, find_all, relax, substitut
 from ..ir.relax.core_calls import output_tensors
 from ..ops.base import ShapedByOperand
 from ..runtime.external import modules_in
+from ..runtime.random import RANDOM_KEY, RandomKeys
 from ..runtime.values import ShapeTuple
 from ..runtime.vm.bytecode import MAX_CALL_DEPTH
 from . import packed
@@ -70,12 +71,14 @@ class Interpreter:
         return Closure(self, function, {})
 
     @cached_property
-    def _offloaded(self) -> dict[str, Callable[..., Any]]:
-        return {each.symbol: each.instantiate() for each in modules_in(self.mod.attrs)}
+    def _stateful(self) -> dict[str, Callable[..., Any]]:
+        """The external functions of which each interpreter has its own instance."""
+        offloaded = {each.symbol: each.instantiate() for each in modules_in(self.mod.attrs)}
+        return offloaded | {RANDOM_KEY: RandomKeys()}
 
     def _external(self, symbol: str) -> Callable[..., Any]:
-        if symbol in self._offloaded:
-            return self._offloaded[symbol]
+        if symbol in self._stateful:
+            return self._stateful[symbol]
         function = find_function(self.mod, symbol)
         if function is None or isinstance(function, relax.ExternFunc):
             return _Packed(symbol)

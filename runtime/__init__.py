@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .devices import Device, cuda, device, opencl
     from .executable import Executable
     from .native import num_threads, set_num_threads
+    from .random import set_seed
     from .registry import get_global_func, list_global_func_names, register_func, remove_global_func
     from .tensors import Tensor, empty, from_dlpack, tensor
     from .values import ShapeTuple
@@ -47,6 +48,7 @@ __all__ = [
     "remote",
     "remove_global_func",
     "set_num_threads",
+    "set_seed",
     "tensor",
 ]
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from .dtypes import numpy_dtype
 from .errors import WeftError
+from .random import RANDOM_KEY, RandomKeys
 from .tensors import Tensor, empty, tensor
 from .values import ShapeTuple
 
@@ -88,6 +89,7 @@ BUILTINS: dict[str, Callable[..., Any]] = {
     "vm.builtin.copy": lambda value: value,
     "vm.builtin.make_tuple": lambda *fields: fields,
     "vm.builtin.null_value": lambda: None,
+    RANDOM_KEY: RandomKeys(),
     "vm.builtin.reshape": reshape,
     "vm.builtin.shape_of": lambda source: ShapeTuple(source.shape),
     "vm.builtin.tensor_to_shape": lambda source: ShapeTuple(np.asarray(source).reshape(-1)),

@@ -22,6 +22,7 @@ from ..passes.graph.dataflow import ToNonDataflow
 from ..passes.instruments import LeafInstrument, is_unchanged
 from ..passes.rewriter import BindingRewriter, relax_functions
 from ..runtime import WeftError, register_func, remove_global_func
+from ..runtime.random import seeded
 
 _LARGEST_INTERPRETED = 1 << 15
 """With more elements than this in its arguments and constants, a module's kernels are compiled."""
@@ -104,7 +105,8 @@ class VerifyInstrument(LeafInstrument):
         is_compiled = self._compiles(mod, name) if compiles is None else compiles
         try:
             program = _compile_plainly(mod) if is_compiled else interpret(mod)
-            result = program[name](*map(_like, self._arguments[name], arguments))
+            with seeded(0):
+                result = program[name](*map(_like, self._arguments[name], arguments))
         except WeftError as error:
             return _Failure(error)
         return as_numpy(result) if isinstance(mod[name], relax.Function) else arguments

@@ -14,6 +14,7 @@ import numpy as np
 
 from ... import ops
 from ...analysis.arith import Analyzer
+from ...analysis.graph_checker import FORCE_PURE
 from ...builder import BlockBuilder
 from ...builder.te.broadcast import broadcast_shape, same_shape, same_size
 from ...ir import ArrayData, Diagnostic, find_all, relax, tir
@@ -22,6 +23,7 @@ from ...ops.base import TypedOperator, tensors_in
 from ...ops.elementwise import Elementwise, tensor_info_of
 from ...ops.legalization import sizes_from_tensor
 from ...ops.rules import as_int, product
+from ...runtime.random import RANDOM_KEY
 from . import symbolic
 from .errors import NotConstant, ONNXError
 from .shortcuts import simpler
@@ -55,6 +57,9 @@ class Emitter:
         self.builder = BlockBuilder()
         self.repeats = 1
         """How often the loops that are being unrolled repeat what is emitted now."""
+        self.is_random = False
+        """Whether anything has drawn random numbers, so that the function is impure."""
+        self._has_assertions = False
         self._input_names = inputs
         self._analyzer = Analyzer()
         self._symbolic: dict[Expr, np.ndarray] = {}
@@ -98,6 +103,31 @@ class Emitter:
         if isinstance(value, relax.Tuple):
             return relax.Tuple(map(self.emit, value.fields))
         return value
+
+    def require(self, condition: Expr, problem: str) -> None:
+        """Report `problem` unless a bool scalar holds: now if it is known, or else at run time."""
+        leaf = self.emit(condition)
+        if not isinstance(leaf, Constant):
+            self._has_assertions = True
+            self.builder.emit(ops.assert_op(self.materialized(leaf), format=problem))
+        elif not leaf.data.numpy():
+            raise ONNXError(problem)
+
+    def random_key(self, has_own_seed: bool) -> Expr:
+        """A uint64 scalar that is another one at each call. See `weft.runtime.random`."""
+        self.is_random = True
+        key = tir.Var("key", "int64")
+        operands = [relax.PrimValue(int(has_own_seed))]
+        drawn = Call(relax.ExternFunc(RANDOM_KEY), operands, [relax.PrimStructInfo("int64")])
+        self.builder.match_cast(drawn, relax.PrimStructInfo("int64", key))
+        return self.builder.emit(ops.full((), key, "int64").astype("uint64"))
+
+    def with_purity(self, function: relax.Function) -> relax.Function:
+        """A function that was built as an impure one. Assertions alone leave it pure."""
+        if self.is_random:
+            return function
+        function = function.replace(is_pure=True)
+        return function.with_attr(FORCE_PURE, True) if self._has_assertions else function
 
     def from_sizes(self, sizes: Sequence[Any], shape: Sequence[int] | None = None) -> Expr:
         """The int64 tensor that holds `sizes`: a vector, unless it is given a shape."""

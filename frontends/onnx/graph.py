@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import ChainMap
-from collections.abc import Container, Iterable, MutableMapping, Sequence
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
+from itertools import chain, cycle
 from typing import Any, NamedTuple
 
 import onnx
@@ -13,22 +14,22 @@ from onnx import AttributeProto, NodeProto, defs, helper
 from ...ir import DiagnosticError, Source, Span, relax, tir
 from ...ir.node import set_field
 from ...ops.elementwise import tensor_info_of
+from ..formulas import widened
 from .emitter import Emitter, constant
 from .errors import ONNXError
 from .loading import ModelFile, text
 from .loops import MAX_UNROLLED
-from .node import Node
+from .node import Node, is_half
 from .operators import (
     Opsets,
     accepted,
-    converters,
+    definition_of,
     domain_of,
     full_name,
-    is_function,
     missing_operators,
     opsets_of,
-    schema_of,
     subgraphs,
+    why_missing,
 )
 
 MAX_NODES = 1_000_000
@@ -53,6 +54,13 @@ def _nodes_within(nodes: Iterable[NodeProto]) -> list[NodeProto]:
         for graph in subgraphs(node):
             found.extend(graph.node)
     return found
+
+
+def _names_read(graph: onnx.GraphProto) -> set[str]:
+    """The values that a node or a subgraph takes, as against those that `graph` only returns."""
+    nodes = _nodes_within(graph.node)
+    returned = (each.name for node in nodes for inner in subgraphs(node) for each in inner.output)
+    return {*returned, *(name for node in nodes for name in node.input)}
 
 
 def _listing(file: ModelFile) -> list[Span]:
@@ -88,14 +96,16 @@ class GraphWalker:
         self._nodes_left = MAX_NODES
         self._named: set[relax.Var] = set()
         self._emitter = Emitter({})
+        self._read = _names_read(file.proto.graph)
 
     def _local_function(self, node: NodeProto) -> onnx.FunctionProto | None:
         return self._functions.get((domain_of(node), node.op_type, node.overload))
 
-    def check_operators(self, refused: Container[str] = ()) -> None:
-        """Raise one error for all the operators that are `refused` or cannot be converted."""
+    def check_operators(self) -> None:
+        """Raise one error for all the operators that cannot be converted."""
         missing: dict[str, list[tuple[str, Span | None]]] = {}
         entered: set[int] = set()
+        help = ""
         for top, span in zip(self._file.proto.graph.node, self._spans, strict=True):
             pending = [(node, self._opsets) for node in _nodes_within([top])]
             for node, opsets in pending:
@@ -104,13 +114,11 @@ class GraphWalker:
                         entered.add(id(function))
                         inner = {**opsets, **opsets_of(function)}
                         pending.extend((each, inner) for each in _nodes_within(function.node))
-                    continue
-                schema = schema_of(node, opsets)
-                known = schema and (full_name(node) in converters() or is_function(schema))
-                if not known or full_name(node) in refused:
+                elif definition_of(node, opsets) is None:
                     missing.setdefault(full_name(node), []).append((_label(node), span))
+                    help = help or why_missing(node, opsets)
         if missing:
-            raise missing_operators(missing)
+            raise missing_operators(missing, help)
         if self._expanded_size(self._file.proto.graph.node, {}, 0) > MAX_NODES:
             raise _too_many_nodes()
 
@@ -191,7 +199,7 @@ class GraphWalker:
         if (function := self._local_function(node)) is not None:
             outputs = self._expand(function, node, inputs, attributes, scope)
         else:
-            outputs = self._standard_node(node, inputs, attributes, scope)
+            outputs = self._operator(node, inputs, attributes, scope)
         for position, name in enumerate(node.output):
             if name and position >= len(outputs):
                 raise ONNXError(f"its output {text(name)!r} is not supported")
@@ -209,34 +217,53 @@ class GraphWalker:
                 self._named.add(leaf)
         return leaf
 
-    def _standard_node(
+    def _operator(
         self,
         node: NodeProto,
         inputs: list[Any],
         attributes: dict[str, AttributeProto],
         scope: _Scope,
     ) -> Sequence[Any]:
-        schema = schema_of(node, scope.opsets)
-        converter = converters().get(full_name(node))
-        if schema is None or not (converter or is_function(schema)):
+        definition = definition_of(node, scope.opsets)
+        if definition is None:
             raise ONNXError(f"it needs the operator {full_name(node)}, which Weft lacks")
-        _check_against(schema, node, attributes)
-        defaults = {
-            k: v.default_value for k, v in schema.attributes.items() if v.default_value.type
-        }
+        schema, converter = definition
+        defaults = {}
+        if schema is not None:
+            _check_against(schema, node, attributes)
+            declared = schema.attributes.items()
+            defaults = {k: v.default_value for k, v in declared if v.default_value.type}
         if converter is not None:
             given, usual = (
                 {name: self._attribute(each, scope) for name, each in group.items()}
                 for group in (attributes, defaults)
             )
-            view = Node(self._emitter, schema.since_version, node.output)
+            is_read = bool(scope.depth) or not self._read.isdisjoint(node.output)
+            view = Node(self._emitter, schema.since_version if schema else 1, node.output, is_read)
             result = _convert(converter, view, inputs, accepted(converter, given, usual))
-            if result is not NotImplemented:
-                return result if isinstance(result, tuple) else [result]
+            return result if isinstance(result, tuple) else [result]
+        return self._expand_definition(schema, node, inputs, attributes, defaults, scope)
+
+    def _expand_definition(
+        self,
+        schema: Any,
+        node: NodeProto,
+        inputs: list[Any],
+        attributes: dict[str, AttributeProto],
+        defaults: dict[str, AttributeProto],
+        scope: _Scope,
+    ) -> list[Any]:
+        """Expand the function by which ONNX defines `node`. It rounds half floats only once."""
         resolved = helper.make_node(node.op_type, node.input, node.output, domain=node.domain)
         resolved.attribute.extend(attributes.values())
-        function = _definition(schema, resolved, inputs, scope.opsets[domain_of(node)])
-        return self._expand(function, node, inputs, defaults | attributes, scope)
+        inputs, dtypes = _widened_inputs(schema, inputs)
+        inputs = [self._emitter.emit(each) for each in inputs]
+        function = _function(schema, resolved, inputs, scope.opsets[domain_of(node)])
+        outputs = self._expand(function, node, inputs, defaults | attributes, scope)
+        return [
+            value.astype(dtypes[formal.type_str]) if value and formal.type_str in dtypes else value
+            for value, formal in zip(outputs, _formals(schema.outputs), strict=False)
+        ]
 
     def _expand(
         self,
@@ -329,7 +356,27 @@ def _type_of(value: Any) -> onnx.TypeProto:
     return helper.make_tensor_type_proto(code, None if info.dims is None else dims)
 
 
-def _definition(schema: Any, node: NodeProto, inputs: list[Any], opset: int) -> onnx.FunctionProto:
+def _formals(declared: Sequence[Any]) -> Iterator[Any]:
+    """A schema's inputs or outputs. The last one may stand for any number."""
+    return chain(declared, cycle(declared[-1:]))
+
+
+def _widened_inputs(schema: Any, inputs: list[Any]) -> tuple[list[Any], dict[str, str]]:
+    """The inputs of one of ONNX's functions, with float32 in the place of half floats.
+
+    Also gives the dtype of each of the schema's type variables that was widened.
+    """
+    takes_graph = any(int(each.type) == AttributeProto.GRAPH for each in schema.attributes.values())
+    dtypes, values = {}, []
+    for value, formal in zip(inputs, _formals(schema.inputs), strict=False):
+        if not takes_graph and is_half(value):
+            dtypes[formal.type_str] = tensor_info_of(value).dtype
+            value = widened(value)
+        values.append(value)
+    return values, dtypes
+
+
+def _function(schema: Any, node: NodeProto, inputs: list[Any], opset: int) -> onnx.FunctionProto:
     """The function by which ONNX defines `node`, for the nearest opset that has one."""
 
     def nearest(versions: Sequence[int]) -> int:

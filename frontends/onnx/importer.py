@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import onnx
@@ -21,6 +22,9 @@ from .graph import GraphWalker, identifier
 from .loading import ModelFile, dtype_of, text
 from .operators import opsets_of
 
+_UNNAMED = re.compile(r"|\?|\*|-\d+|none|null|unk|unknown|dynamic|any", re.IGNORECASE)
+"""What exporters write for a size that they know nothing about. Two of those may differ."""
+
 
 def from_onnx(
     model: Any,
@@ -30,27 +34,41 @@ def from_onnx(
     keep_params_in_input: bool = False,
     sanitize_input_names: bool = True,
 ) -> IRModule:
-    """Import a model from its path, its bytes or its `onnx.ModelProto`.
+    """Import an ONNX model.
 
-    `main` takes the graph's inputs in order, and gives its one output or a tuple of them.
-    `shape_dict` replaces the shapes of inputs, with a string for a symbolic size; `dtype_dict`
-    is for inputs that have no dtype. Weights are constants, unless `keep_params_in_input` makes
-    them further parameters, whose values are then in `main`'s attribute "params".
+    Args:
+        model: A path, the bytes of a file, or an `onnx.ModelProto`.
+        shape_dict: Shapes that replace those of inputs, with a string for a symbolic size. An
+            input that has an initializer is a constant, unless it is named here.
+        dtype_dict: The dtype of inputs that declare none: one for all, or one for each name.
+        opset: A version of the default opset that replaces the model's.
+        keep_params_in_input: Whether weights become further parameters. Their values are then
+            in `main`'s attribute "params".
+        sanitize_input_names: Whether parameters get names that are Python identifiers.
+
+    Returns:
+        A module whose `main` takes the graph's inputs in order, and gives its one output or a
+        tuple of them.
+
+    Raises:
+        ONNXError: If the model is damaged, or uses something that Weft lacks.
     """
-    importer = Importer(model, opset)
-    for name in shape_dict or ():
+    importer, shapes = Importer(model, opset), shape_dict or {}
+    for name in shapes:
         if name not in importer.inputs:
-            help = did_you_mean(name, importer.inputs) or f"it has: {', '.join(importer.inputs)}"
+            help = did_you_mean(name, importer.inputs) or f"it has: {', '.join(importer.required)}"
             raise ONNXError(Diagnostic(f"the model has no input {name!r}", help=help))
     infos = {
         name: importer.declared_info(
             name,
-            (shape_dict or {}).get(name),
+            shapes.get(name),
             dtype_dict if isinstance(dtype_dict, str) else dtype_dict.get(name, "float32"),
         )
         for name in importer.inputs
+        if name in importer.required or name in shapes
     }
     weights = importer.weights() if keep_params_in_input else {}
+    weights = {name: value for name, value in weights.items() if name not in infos}
     parameters = infos | {name: value.struct_info for name, value in weights.items()}
     mod = importer.module(parameters, sanitize_input_names)
     if not keep_params_in_input:
@@ -62,19 +80,21 @@ def from_onnx(
 class Importer:
     """A model all of whose operators Weft has. It can be imported for several kinds of inputs."""
 
-    def __init__(self, model: Any, opset: int | None = None, refused: Container[str] = ()) -> None:
+    def __init__(self, model: Any, opset: int | None = None) -> None:
         self._file = ModelFile(model)
         self._opsets = opsets_of(self._file.proto) | ({"": opset} if opset else {})
         newest = onnx.defs.onnx_opset_version()
         if self._opsets.get("", 0) > newest:
             message = f"the model has opset {self._opsets['']}, but this `onnx` knows only {newest}"
             raise ONNXError(Diagnostic(message, help="upgrade it: pip install -U onnx"))
-        GraphWalker(self._file, self._opsets).check_operators(refused)
+        GraphWalker(self._file, self._opsets).check_operators()
         self.graph = self._file.proto.graph
         initialized = {each.name for each in self.graph.initializer}
         initialized |= {each.values.name for each in self.graph.sparse_initializer}
-        self.inputs = {text(x.name): x.type for x in self.graph.input if x.name not in initialized}
-        """The type of each input that the caller gives."""
+        self.inputs = {text(x.name): x.type for x in self.graph.input}
+        """The type of each input."""
+        self.required = [text(x.name) for x in self.graph.input if x.name not in initialized]
+        """The inputs that have no initializer for their default value."""
         self._sizes: dict[str, tir.Var] = {}
 
     def weights(self) -> dict[str, relax.Constant]:
@@ -107,9 +127,9 @@ class Importer:
         return TensorStructInfo(dims, dtype_of(declared.elem_type) if declared.elem_type else dtype)
 
     def _size(self, size: Any, fallback: str) -> Any:
-        if isinstance(size, (str, bytes)) and size not in ("", "?"):
+        if isinstance(size, (str, bytes)) and not _UNNAMED.fullmatch(text(size).strip()):
             return self._sizes.setdefault(text(size), tir.Var(identifier(text(size)), "int64"))
-        unnamed = size is None or isinstance(size, str) or (isinstance(size, int) and size < 0)
+        unnamed = isinstance(size, (str, bytes, type(None))) or (isinstance(size, int) and size < 0)
         return tir.Var(fallback, "int64") if unnamed else size
 
     def module(self, inputs: Mapping[str, Any], sanitize_names: bool = True) -> IRModule:
@@ -124,7 +144,7 @@ class Importer:
         }
         emitter = Emitter(params)
         builder = emitter.builder
-        with builder.function("main", list(params)):
+        with builder.function("main", list(params), pure=False):
             values = dict(inputs)
             for param, name in params.items():
                 is_sequence = isinstance(param.struct_info, relax.TupleStructInfo)
@@ -132,6 +152,7 @@ class Importer:
             outputs = GraphWalker(self._file, self._opsets).walk(emitter, values)
             results = [_result(emitter, each) for each in outputs]
             builder.emit_func_output(results[0] if len(results) == 1 else relax.Tuple(results))
+        builder.update_func("main", emitter.with_purity(builder.lookup_func("main")))
         mod = without_dead_bindings(recognize_idioms(builder.get()))
         return ConvertToDataflow(min_size=1).apply(mod, PassContext())
 

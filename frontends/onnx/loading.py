@@ -15,8 +15,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from ...ir import Diagnostic, IRError, dtype_info
 from ...ir.dtype import canonical_dtype
+from ...runtime.tensors import empty
 from .errors import ONNXError
-from .wire import read_aligned, read_without_weights
 
 MAX_FILE_BYTES = 2**31 - 1
 """Protobuf's own limit. Greater models keep their weights in external files."""
@@ -47,21 +47,29 @@ def _from_bytes(tensor: TensorProto, raw: np.ndarray) -> np.ndarray:
     return numpy_helper.to_array(whole)
 
 
+def _other_format(content: bytes | bytearray) -> str:
+    """Why protobuf cannot read a file."""
+    if content.startswith(b"version https://git-lfs"):
+        return "it is a Git LFS pointer; fetch the model itself with `git lfs pull`"
+    if content[4:8] == b"ORTM":
+        return "it has ONNX Runtime's own .ort format; use the .onnx file that it was made from"
+    return "it is cut short, or of another format"
+
+
 class ModelFile:
     """A model, its name for messages, and the folder that may hold its external data."""
 
     def __init__(self, model: Any) -> None:
         self.name = "model.onnx"
         self._path: Path | None = None
-        weights: dict[int, np.ndarray] = {}
         if isinstance(model, (str, os.PathLike)):
             self.name, self._path = os.fspath(model), Path(model).absolute()
-            model, weights = self._read(Path(model))
+            model = self._read(Path(model))
         if isinstance(model, (bytes, bytearray)):
             try:
                 model = onnx.ModelProto.FromString(bytes(model))
             except DecodeError:
-                raise self._foreign("it is cut short, or of another format") from None
+                raise self._foreign(_other_format(model)) from None
         if not isinstance(model, onnx.ModelProto):
             raise ONNXError(
                 f"an ONNX model is a path, bytes or a ModelProto, not {type(model).__name__}"
@@ -71,19 +79,15 @@ class ModelFile:
         if not model.opset_import:
             raise self._foreign("it names no opset, and may be cut short")
         self.proto: onnx.ModelProto = model
-        # Holding a message keeps its identity, which protobuf otherwise makes anew.
-        self._emptied = [model.graph.initializer[position] for position in weights]
-        self._set_aside = dict(zip(map(id, self._emptied), weights.values(), strict=True))
 
     def _foreign(self, reason: str) -> ONNXError:
         return ONNXError(f"{self.name} is not an ONNX model: {reason}")
 
-    def _read(self, path: Path) -> tuple[bytes, dict[int, np.ndarray]]:
+    def _read(self, path: Path) -> bytes:
         try:
-            if (size := path.stat().st_size) > MAX_FILE_BYTES:
+            if path.stat().st_size > MAX_FILE_BYTES:
                 raise self._foreign("it is larger than the format's 2 GiB")
-            with path.open("rb") as file:
-                return read_without_weights(file, size)
+            return path.read_bytes()
         except (OSError, ValueError) as error:
             raise ONNXError(
                 f"cannot read {self.name}: {getattr(error, 'strerror', error)}"
@@ -99,8 +103,6 @@ class ModelFile:
                 raise ValueError("a size is negative")
             if tensor.data_location == TensorProto.EXTERNAL:
                 return _from_bytes(tensor, self._external_bytes(tensor))
-            if id(tensor) in self._set_aside:
-                return _from_bytes(tensor, self._set_aside[id(tensor)])
             return numpy_helper.to_array(tensor)
         except (ValueError, TypeError, IndexError) as error:
             name = text(getattr(tensor, "name", "") or "constant")
@@ -142,6 +144,7 @@ class ModelFile:
         try:
             with path.open("rb") as file:
                 file.seek(offset)
-                return read_aligned(file, length)
+                raw = np.asarray(empty((length,), "uint8"))  # Aligned, so it is never copied.
+                return raw[: file.readinto(raw.data)]
         except OSError as error:
             raise ONNXError(f"{what}, which cannot be read: {error.strerror}") from None

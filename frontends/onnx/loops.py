@@ -135,7 +135,8 @@ def _recursion(
     params = [_INDEX.parameter("start"), _INDEX.parameter("stop")]
     params += [each.parameter("state") for each in forms[: len(states)]]
     returned = TupleStructInfo([each.info() for each in results])
-    function = relax.Var("iterate", relax.FuncStructInfo([p.struct_info for p in params], returned))
+    infos, is_pure = [each.struct_info for each in params], not node.emitter.is_random
+    function = relax.Var("iterate", relax.FuncStructInfo(infos, returned, purity=is_pure))
 
     def iterate(*operands: Expr) -> list[Expr]:
         leaves = [node.emitter.materialized(node.emit(each)) for each in operands]
@@ -162,7 +163,7 @@ def _recursion(
     with builder.scope(params):
         is_single = ops.equal(params[1] - params[0], 1)
         body, _ = _sequence(node, lambda: branch(node, is_single, once, in_halves))
-        definition = builder.make_function(params, body, returned)
+        definition = node.emitter.with_purity(builder.make_function(params, body, returned, False))
     builder.emit_normalized(relax.VarBinding(function, definition))
     return iterate(start, stop, *states)[1:]
 

@@ -2,13 +2,14 @@
 
 A converter takes the `Node`, the node's inputs in order, and its attributes as keywords.
 A tensor is a Relax expression, a sequence is a list of them, and what is absent is None.
-It returns the output, a tuple of several, or `NotImplemented` to expand ONNX's own function.
+It returns the output, or a tuple of several. Nested calls are emitted only for outputs in use.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import wraps
 from typing import Any
 
 from ... import ops
@@ -16,6 +17,7 @@ from ...ir import relax, tir
 from ...ir.relax import Expr
 from ...ops.elementwise import tensor_info_of
 from ...ops.rules import Dims
+from ..formulas import widened
 from .emitter import Emitter
 from .errors import ONNXError
 
@@ -25,11 +27,14 @@ Subgraph = Callable[[Sequence[Any]], list[Any]]
 
 @dataclass(frozen=True)
 class Node:
-    """`version` is the opset in which the operator last changed, up to the model's."""
+    """The node that is being converted."""
 
     emitter: Emitter
     version: int
+    """The opset in which the operator last changed, up to the model's."""
     outputs: Sequence[str]
+    is_read: bool
+    """Whether other nodes take an output, which must then have a fixed rank."""
 
     def wants(self, position: int) -> bool:
         """Whether the graph names an optional output."""
@@ -97,3 +102,36 @@ class Node:
     def along(self, vector: Expr, axis: int, rank: int) -> Expr:
         """A vector, shaped to broadcast along one axis of a tensor."""
         return ops.expand_dims(vector, range(self.axis(axis, rank) + 1 - rank, 0))
+
+
+def is_half(value: Any) -> bool:
+    """Whether `value` is a tensor of 16-bit floats."""
+    return isinstance(value, Expr) and tensor_info_of(value).dtype in ("float16", "bfloat16")
+
+
+def in_float32(convert: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a converter of several steps compute half floats in float32, and round only once.
+
+    Its float32 results get the dtype of the first input.
+    """
+
+    @wraps(convert)
+    def convert_widened(node: Node, first: Expr, *others: Any, **attributes: Any) -> Any:
+        if not is_half(first):
+            return convert(node, first, *others, **attributes)
+        inputs = [node.emit(widened(x)) if is_half(x) else x for x in (first, *others)]
+
+        def narrowed(x: Expr) -> Expr:
+            return x.astype(node.dtype(first)) if node.dtype(x) == "float32" else x
+
+        result = convert(node, *inputs, **attributes)
+        return tuple(map(narrowed, result)) if isinstance(result, tuple) else narrowed(result)
+
+    return convert_widened
+
+
+def refuse_if_given(**uses: Any) -> None:
+    """Refuse, by its name, each input that is present and each attribute that is not zero."""
+    for name, value in uses.items():
+        if value:
+            raise ONNXError(f"`{name}` is not supported")

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 from onnx import defs
@@ -18,30 +18,43 @@ from .loading import text
 Converter = Callable[..., Any]
 Opsets = Mapping[str, int]
 
-_FAMILIES = (
-    "elementwise",
+CHECKED_OPSET = 29
+"""The newest opset whose definitions the converters are known to follow."""
+
+_STANDARD = (
+    "attention",
     "casting",
-    "creation",
-    "shapes",
-    "indexing",
-    "reductions",
-    "products",
-    "normalization",
-    "windows",
-    "resizing",
-    "regions",
-    "recurrent",
-    "spectra",
-    "noise",
     "control",
+    "creation",
+    "elementwise",
+    "indexing",
+    "normalization",
+    "products",
+    "recurrent",
+    "reductions",
+    "regions",
+    "resizing",
+    "sampling",
+    "shapes",
+    "spectra",
+    "windows",
 )
-"""The modules of `converters`. Their functions with ONNX's capitalised names convert those."""
+"""The modules of `converters` for the operators that have a schema in `onnx`."""
+_WITHOUT_SCHEMA = {
+    "": ("experimental",),
+    "com.microsoft": ("contributed", "contributed_attention"),
+}
+"""By domain, the modules for operators that only ONNX Runtime defines.
+
+The signature of such a converter stands in for the schema, and has the attributes' defaults.
+"""
 
 
 @cache
-def converters() -> dict[str, Converter]:
+def _converters(families: tuple[str, ...]) -> dict[str, Converter]:
+    """The functions of those modules that have an operator's capitalised name."""
     table: dict[str, Converter] = {}
-    for family in _FAMILIES:
+    for family in families:
         module = import_module(f".converters.{family}", __package__)
         table |= {
             name: value
@@ -71,13 +84,59 @@ def _schema(op_type: str, domain: str, version: int) -> defs.OpSchema | None:
         return None
 
 
-def schema_of(node: onnx.NodeProto, opsets: Opsets) -> defs.OpSchema | None:
-    return _schema(text(node.op_type), domain_of(node), opsets.get(domain_of(node), 0))
+class Definition(NamedTuple):
+    """How to import an operator. Without a converter, the function in its schema is expanded."""
+
+    schema: Any
+    converter: Converter | None
 
 
-def is_function(schema: Any) -> bool:
-    """Whether ONNX defines an operator by others."""
-    return schema.has_function or schema.has_context_dependent_function
+def definition_of(node: onnx.NodeProto, opsets: Opsets) -> Definition | None:
+    """What the operator of `node` means in `opsets`, or None if Weft lacks it."""
+    domain = domain_of(node)
+    return _definition(text(node.op_type), domain, opsets.get(domain, 0))
+
+
+@cache
+def _definition(name: str, domain: str, version: int) -> Definition | None:
+    schema: Any = _schema(name, domain, version)
+    if schema is None:
+        converter = _converters(_WITHOUT_SCHEMA.get(domain, ())).get(name)
+        return Definition(None, converter) if converter else None
+    converter = None if domain or _is_redefined(schema) else _converters(_STANDARD).get(name)
+    is_function = schema.has_function or schema.has_context_dependent_function
+    return Definition(schema, converter) if converter or is_function else None
+
+
+def _is_redefined(schema: Any) -> bool:
+    """Whether more than an operator's dtypes has changed since `CHECKED_OPSET`."""
+    if schema.since_version <= CHECKED_OPSET:
+        return False
+    checked = _schema(schema.name, schema.domain, CHECKED_OPSET)
+    return checked is None or _wording(checked) != _wording(schema)
+
+
+def _wording(schema: Any) -> list[Any]:
+    values = [(each.name, each.description) for each in (*schema.inputs, *schema.outputs)]
+    attributes = {
+        name: (each.description, each.default_value) for name, each in schema.attributes.items()
+    }
+    return [schema.doc, values, attributes]
+
+
+def why_missing(node: onnx.NodeProto, opsets: Opsets) -> str:
+    """Advice for a node that has no `Definition`, if there is any."""
+    name, domain = text(node.op_type), domain_of(node)
+    if domain == "com.microsoft.nchwc":
+        return (
+            "the com.microsoft.nchwc operators have a layout that only the processor which saved "
+            "them knows; save the model at the optimisation level ORT_ENABLE_EXTENDED"
+        )
+    if domain or name not in _converters(_STANDARD):
+        return ""
+    if schema := _schema(name, domain, opsets.get(domain, 0)):
+        return f"opset {schema.since_version} changes {name}; export the model for {CHECKED_OPSET}"
+    return f"{name} is newer than the model's opset, which is {opsets.get(domain, 0)}"
 
 
 def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
@@ -85,7 +144,7 @@ def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
         yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
 
 
-def missing_operators(missing: Mapping[str, list[tuple[str, Span | None]]]) -> ONNXError:
+def missing_operators(missing: Mapping[str, list[tuple[str, Span | None]]], help: str) -> ONNXError:
     """The one error that lists each missing operator with its nodes."""
     notes = []
     for operator, nodes in missing.items():
@@ -93,7 +152,7 @@ def missing_operators(missing: Mapping[str, list[tuple[str, Span | None]]]) -> O
         more = f" and {len(nodes) - 3} more" if len(nodes) > 3 else ""
         notes.append(Note(f"{operator} is used by the node {names}{more}", nodes[0][1]))
     message = f"the model uses ONNX operators that Weft lacks: {', '.join(missing)}"
-    return ONNXError(Diagnostic(message, notes=tuple(notes)))
+    return ONNXError(Diagnostic(message, help=help, notes=tuple(notes)))
 
 
 @cache

@@ -2,9 +2,11 @@
 
 #include <inttypes.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 
 #include "cores.h"
 #include "interface.h"
@@ -192,6 +194,26 @@ double ${prefix}_as_float(const Value *value) {
   return number;
 }
 
+/* Random numbers, with the keys that runtime/random.py gives. */
+
+static atomic_bool is_seeded;
+static _Atomic uint64_t next_seeded_key, next_own_key;
+
+void ${prefix}_set_seed(uint64_t seed) {
+  next_seeded_key = seed * UINT64_C(0x9E3779B97F4A7C15);
+  is_seeded = 1;
+}
+
+/* The only function of the host that a library can call. */
+static Value *random_key(Machine *machine, Value *callee, Value *arguments) {
+  const Value *has_own_seed = (Value *)(intptr_t)arguments->items[0];
+  uint64_t key;
+  if (has_own_seed->data) key = next_own_key++;
+  else if (is_seeded) key = next_seeded_key++;
+  else if (getentropy(&key, sizeof key)) return NULL;
+  return ${prefix}_integer((int64_t)key);
+}
+
 /* Calls. Each thread has a machine of its own, which keeps its arenas until the thread ends. */
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -218,6 +240,7 @@ static void start(void) {
     }
     value->dtype = constant->dtype, value->bytes = constant->bytes, value->read_only = 1;
     value->data = (intptr_t)(weft_artifact + constant->offset);
+    if (value->kind == ${PREFIX}_FUNCTION) value->data = HOST_FUNCTION;
     constant_values[index] = value;
   }
 }
@@ -235,6 +258,7 @@ static Value *call(int function, Value **arguments) {
       return refuse("out of memory");
     }
     machine->context = weft_context(), machine->constants = constant_values;
+    machine->call_host = (void *)random_key;
   }
   Value *result = weft_vm_functions[function].entry(machine, arguments);
   if (!result) report(machine);

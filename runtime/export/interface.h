@@ -45,6 +45,9 @@ void *${prefix}_data(const ${prefix}_value *tensor);
 int64_t ${prefix}_as_integer(const ${prefix}_value *integer);
 double ${prefix}_as_float(const ${prefix}_value *number);
 
+/* Make the model's random operators repeatable. Their values still differ from call to call. */
+void ${prefix}_set_seed(uint64_t seed);
+
 /* Why this thread's last call gave NULL. */
 const char *${prefix}_last_error(void);
 

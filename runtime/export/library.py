@@ -15,6 +15,7 @@ from ..cpu import host_cpu
 from ..errors import WeftError
 from ..executable import Executable
 from ..files import available_path, replacing, write_atomically
+from ..random import RANDOM_KEY
 from ..vm.bytecode import ExternalFunction
 from .sources import Sources, identifier
 
@@ -75,7 +76,8 @@ def _check_exportable(executable: Executable) -> None:
     if executable.exec_mode != "compiled":
         raise ExportError('a library is made of compiled mode; compile with exec_mode="compiled"')
     constants = executable.program.constants
-    if names := sorted({each.name for each in constants if isinstance(each, ExternalFunction)}):
+    external = {each.name for each in constants if isinstance(each, ExternalFunction)}
+    if names := sorted(external - {RANDOM_KEY}):
         raise ExportError(f"a library cannot call what runs through Python: {', '.join(names)}")
 
 

@@ -16,7 +16,7 @@ from ..errors import Location
 from ..executable import Executable
 from ..tensors import ALIGNMENT, Tensor
 from ..vm import abi
-from ..vm.bytecode import Function, Kind
+from ..vm.bytecode import ExternalFunction, Function, Kind
 from ..vm.failures import NO_SITE, TEMPLATES, Reason
 from ..vm.listing import signature
 
@@ -120,6 +120,7 @@ class Sources:
         }
         count = len(program.constants)
         lines = [f"enum {{ KERNEL_FAILED = {Reason.KERNEL.value}, CONSTANT_COUNT = {count} }};"]
+        lines.append(f"enum {{ HOST_FUNCTION = {abi.HOST_FUNCTION} }};")
         for declaration, rows in tables.items():
             end = "0" if "*" in declaration else "{0}"
             lines += [
@@ -136,6 +137,8 @@ class Sources:
 
     def _constant(self, index: int) -> str:
         value = self._executable.program.constants[index]
+        if isinstance(value, ExternalFunction):
+            return f"{{{Kind.FUNCTION.value}}}"
         if not isinstance(value, Tensor):
             return f"{{{Kind.OBJECT.value}}}"
         offset = self.artifact.offset_of(index)

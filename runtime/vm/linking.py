@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..cpu import host_cpu, missing_features
 from ..errors import ArtifactError
 from ..native import NativeCode
+from ..random import RANDOM_KEY, RandomKeys
 from ..registry import get_global_func
 from .boundary import follow_hint
 from .bytecode import ExternalFunction
@@ -58,6 +59,8 @@ class LinkedProgram:
 def _by_name(function: ExternalFunction, module: ExternalModule | None) -> Callable[..., Any]:
     """The registry is asked at each call, so that a function may be registered after loading."""
     find = cache(module.instantiate) if module else partial(get_global_func, function.name)
+    if function.name == RANDOM_KEY:
+        find = cache(RandomKeys)
 
     def call(*arguments: Any) -> Any:
         return follow_hint(find()(*arguments), function.result)

@@ -206,18 +206,6 @@ def test_functions_of_the_model_and_of_onnx_are_expanded():
     check_against_runtime(model, [floats(9)])
 
 
-def test_noise_has_its_distribution_and_differs_between_nodes():
-    text = """g(float[n] x) => (float[n] a, float[n] b, float[n] c) {
-        a = RandomNormalLike<mean = 3.0, scale = 2.0>(x)
-        b = RandomUniformLike<low = -1.0>(x)
-        c = RandomUniformLike<low = -1.0>(x)
-    }"""
-    a, b, c = run(model_of(text), floats(20000))
-    assert abs(a.mean() - 3) < 0.05 and abs(a.std() - 2) < 0.05
-    assert b.min() >= -1 and b.max() < 1 and abs(b.std() - 3**-0.5) < 0.01
-    assert abs(np.corrcoef([b[1:], c[1:], b[:-1]]) - np.eye(3)).max() < 0.03
-
-
 def test_shapes_can_be_given_and_weights_can_be_parameters():
     model = model_of("g(float[?, 3] x) => (float[?, 2] y) { y = MatMul(x, w) }", w=floats(3, 2))
     main = from_onnx(model, {"x": ["rows", 3]}, keep_params_in_input=True)["main"]

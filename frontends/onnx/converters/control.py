@@ -11,7 +11,7 @@ from ....ir.relax import Expr
 from ....ops.rules import as_int
 from ..errors import ONNXError
 from ..loops import branch, loop, scan
-from ..node import Node, Subgraph
+from ..node import Node, Subgraph, refuse_if_given
 from .shapes import pieces
 
 
@@ -36,7 +36,20 @@ def _moved(node: Node, x: Expr, source: int, target: int) -> Expr:
     return x if source == target else ops.permute_dims(x, order)
 
 
-def Scan(
+def Scan(node: Node, *inputs: Any, directions: Sequence[int] = (), **attributes: Any) -> Any:
+    if node.version >= 9:
+        return _scan(node, *inputs, **attributes)
+    # In opset 8 every input and output has a batch axis first.
+    lengths, *batches = inputs
+    refuse_if_given(sequence_lens=lengths)
+
+    def one_example(_: Sequence[Expr], slices: Sequence[Expr]) -> Sequence[Expr]:
+        return _scan(node, *slices, scan_input_directions=directions, **attributes)
+
+    return tuple(scan(node, one_example, [], batches))
+
+
+def _scan(
     node: Node,
     *inputs: Expr,
     body: Subgraph,
@@ -46,8 +59,6 @@ def Scan(
     scan_output_axes: Sequence[int] = (),
     scan_output_directions: Sequence[int] = (),
 ) -> Any:
-    if node.version < 9:
-        raise ONNXError("the batched Scan of opset 8 is not supported")
     count = len(inputs) - num_scan_inputs
     sequences = list(inputs[count:])
     for n, axis in enumerate(scan_input_axes):

@@ -49,7 +49,9 @@ def OneHot(node: Node, indices: Expr, depth: Expr, values: Expr, *, axis: int) -
     depth, indices = node.scalar(depth), indices.astype("int64")
     rank = node.rank(indices) + 1
     classes = node.along(ops.arange(*node.sizes(depth)), axis, rank)
-    counted = ops.expand_dims(ops.where(indices < 0, indices + depth, indices), axis)
+    if node.version >= 11:
+        indices = ops.where(indices < 0, indices + depth, indices)
+    counted = ops.expand_dims(indices, axis)
     return ops.where(ops.equal(counted, classes), ops.take(values, 1), ops.take(values, 0))
 
 

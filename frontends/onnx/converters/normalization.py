@@ -1,4 +1,4 @@
-"""Norms, softmax and its relatives, and dropout."""
+"""Norms, and softmax and its relatives."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ....ops.rules import product
 from ...formulas import local_response_norm, widened
 from ..errors import ONNXError
 from ..loading import dtype_of
-from ..node import Node
+from ..node import Node, in_float32
 
 
 def _along_axis(function: Callable[[Node, Expr, int], Expr]) -> Callable[..., Expr]:
@@ -39,20 +39,31 @@ Hardmax = _along_axis(_hardmax)
 
 
 def BatchNormalization(
-    node: Node, x: Expr, *parameters: Expr, epsilon: float, momentum: float, training_mode: int = 0
+    node: Node,
+    x: Expr,
+    *parameters: Expr,
+    epsilon: float,
+    momentum: float,
+    training_mode: int | None = None,
+    is_test: int | None = None,
+    spatial: int = 1,
 ) -> Any:
+    # From opset 7 to 13, only a node's outputs tell that it is training.
+    training = not is_test if node.version < 7 else training_mode
+    training = any(node.outputs[1:]) if training is None else bool(training)
+    dims, statistics = list(node.dims(x)), node.dims(parameters[-1])
+    channels = x if len(dims) > 1 else ops.expand_dims(x, 1)
+    if not spatial and (training or len(statistics) > 1):
+        channels = node.reshape(x, [dims[0], product(dims[1:])])
     # The parameters may be of a wider dtype, and too great for that of `x`.
-    dtype = node.dtype(x)
     wide = max(map(node.dtype, (x, *parameters)), key=lambda each: dtype_info(each).bits)
-    channels = x if node.rank(x) > 1 else ops.expand_dims(x, 1)
-    operands = [each.astype(wide) for each in (channels, *parameters)]
-    results = ops.nn.batch_norm(
-        *operands, 1, epsilon, momentum=1 - momentum, training=training_mode
-    )
-    normalized = node.reshape(results[0], node.dims(x)).astype(dtype)
-    if not training_mode:
+    operands = [each.astype(wide) for each in (channels, *map(ops.flatten, parameters))]
+    results = ops.nn.batch_norm(*operands, 1, epsilon, momentum=1 - momentum, training=training)
+    normalized = node.reshape(results[0], dims).astype(node.dtype(x))
+    if not training:
         return normalized
-    return normalized, *[results[n].astype(node.dtype(parameters[-1])) for n in (1, 2)]
+    moved = [node.reshape(results[n], statistics) for n in (1, 2)]
+    return normalized, *[each.astype(node.dtype(parameters[-1])) for each in moved]
 
 
 def InstanceNormalization(node: Node, x: Expr, scale: Expr, bias: Expr, *, epsilon: float) -> Expr:
@@ -68,8 +79,23 @@ def _fits_axes(node: Node, x: Expr, axis: int, *parameters: Expr) -> bool:
     )
 
 
-def _axes_from(node: Node, x: Expr, axis: int) -> range:
+def axes_from(node: Node, x: Expr, axis: int) -> range:
     return range(node.axis(axis, node.rank(x)) - node.rank(x), 0)
+
+
+def _standardized(
+    node: Node, x: Expr, scale: Expr, shift: Expr | None, axis: int, epsilon: float
+) -> Expr:
+    """A layer norm, or an RMS norm if there is no `shift`, whose parameters may broadcast."""
+    axes, parameters = axes_from(node, x, axis), [scale] if shift is None else [scale, shift]
+    norm = ops.nn.rms_norm if shift is None else ops.nn.layer_norm
+    if _fits_axes(node, x, axis, *parameters):
+        return norm(x, *parameters, axes, epsilon)
+    wide = node.emit(widened(x))
+    sizes, dtype = node.dims(x)[axes[0] :], node.dtype(wide)
+    neutral = [ops.ones(sizes, dtype), ops.zeros(sizes, dtype)][: len(parameters)]
+    scaled = norm(wide, *neutral, axes, epsilon) * scale.astype(dtype)
+    return scaled if shift is None else scaled + shift.astype(dtype)
 
 
 def LayerNormalization(
@@ -82,32 +108,23 @@ def LayerNormalization(
     epsilon: float,
     stash_type: int,
 ) -> Any:
-    axes, dtype = _axes_from(node, x, axis), node.dtype(x)
-    shift = bias or ops.zeros_like(scale)
-    if _fits_axes(node, x, axis, scale, shift):
-        result = ops.nn.layer_norm(x, scale, shift, axes, epsilon)
-    else:
-        sizes = node.dims(x)[axes[0] :]
-        standard = ops.nn.layer_norm(
-            x, ops.ones(sizes, dtype), ops.zeros(sizes, dtype), axes, epsilon
-        )
-        result = standard * scale + shift
-    if not (node.wants(1) or node.wants(2)):
-        return result
-    stashed = x.astype(dtype_of(stash_type))
-    return (
-        result,
-        ops.mean(stashed, axes, True),
-        ops.rsqrt(ops.variance(stashed, axes, True) + epsilon),
-    )
+    result = _standardized(node, x, scale, bias or ops.zeros_like(scale), axis, epsilon)
+    result = result.astype(node.dtype(x))
+    wide, axes = widened(x), axes_from(node, x, axis)
+    statistics = ops.mean(wide, axes, True), ops.rsqrt(ops.variance(wide, axes, True) + epsilon)
+    return result, *[each.astype(dtype_of(stash_type)) for each in statistics]
 
 
 def RMSNormalization(
     node: Node, x: Expr, scale: Expr, *, axis: int, epsilon: float, stash_type: int
 ) -> Expr:
-    if not _fits_axes(node, x, axis, scale):
-        return NotImplemented
-    return ops.nn.rms_norm(x, scale, _axes_from(node, x, axis), epsilon)
+    return _standardized(node, x, scale, None, axis, epsilon).astype(node.dtype(scale))
+
+
+@in_float32
+def MeanVarianceNormalization(node: Node, x: Expr, *, axes: Any, epsilon: float = 1e-9) -> Expr:
+    # ONNX's own function subtracts the squared mean from the mean square, which cancels.
+    return (x - ops.mean(x, axes or None, True)) / (ops.std(x, axes or None, True) + epsilon)
 
 
 def GroupNormalization(
@@ -120,32 +137,20 @@ def GroupNormalization(
     epsilon: float,
     stash_type: int = 1,
 ) -> Expr:
-    if node.version < 21:
-        return NotImplemented
+    if node.version < 21:  # The parameters have one element for each group.
+        groups = ops.arange(node.dims(x)[1]) // node.scalar(node.dims(x)[1] // num_groups)
+        scale, bias = ops.take(scale, groups), ops.take(bias, groups)
     return ops.nn.group_norm(x, scale, bias, num_groups, 1, range(2, node.rank(x)), epsilon)
 
 
+@in_float32
 def LpNormalization(node: Node, x: Expr, *, axis: int, p: int) -> Expr:
     if p not in (1, 2):
         raise ONNXError(f"`p` is 1 or 2, not {p}")
-    wide = widened(x)
-    total = ops.sum(ops.abs(wide) if p == 1 else wide * wide, axis, True)
+    total = ops.sum(ops.abs(x) if p == 1 else x * x, axis, True)
     norm = total if p == 1 else ops.sqrt(total)
-    return ops.where(ops.equal(norm, 0), 0, wide / norm).astype(node.dtype(x))
+    return ops.where(ops.equal(norm, 0), 0, x / norm)
 
 
 def LRN(node: Node, x: Expr, *, size: int, alpha: float, beta: float, bias: float) -> Expr:
     return local_response_norm(x, 1, (size - 1) // 2, size // 2, alpha, beta, bias)
-
-
-def Dropout(
-    node: Node, x: Expr, ratio: Any = 0.5, training: Expr | None = None, *, seed: int = 0
-) -> Any:
-    mask = ops.ones_like(x, "bool" if node.version >= 10 else None)
-    if (
-        training is None
-        or node.number(training) is False
-        or (isinstance(ratio, Expr) and node.number(ratio) == 0)
-    ):
-        return (x, mask) if node.wants(1) else x
-    raise ONNXError("Dropout that may be in training mode is random, which is not supported")

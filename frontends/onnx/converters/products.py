@@ -6,7 +6,7 @@ from .... import ops
 from ....ir import dtype_info, tir
 from ....ir.relax import Expr
 from ....ops.linear_algebra import transposed
-from ...formulas import gemm, widened
+from ...formulas import gemm, narrowed_like, widened
 from ..node import Node
 from .casting import quantized
 
@@ -16,7 +16,9 @@ def MatMul(node: Node, a: Expr, b: Expr) -> Expr:
 
 
 def Einsum(node: Node, *inputs: Expr, equation: str) -> Expr:
-    return ops.einsum(inputs, equation)
+    if len(inputs) < 3:
+        return ops.einsum(inputs, equation)
+    return narrowed_like(ops.einsum(list(map(widened, inputs)), equation), inputs[0])
 
 
 def Gemm(
@@ -29,6 +31,7 @@ def Gemm(
     beta: float,
     transA: int,
     transB: int,
+    broadcast: int = 0,
 ) -> Expr:
     a = transposed(a) if transA and node.rank(a) > 1 else a
     return gemm(a, transposed(b) if transB else b, c, alpha, beta)

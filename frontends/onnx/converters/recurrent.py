@@ -10,42 +10,23 @@ from .... import ops
 from ....ir.relax import Expr
 from ....ops.rules import as_int
 from ..loops import scan
-from ..node import Node
-from . import elementwise
+from ..node import Node, in_float32
+from .elementwise import activation
 
 Activation = Callable[[Expr], Expr]
-
-_DEFAULTS: dict[str, dict[str, float]] = {
-    "Relu": {},
-    "Tanh": {},
-    "Sigmoid": {},
-    "Softsign": {},
-    "Softplus": {},
-    "Elu": {"alpha": 1.0},
-    "LeakyRelu": {"alpha": 0.01},
-    "ThresholdedRelu": {"alpha": 1.0},
-    "HardSigmoid": {"alpha": 0.2, "beta": 0.5},
-    "Affine": {"alpha": 1.0, "beta": 0.0},
-    "ScaledTanh": {"alpha": 1.0, "beta": 1.0},
-}
-"""Each activation's parameters."""
 
 
 def _activation(
     node: Node, name: str, given: dict[str, Iterator[float]], clip: float | None
 ) -> Activation:
-    name = {each.lower(): each for each in _DEFAULTS}[name.lower()]
-    values = {key: next(given[key], default) for key, default in _DEFAULTS[name].items()}
+    function, defaults = activation(name)
+    values = {key: next(given[key], default) for key, default in defaults.items()}
 
     def apply(x: Expr) -> Expr:
         x = x if clip is None else ops.clip(x, -clip, clip)
-        if name == "Affine":
-            return x * values["alpha"] + values["beta"]
-        if name == "ScaledTanh":
-            return ops.tanh(x * values["beta"]) * values["alpha"]
-        if name == "ThresholdedRelu":  # Unlike the operator, this keeps the threshold itself.
+        if name.lower() == "thresholdedrelu":  # Unlike the operator, this keeps the threshold.
             return ops.where(x >= values["alpha"], x, 0)
-        return getattr(elementwise, name)(node, x, **values)
+        return function(node, x, **values)
 
     return apply
 
@@ -75,6 +56,7 @@ def _recurrence(
     direction: str,
     layout: int = 0,
     hidden_size: int = 0,
+    output_sequence: int = 0,
     clip: float | None = None,
     activations: Sequence[str] = (),
     activation_alpha: Sequence[float] = (),
@@ -142,6 +124,7 @@ def _padded(inputs: Sequence[Any], count: int) -> list[Any]:
     return [*inputs, *[None] * count][:count]
 
 
+@in_float32
 def RNN(node: Node, *inputs: Any, **attributes: Any) -> tuple[Expr, ...]:
     def cell(way: _Direction, x: Expr, states: Sequence[Expr]) -> list[Expr]:
         return [way.activations[0](states[0] @ way.recurrence + way.bias + x)]
@@ -149,6 +132,7 @@ def RNN(node: Node, *inputs: Any, **attributes: Any) -> tuple[Expr, ...]:
     return _recurrence(node, cell, ["Tanh"], _padded(inputs, 6), **attributes)
 
 
+@in_float32
 def GRU(
     node: Node, *inputs: Any, linear_before_reset: int = 0, **attributes: Any
 ) -> tuple[Expr, ...]:
@@ -167,6 +151,7 @@ def GRU(
     return _recurrence(node, cell, ["Sigmoid", "Tanh"], _padded(inputs, 6), **attributes)
 
 
+@in_float32
 def LSTM(node: Node, *inputs: Any, input_forget: int = 0, **attributes: Any) -> tuple[Expr, ...]:
     *others, peepholes = _padded(inputs, 8)
 

@@ -9,7 +9,7 @@ from .... import ops
 from ....ir import dtype_info, tir
 from ....ir.relax import Expr
 from ....ops.precision import working_dtype
-from ..node import Node
+from ..node import Node, in_float32
 
 
 def _reduction(reduce: Callable[..., Expr], in_floats: bool = False) -> Callable[..., Expr]:
@@ -43,7 +43,7 @@ def _log_sum_exp(x: Expr, axes: Any, keepdims: bool) -> Expr:
 ReduceSum, ReduceProd, ReduceMean = _reduction(ops.sum), _reduction(ops.prod), _reduction(ops.mean)
 ReduceMax, ReduceMin = _reduction(ops.max), _reduction(ops.min)
 ReduceL1 = _reduction(lambda x, *where: ops.sum(ops.abs(x), *where))
-ReduceSumSquare = _reduction(lambda x, *where: ops.sum(ops.square(x), *where))
+ReduceSumSquare = in_float32(_reduction(lambda x, *where: ops.sum(ops.square(x), *where)))
 ReduceL2 = _reduction(lambda x, *where: ops.sqrt(ops.sum(ops.square(x), *where)), in_floats=True)
 ReduceLogSum = _reduction(lambda x, *where: ops.log(ops.sum(x, *where)), in_floats=True)
 ReduceLogSumExp = _reduction(_log_sum_exp, in_floats=True)

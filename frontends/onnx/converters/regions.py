@@ -6,7 +6,7 @@ from .... import ops
 from ....ir import dtype_info, relax
 from ....ir.relax import Expr
 from ..errors import ONNXError
-from ..node import Node
+from ..node import Node, in_float32
 
 _METHODS = {"linear": "bilinear", "cubic": "bicubic"}
 
@@ -15,8 +15,12 @@ def GridSample(
     node: Node, x: Expr, grid: Expr, *, align_corners: int, mode: str, padding_mode: str
 ) -> Expr:
     rank, dtype = node.rank(x), node.dtype(x)
+    if rank == 3:  # A line is an image of one row.
+        points = ops.expand_dims(ops.concat([grid, ops.zeros_like(grid)], -1), 1)
+        options = {"align_corners": align_corners, "mode": mode, "padding_mode": padding_mode}
+        return ops.squeeze(GridSample(node, ops.expand_dims(x, 2), points, **options), 2)
     if rank not in (4, 5):
-        raise ONNXError(f"images of 2 or 3 spatial axes can be sampled, not of {rank - 2}")
+        raise ONNXError(f"images of 1 to 3 spatial axes can be sampled, not of {rank - 2}")
     coordinates = ops.permute_dims(grid, [0, rank - 1, *range(1, rank - 1)])
     image = x if dtype_info(dtype).is_float else x.astype("float64")
     layout = "NCDHW" if rank == 5 else "NCHW"
@@ -30,6 +34,7 @@ def AffineGrid(node: Node, theta: Expr, size: Expr, *, align_corners: int) -> Ex
     return ops.permute_dims(grid, [0, *range(2, node.rank(grid)), 1])
 
 
+@in_float32
 def RoiAlign(
     node: Node,
     x: Expr,

@@ -17,6 +17,8 @@ from ..errors import ONNXError
 from ..node import Node
 
 _REAL = "float64"
+_CEIL_IF_SHRINKING = "opset 10"
+"""The rounding before there was `nearest_mode`: up on an axis that shrinks, and otherwise down."""
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,9 @@ class _Sampling:
             case other:
                 raise ONNXError(f"the coordinate_transformation_mode {other!r} is not supported")
 
-    def nearest(self, at: Expr) -> Expr:
+    def nearest(self, at: Expr, scale: Expr) -> Expr:
         return {
+            _CEIL_IF_SHRINKING: ops.where(scale < 1, ops.ceil(at), ops.floor(at)),
             "round_prefer_floor": ops.ceil(at - 0.5),
             "round_prefer_ceil": ops.floor(at + 0.5),
             "floor": ops.floor(at),
@@ -109,7 +112,8 @@ class _Sampling:
             beyond = ops.logical_or(at < 0, at > size - 1)
             outside = ops.logical_or(outside, node.along(beyond, axis.position, len(dims)))
             if self.mode == "nearest":
-                x = node.emit(ops.take(x, self.nearest(at).astype("int64"), axis.position, "clip"))
+                sources = self.nearest(at, axis.scale).astype("int64")
+                x = node.emit(ops.take(x, sources, axis.position, "clip"))
             else:
                 x = node.emit(self.interpolated(node, x, axis, at, size))
         if self.coordinate_transformation_mode == "tf_crop_and_resize":
@@ -129,13 +133,18 @@ class _Sampling:
             return None
         if (by_scales and None in scales.values()) or not dtype_info(node.dtype(x)).is_float:
             return None
+        rounding = self.nearest_mode
+        if rounding == _CEIL_IF_SHRINKING:
+            if self.mode == "nearest" and min(scales.values()) < 1:
+                return None
+            rounding = "floor"
         spatial = range(2, len(dims))
         return ops.operator_function(f"image.resize{len(spatial)}d")(
             x,
             [lengths.get(axis, dims[axis]) for axis in spatial],
             method="nearest_neighbor" if self.mode == "nearest" else self.mode,
             coordinate_transformation_mode=self.coordinate_transformation_mode,
-            rounding_method=self.nearest_mode,
+            rounding_method=rounding,
             cubic_alpha=self.cubic_coeff_a,
             cubic_exclude=self.exclude_outside,
             scales=[scales.get(axis, 1.0) for axis in spatial] if by_scales else None,
@@ -168,6 +177,7 @@ def Resize(
 ) -> Expr:
     if node.version < 11:
         roi, scales = None, roi
+        attributes["nearest_mode"] = _CEIL_IF_SHRINKING
     sampling, dims = _Sampling(**attributes), node.dims(x)
     positions = [node.axis(axis, len(dims)) for axis in axes or range(len(dims))]
     old, count = [dims[position] for position in positions], len(positions)
@@ -206,6 +216,15 @@ def Resize(
     )
 
 
-def Upsample(node: Node, x: Expr, scales: Any, *, mode: str) -> Expr:
+def Upsample(
+    node: Node,
+    x: Expr,
+    scales: Any = None,
+    *,
+    mode: str,
+    height_scale: float = 1,
+    width_scale: float = 1,
+) -> Expr:
+    scales = scales or [1, 1, height_scale, width_scale]
     factors = scales if isinstance(scales, Expr) else relax.const(scales, "float32")
-    return Resize(node, x, factors, mode=mode)
+    return Resize(node, x, factors, mode="linear" if mode == "bilinear" else mode)

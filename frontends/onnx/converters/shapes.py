@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -13,9 +14,12 @@ from ....ops.rules import as_int, product, replaced
 from ...formulas import depth_to_space, space_to_depth
 from ..emitter import unclamped
 from ..errors import ONNXError
+from ..loops import branch
 from ..node import Node
 
 _END = 2**63 - 1
+_MAX_OPEN = 4
+"""For how many symbolic sizes a Squeeze may branch, since each doubles the branches."""
 
 
 def Shape(node: Node, x: Expr, *, start: int = 0, end: int | None = None) -> Expr:
@@ -50,11 +54,40 @@ def Flatten(node: Node, x: Expr, *, axis: int) -> Expr:
 
 def Squeeze(node: Node, x: Expr, axes: Any = None) -> Expr:
     dims = node.dims(x)
-    if axes is None:
-        # The model's rank is fixed, so a symbolic size is taken not to be 1.
-        return ops.squeeze(x, [axis for axis, size in enumerate(dims) if tir.is_const(size, 1)])
-    dropped = [node.axis(axis, len(dims)) for axis in node.ints(axes, "`axes`")]
-    return node.reshape(x, [size for axis, size in enumerate(dims) if axis not in dropped])
+    listed = [] if axes is None else node.ints(axes, "`axes`")
+    if listed:
+        dropped = [node.axis(axis, len(dims)) for axis in listed]
+        return node.reshape(x, [size for axis, size in enumerate(dims) if axis not in dropped])
+    if axes is not None:
+        problem = "Squeeze has empty `axes`, for which ONNX Runtime drops an axis of size 1, "
+        problem += "and ONNX keeps it; list the axes, or leave `axes` out"
+        _require_no_ones(node, dims, problem)
+        return x
+    kept = [size for size in dims if not tir.is_const(size, 1)]
+    if not node.is_read and sum(not isinstance(size, tir.IntImm) for size in kept) <= _MAX_OPEN:
+        return _without_ones(node, x, [], kept)
+    problem = "Squeeze without `axes` would drop an axis whose symbolic size is 1, but later nodes "
+    problem += "need a fixed rank; give the node `axes`, or fix the size with shape_dict"
+    _require_no_ones(node, kept, problem)
+    return node.reshape(x, kept)
+
+
+def _require_no_ones(node: Node, sizes: Sequence[tir.PrimExpr], problem: str) -> None:
+    for size in sizes:
+        node.emitter.require(ops.not_equal(node.scalar(size), 1), problem)
+
+
+def _without_ones(node: Node, x: Expr, kept: list[Any], sizes: list[tir.PrimExpr]) -> Expr:
+    """`x` with the sizes `kept`, and then those of `sizes` that are not 1 when the program runs."""
+    if not sizes:
+        return node.reshape(x, kept)
+    (result,) = branch(
+        node,
+        ops.equal(node.scalar(sizes[0]), 1),
+        lambda: [_without_ones(node, x, kept, sizes[1:])],
+        lambda: [_without_ones(node, x, [*kept, sizes[0]], sizes[1:])],
+    )
+    return result
 
 
 def Unsqueeze(node: Node, x: Expr, axes: Any) -> Expr:
@@ -127,11 +160,27 @@ def _first(start: Any, step: Any, size: tir.PrimExpr) -> Any:
     return start if is_forward or is_within else tir.maximum(start, -size)
 
 
+def _check_backward_ends(node: Node, ends: Expr, steps: Expr) -> None:
+    """Refuse the one slice on which ONNX and ONNX Runtime disagree."""
+    for n in range(as_int(node.dims(steps)[0])):
+        end, step = (ops.take(each, n).astype("int64") for each in (ends, steps))
+        # A symbolic end is computed from sizes, and is never the greatest integer.
+        if (node.number(step) or 0) > 0 or (node.is_known(end) and node.number(end) is None):
+            continue
+        is_usual = ops.logical_and(ops.not_equal(end, _END), ops.not_equal(end, 2**31 - 1))
+        if not node.number(is_usual):
+            problem = "Slice goes backwards to the greatest integer, which ONNX Runtime takes for "
+            problem += "the start of the axis and ONNX for its end; use the least integer"
+            node.emitter.require(ops.logical_or(is_usual, step > 0), problem)
+
+
 def Slice(node: Node, x: Expr, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Expr:
     rank = node.rank(x)
     count = as_int(node.dims(starts)[0]) if isinstance(starts, Expr) else len(starts)
     axes = range(count) if axes is None else node.ints(axes, "`axes`")
     axes = [node.axis(axis, rank) for axis in axes]
+    if steps is not None:
+        _check_backward_ends(node, ends, steps)
     if node.is_known(starts, ends, steps):
         begin, end = (list(map(_bound, node.sizes(each))) for each in (starts, ends))
         if steps is None or all(tir.is_const(each, 1) for each in node.sizes(steps)):
@@ -214,6 +263,16 @@ def Pad(node: Node, x: Expr, pads: Any, value: Any = None, axes: Any = None, *, 
         else relax.const(value or 0, node.dtype(x))
     )
     return padded(node, x, widths, mode, fill)
+
+
+def CenterCropPad(node: Node, x: Expr, shape: Expr, *, axes: Sequence[int] = ()) -> Expr:
+    dims, widths = list(node.dims(x)), {}
+    for axis, size in zip(axes or range(len(dims)), node.sizes(shape), strict=True):
+        axis = node.axis(axis, len(dims))
+        added = node.scalar(size - dims[axis])
+        widths[axis], dims[axis] = (added / 2, added - added / 2), size
+    result = padded(node, x, widths, "constant", relax.const(0, node.dtype(x)))
+    return node.emitter.with_shape(result, dims)
 
 
 def DepthToSpace(node: Node, x: Expr, *, blocksize: int, mode: str = "DCR") -> Expr:

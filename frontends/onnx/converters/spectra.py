@@ -10,6 +10,7 @@ from ....ops.rules import as_int
 from ...formulas import widened
 from ...spectra import dft, inverse_real_dft
 from ..errors import ONNXError
+from ..loading import dtype_of
 from ..node import Node
 
 
@@ -63,3 +64,20 @@ def STFT(
     frames = frames * ops.expand_dims(widened(window), 1) if window else frames
     parts = dft(*_parts(node, frames), size, onesided=bool(onesided))
     return ops.stack(parts, -1).astype(node.dtype(signal))
+
+
+def MelWeightMatrix(node: Node, *inputs: Expr, output_datatype: int) -> Expr:
+    (bands,), (length,) = map(node.sizes, inputs[:2])
+    rate, lowest, highest = (node.scalar(each, "float64") for each in inputs[2:])
+    # The edges of the bands are evenly spaced in log(1 + hertz / 700), which is the mel scale.
+    low, high = (ops.log(hertz / 700 + 1) for hertz in (lowest, highest))
+    steps = (
+        ops.arange(bands + 2, dtype="float64") * (high - low) / node.scalar(bands + 2, "float64")
+    )
+    hertz = (ops.exp(low + steps) - 1) * 700
+    edges = ops.floor(hertz * node.scalar(length + 1, "float64") / rate)
+    left, peak, right = (ops.take(edges, ops.arange(bands) + n) for n in range(3))
+    bins = ops.expand_dims(ops.arange(length // 2 + 1, dtype="float64"), 1)
+    slopes = ops.where(bins < peak, (bins - left) / (peak - left), (right - bins) / (right - peak))
+    weights = ops.where(ops.equal(bins, peak), 1, ops.maximum(slopes, 0))
+    return weights.astype(dtype_of(output_datatype))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any
 
 from .... import ops
@@ -13,9 +14,9 @@ from ....builder.te.reduction import lowest
 from ....ir import relax, tir
 from ....ir.relax import Expr
 from ....ops.rules import as_int, product
-from ...formulas import widened
+from ...formulas import narrowed_like, widened
 from ..errors import ONNXError
-from ..node import Node
+from ..node import Node, in_float32, is_half
 from .casting import quantized
 from .products import centred
 from .shapes import padded
@@ -72,6 +73,13 @@ class _Window:
             for axis, size in enumerate(sizes)
         ]
 
+    def positions(self, node: Node, axis: int, counts: Sequence[tir.PrimExpr]) -> Expr:
+        """Where the windows read along `axis`, shaped to broadcast to (*kernel, *counts)."""
+        rank = len(counts)
+        taps = ops.arange(self.kernel_shape[axis]) * self.dilations[axis]
+        starts = ops.arange(counts[axis]) * self.strides[axis] - self.pads[axis]
+        return node.along(taps, axis, 2 * rank) + node.along(starts, rank + axis, 2 * rank)
+
     def with_ceiling(self, sizes: Sequence[tir.PrimExpr]) -> _Window:
         """The window whose longer end pads let in what `ceil_mode` adds."""
         rank, ends = len(sizes), []
@@ -121,20 +129,83 @@ def _operator(name: str, rank: int) -> Any:
 
 
 def _with_bias(node: Node, result: Expr, bias: Expr | None) -> Expr:
-    return result if bias is None else result + node.along(bias, 1, node.rank(result))
+    if bias is None:
+        return result
+    return result + node.along(bias.astype(node.dtype(result)), 1, node.rank(result))
 
 
-def Conv(
-    node: Node, x: Expr, weight: Expr, bias: Expr | None = None, *, group: int, **attributes: Any
+def wide_convolution(
+    node: Node, x: Expr, weight: Expr, bias: Expr | None, group: int = 1, **attributes: Any
 ) -> Expr:
+    """The result of `Conv`, left in float32 if `x` has half floats."""
     attributes["kernel_shape"] = list(map(as_int, node.dims(weight)[2:]))
     window = _Window.of(node.dims(x)[2:], **attributes)
     if not window.has_constant_pads:
         x, window = window.pad(node, x, 0), window.unpadded()
-    convolve = _operator("nn.conv{}d", node.rank(x) - 2)
+    convolve = partial(_operator("nn.conv{}d", node.rank(x) - 2), out_dtype=_sum_dtype(x))
     return _with_bias(
         node, convolve(x, weight, window.strides, window.pads, window.dilations, group), bias
     )
+
+
+def _sum_dtype(x: Expr) -> str | None:
+    return "float32" if is_half(x) else None
+
+
+def Conv(node: Node, x: Expr, weight: Expr, bias: Expr | None = None, **attributes: Any) -> Expr:
+    return narrowed_like(wide_convolution(node, x, weight, bias, **attributes), x)
+
+
+@in_float32
+def DeformConv(
+    node: Node,
+    x: Expr,
+    weight: Expr,
+    offsets: Expr,
+    bias: Expr | None = None,
+    mask: Expr | None = None,
+    *,
+    group: int,
+    offset_group: int,
+    **attributes: Any,
+) -> Expr:
+    (batch, channels, *sizes), (filters, _, *kernel) = node.dims(x), node.dims(weight)
+    attributes["kernel_shape"] = list(map(as_int, kernel))
+    window = _Window.of(sizes, **attributes)
+    counts, rank, dtype = window.counts(sizes), len(sizes), node.dtype(x)
+    # Each sample belongs to a tap of the kernel and to a place of the result.
+    samples = [batch, offset_group, 1, product(kernel) * product(counts)]
+    offsets = node.reshape(offsets, [batch, offset_group, *kernel, rank, *counts])
+    corners: list[tuple[Expr, Expr]] = [(relax.const(0, "int64"), relax.const(1, dtype))]
+    for axis, size in enumerate(map(node.scalar, sizes)):
+        at = window.positions(node, axis, counts).astype(dtype) + ops.take(offsets, axis, 2 + rank)
+        at = node.reshape(at, samples)
+        below = ops.floor(at)
+        neighbours = [
+            (whole.astype("int64"), ops.where(_is_within(whole, size.astype(dtype)), share, 0))
+            for whole, share in ((below, 1 - (at - below)), (below + 1, at - below))
+        ]
+        corners = [
+            (place * size + ops.maximum(ops.minimum(index, size - 1), 0), factor * share)
+            for place, factor in corners
+            for index, share in neighbours
+        ]
+    spread = [batch, offset_group, channels // offset_group, samples[-1]]
+    images = node.reshape(x, [*spread[:3], product(sizes)])
+    terms = [
+        ops.gather_elements(images, ops.broadcast_to(place, spread), 3) * factor
+        for place, factor in corners
+    ]
+    columns = reduce(ops.add, terms)
+    columns = columns if mask is None else columns * node.reshape(mask, samples)
+    inner = channels // group * product(kernel)
+    columns = node.reshape(columns, [batch, group, inner, product(counts)])
+    result = node.reshape(weight, [group, filters // group, inner]) @ columns
+    return _with_bias(node, node.reshape(result, [batch, filters, *counts]), bias)
+
+
+def _is_within(position: Expr, size: Expr) -> Expr:
+    return ops.logical_and(position >= 0, position < size)
 
 
 def _per_filter(node: Node, parameter: Expr, axis: int, rank: int) -> Expr:
@@ -193,7 +264,7 @@ def ConvTranspose(
             for pad, total in zip(pads[len(sizes) :], totals, strict=True)
         ]
         window = replace(window, pads=[*pads[: len(sizes)], *ends])
-    convolve = _operator("nn.conv{}d_transpose", len(sizes))
+    convolve = partial(_operator("nn.conv{}d_transpose", len(sizes)), out_dtype=_sum_dtype(x))
     simple = window.has_constant_pads and all(int(each) >= 0 for each in window.pads)
     if simple and all(more < stride for more, stride in zip(extra, window.strides, strict=True)):
         result = convolve(x, weight, window.strides, window.pads, extra, window.dilations, group)
@@ -204,7 +275,7 @@ def ConvTranspose(
             for more, pad in zip([0] * len(sizes) + list(extra), window.pads, strict=True)
         ]
         result = replace(window, pads=added).pad(node, whole, 0)
-    return _with_bias(node, result, bias)
+    return narrowed_like(_with_bias(node, result, bias), x)
 
 
 def _pooled(
@@ -219,9 +290,17 @@ def _pooled(
 def _window_for_pooling(
     node: Node, x: Expr, ceil_mode: int, attributes: dict[str, Any]
 ) -> tuple[_Window, int]:
-    """With `auto_pad`, the result's sizes do not depend on `ceil_mode`."""
-    explicit = attributes.get("auto_pad", "NOTSET") == "NOTSET"
-    return _Window.of(node.dims(x)[2:], **attributes), ceil_mode if explicit else 0
+    """The window, and the `ceil_mode` that applies to it. None does with `auto_pad`."""
+    sizes, auto_pad = node.dims(x)[2:], attributes.get("auto_pad") or "NOTSET"
+    window = _Window.of(sizes, **attributes)
+    if ceil_mode and auto_pad == "VALID":
+        problem = "with `auto_pad` VALID and `ceil_mode`, ONNX Runtime pools one more window than "
+        problem += "ONNX defines; leave `auto_pad` out for the first, or `ceil_mode` for the second"
+        for pair in zip(
+            window.counts(sizes), window.with_ceiling(sizes).counts(sizes), strict=True
+        ):
+            node.emitter.require(ops.equal(*map(node.scalar, pair)), problem)
+    return window, ceil_mode if auto_pad == "NOTSET" else 0
 
 
 def MaxPool(
@@ -262,16 +341,17 @@ def AveragePool(
         return _pooled(node, "avg", x, window, ceil_mode, count_include_pad=count_include_pad)
     mean, share = (
         _pooled(node, "avg", window.pad(node, y, 0), window.unpadded(), 0)
-        for y in (x, ops.ones_like(x))
+        for y in (widened(x), ops.ones_like(widened(x)))
     )
-    return mean if count_include_pad else mean / share
+    return narrowed_like(mean if count_include_pad else mean / share, x)
 
 
+@in_float32
 def LpPool(node: Node, x: Expr, *, p: int, ceil_mode: int = 0, **attributes: Any) -> Expr:
     window, ceil_mode = _window_for_pooling(node, x, ceil_mode, attributes)
     window = window.with_ceiling(node.dims(x)[2:]) if ceil_mode else window
-    powers = window.elements(node, window.pad(node, ops.abs(widened(x)) ** p, 0))
-    return (ops.sum(powers, -1) ** (1 / p)).astype(node.dtype(x))
+    powers = window.elements(node, window.pad(node, ops.abs(x) ** p, 0))
+    return ops.sum(powers, -1) ** (1 / p)
 
 
 def GlobalAveragePool(node: Node, x: Expr) -> Expr:
@@ -282,9 +362,10 @@ def GlobalMaxPool(node: Node, x: Expr) -> Expr:
     return ops.max(x, range(2, node.rank(x)), keepdims=True)
 
 
+@in_float32
 def GlobalLpPool(node: Node, x: Expr, *, p: int) -> Expr:
-    total = ops.sum(ops.abs(widened(x)) ** p, range(2, node.rank(x)), keepdims=True)
-    return (total ** (1 / p)).astype(node.dtype(x))
+    total = ops.sum(ops.abs(x) ** p, range(2, node.rank(x)), keepdims=True)
+    return total ** (1 / p)
 
 
 def MaxUnpool(
@@ -304,15 +385,14 @@ def MaxUnpool(
     return node.reshape(ops.scatter_elements(zeros, ops.flatten(places), ops.flatten(x)), dims)
 
 
+@in_float32
 def Col2Im(node: Node, x: Expr, image_shape: Expr, block_shape: Expr, **attributes: Any) -> Expr:
     sizes, blocks = node.sizes(image_shape), node.sizes(block_shape)
     window = _Window.of(sizes, blocks, **attributes)
-    rank, places, inside = len(sizes), relax.const(0, "int64"), relax.const(True)
-    for axis, count in enumerate(window.counts(sizes)):
-        offsets = node.along(ops.arange(blocks[axis]) * window.dilations[axis], axis, 2 * rank)
-        starts = node.along(ops.arange(count) * window.strides[axis], rank + axis, 2 * rank)
-        position, size = offsets + starts - window.pads[axis], node.scalar(sizes[axis])
-        inside = ops.logical_and(inside, ops.logical_and(position >= 0, position < size))
+    places, inside = relax.const(0, "int64"), relax.const(True)
+    for axis, size in enumerate(map(node.scalar, sizes)):
+        position = window.positions(node, axis, window.counts(sizes))
+        inside = ops.logical_and(inside, _is_within(position, size))
         places = places * size + position
     batch, depth, count = node.dims(x)
     channels, area, length = depth // product(blocks), product(sizes), product(blocks) * count
