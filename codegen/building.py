@@ -19,7 +19,7 @@ from .vm.program import generate_program
 MOST_COMPILED_INSTRUCTIONS = 100_000
 """A longer program stays bytecode unless `exec_mode` says otherwise: LLVM would take seconds."""
 
-_COMPLETE_PIPELINES = ("default", "default_build", "plain")
+_COMPLETE_PIPELINES = ("default", "default_build", "plain", "prepare_params")
 _COMPILED_ARCHITECTURES = ("x86_64", "aarch64")
 
 

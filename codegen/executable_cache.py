@@ -21,7 +21,7 @@ from ..runtime.errors import ArtifactError
 from ..runtime.executable import Executable
 from .cache import cache_directory, open_file, store_file
 
-_OWN_PIPELINES = ("default", "default_build", "plain", "zero", "fuse")
+_OWN_PIPELINES = ("default", "default_build", "plain", "prepare_params", "zero", "fuse")
 _OWN_MODULES = str(__package__).rpartition(".")[0] + "."
 
 

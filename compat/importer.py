@@ -83,6 +83,11 @@ class _Module(ModuleType):
         found = vars(self)[name] = _find(self.__name__, name)
         return found
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Importing the submodule `nn.extern` must not hide the function `nn.extern`.
+        if not (isinstance(value, _Module) and name in PATHS[self.__name__].names):
+            super().__setattr__(name, value)
+
     def __dir__(self) -> list[str]:
         return _names(self.__name__)
 

@@ -2,26 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import NamedTuple
-
-
-class Path(NamedTuple):
-    """References are "module" or "module:attribute", inside Weft."""
-
-    sources: tuple[str, ...] = ()
-    """Their names pass through unchanged; the first that has a name gives it."""
-    names: Mapping[str, str] = {}
-    """Single names, which come before all the sources."""
-    is_alias: bool = False
-    """Whether the path is its one source itself."""
-
-
-def _from(module: str, names: str) -> dict[str, str]:
-    """Entries for `names`, in which "tvm_name=weft_name" renames."""
-    pairs = (name.partition("=") for name in names.split())
-    return {name: f"{module}:{own or name}" for name, _, own in pairs}
-
+from .nn_paths import NN_PATHS
+from .path import Path
+from .path import names_from as _from
 
 _DEVICES = _from("runtime", "cuda device gpu=cuda opencl") | _from("compat.building", "cpu")
 _FUNCTIONS = _from("runtime", "get_global_func register_func register_global_func=register_func")
@@ -197,6 +180,7 @@ PATHS: dict[str, Path] = {
         (), _from("passes", "PyExprMutator PyExprVisitor mutator visitor")
     ),
     "tvm.relax.frontend": Path((), _from("compat.models", "detach_params")),
+    **NN_PATHS,
     "tvm.relax.frontend.onnx": Path((), _from("frontends", "from_onnx")),
     "tvm.relax.frontend.torch": Path(
         (), _from("frontends", "from_exported_program") | _from("compat.models", "from_fx")
@@ -222,6 +206,7 @@ PATHS: dict[str, Path] = {
     "tvm.relax.transform": Path(
         ("passes",),
         _from("codegen.external", "RunCodegen")
+        | _from("nn", "AttachExternModules")
         | _from("tune", "MetaScheduleApplyDatabase MetaScheduleTuneIRMod MetaScheduleTuneTIR"),
     ),
     "tvm.relax.transform.tuning_api": Path((), _from("tune", "Choice Knob Trace")),
@@ -260,6 +245,5 @@ INSTEAD = {
     "tvm.auto_scheduler": "tvm.meta_schedule tunes kernels",
     "tvm.relax.testing.nn": "build the model with relax.BlockBuilder",
     "tvm.te.create_schedule": "schedule the result of te.create_prim_func with tvm.tir.Schedule",
-    "tvm.relax.frontend.nn": "write the model in TVMScript, or import it from PyTorch or ONNX",
 }
 """What to use in the place of the larger parts that Weft leaves out."""

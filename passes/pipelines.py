@@ -138,6 +138,15 @@ def default_build_pipeline(target: TargetLike = "llvm") -> Pass:
     return Pipeline(lambda: [*_fusion_steps(), *scheduling, *_lowering_steps(target)])
 
 
+def prepare_params_pipeline(target: TargetLike = "llvm") -> Pass:
+    """ "default_build" for a model whose functions all take the same weights as parameters.
+
+    It adds `transform_params`, which does all work on the weights, packing included. The functions
+    take its results in the place of the weights.
+    """
+    return Sequential([pack_params_pipeline(target, True), default_build_pipeline(target)])
+
+
 def plain_pipeline(target: TargetLike = "llvm") -> Pass:
     """Only what code generation needs: no graph optimisation, no fusion and no schedules."""
     first = ("LambdaLift", "FoldLayoutTransforms", "LegalizeOps")
@@ -148,6 +157,7 @@ PIPELINES: dict[str, Callable[..., Pass]] = {
     "zero": zero_pipeline,
     "fuse": fuse_pipeline,
     "pack_params": pack_params_pipeline,
+    "prepare_params": prepare_params_pipeline,
     "plain": plain_pipeline,
     "default_build": default_build_pipeline,
     "default": default_build_pipeline,

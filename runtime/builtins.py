@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from . import kv_cache
 from .dtypes import numpy_dtype
 from .errors import WeftError
 from .random import RANDOM_KEY, RandomKeys
@@ -45,6 +46,10 @@ def format_values(template: str, values: tuple[Any, ...], separator: str = " ") 
 def print_values(template: str, *values: Any) -> tuple[()]:
     print(format_values(template, values))
     return ()
+
+
+def debug_print(place: str, source: Tensor) -> None:
+    print(f"{place}: shape = {source.shape}, dtype = {source.dtype}, data =\n{source}")
 
 
 def reshape(source: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -87,6 +92,7 @@ BUILTINS: dict[str, Callable[..., Any]] = {
     "vm.builtin.check_shape": check_shape,
     "vm.builtin.clear": clear,
     "vm.builtin.copy": lambda value: value,
+    "vm.builtin.debug_print": debug_print,
     "vm.builtin.make_tuple": lambda *fields: fields,
     "vm.builtin.null_value": lambda: None,
     RANDOM_KEY: RandomKeys(),
@@ -96,4 +102,5 @@ BUILTINS: dict[str, Callable[..., Any]] = {
     "vm.builtin.to_device": tensor,
     "vm.builtin.tuple_getitem": tuple_getitem,
     "vm.builtin.view": view,
+    **kv_cache.FUNCTIONS,
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, Literal, overload
 
 from .errors import WeftError
@@ -47,10 +48,8 @@ def get_global_func(name: str, allow_missing: bool = False) -> PackedFunc | None
     """The function registered as `name`, or else the built-in one of that name."""
     if name in _functions:
         return _functions[name]
-    from .builtins import BUILTINS
-
-    if name in BUILTINS or allow_missing:
-        return BUILTINS.get(name)
+    if name in _built_in() or allow_missing:
+        return _built_in().get(name)
     from difflib import get_close_matches
 
     nearest = get_close_matches(name, list_global_func_names(), n=1)
@@ -65,6 +64,17 @@ def remove_global_func(name: str) -> None:
 
 def list_global_func_names() -> list[str]:
     """The names of the registered and the built-in functions."""
+    return sorted({*_functions, *_built_in()})
+
+
+@cache
+def _built_in() -> dict[str, PackedFunc]:
     from .builtins import BUILTINS
 
-    return sorted({*_functions, *BUILTINS})
+    return {**BUILTINS, "vm.builtin.invoke_debug_func": _invoke_debug_func}
+
+
+def _invoke_debug_func(effect: Any, name: str, *values: Any) -> Any:
+    """Call the function `name`. The effect passes through, which keeps such calls in order."""
+    get_global_func(name)(*values)
+    return effect

@@ -14,7 +14,7 @@ LAYERS = [
         for name in ("runtime", "ir", "analysis", "printer", "builder", "ops", "parser", "dsl")
     ],
     *[[name] for name in ("interpreter", "schedule", "passes", "codegen")],
-    ["frontends", "training", "tune"],
+    ["frontends", "nn", "training", "tune"],
     *[[name] for name in ("testing", "compat", "cli")],
 ]
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}

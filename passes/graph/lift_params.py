@@ -47,14 +47,16 @@ def LiftTransformParams(
     one tuple, and returns the tuple of values that `f` now takes in their place.
     `R.builtin.stop_lift_params` keeps what follows it in `f`.
 
-    With `shared_transform`, all those functions, or the ones that it lists, take the same
+    With `shared_transform`, all functions with weights, or the ones that it lists, take the same
     weights and get one `transform_params`, which does the work that they have in common.
     Without `only_common`, it does the work of any of them, and each takes all the results.
     """
 
     def transform(mod: IRModule, _: object) -> IRModule:
         names = [name for name, func in relax_functions(mod) if "num_input" in func.attrs]
-        if not isinstance(shared_transform, bool):
+        if shared_transform is True:
+            names = [name for name in names if _weights(mod[name])]
+        elif shared_transform is not False:
             names = list(as_tuple(shared_transform, "shared_transform", "names of functions"))
         if not names:
             return mod
@@ -206,7 +208,7 @@ def _split(
     transform = work.function(relax.Tuple([*passed, *shapes]), first.span).with_attr("num_input", 0)
     if not all(func.is_private for func in functions.values()):
         transform = transform.with_attr("global_symbol", name)
-    results = [first, *map(_with_own_variables, (*others, transform))]
+    results = [first, *map(with_own_variables, (*others, transform))]
     return dict(zip([*functions, name], results, strict=True))
 
 
@@ -232,7 +234,7 @@ def _sizes_to_pass(
     return [relax.ShapeExpr(list(missing))] if missing else []
 
 
-def _with_own_variables(func: Function) -> Function:
+def with_own_variables(func: Function) -> Function:
     """`func` with a new variable for each, since no two functions may share one."""
     return rewrite(
         func,

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import math
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
 from ..tensors import Tensor
 from .cuda_graph import StepwiseEngine
 from .epilogue import Fused
+from .library import open_library
 from .modules import ExternalError, ExternalModule
 
 
@@ -32,15 +31,7 @@ class Engine(StepwiseEngine):
 
     def __init__(self, module: ExternalModule) -> None:
         super().__init__(module)
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "kernels.so")
-            path.write_bytes(module.arrays[-1].tobytes())
-            try:
-                self._library = ctypes.CDLL(str(path))
-            except OSError as error:
-                raise ExternalError(
-                    f"cannot load the kernels of `{module.symbol}`: {error}"
-                ) from None
+        self._library = open_library(module)
 
     def launch(self, index: int, node: Fused, tensors: Mapping[int, Tensor]) -> None:
         operands = (*node.operands, node.bias, node.output)

@@ -15,7 +15,7 @@ MODULES_ATTRIBUTE = "external_mods"
 Loader = Callable[["ExternalModule"], Callable[..., None]]
 """Makes a module ready to run: the result takes the inputs, and then the outputs to write."""
 
-_BUILT_IN = ("cudnn", "cutlass", "dnnl", "tensorrt")
+_BUILT_IN = ("cudnn", "cutlass", "dnnl", "library", "tensorrt")
 _registered: dict[str, Loader] = {}
 
 
