@@ -11,7 +11,7 @@ from typing import Any
 
 from ..analysis.calls import function_struct_info
 from ..analysis.variables import used_vars
-from ..ir import BaseFunc, Diagnostic, IRError, IRModule, Node, relax, rewrite, tir
+from ..ir import BaseFunc, Diagnostic, IRError, IRModule, Node, relax, rewrite, substitute, tir
 from ..ir.relax import BindingBlock, Call, Expr, GlobalVar, StructInfo, Var
 from ..ir.structural import structural_digest
 from .normalizer import Normalizer
@@ -191,11 +191,7 @@ class BlockBuilder(Normalizer):
         parameters = _parameters(params) or opened.params or ()
         # A cast may have seemed to define a size that parameters given this late define.
         self._keep_in_scope(parameters)
-        result = self.normalize_argument(output)
-        for var in used_vars(result):
-            if isinstance(var, relax.DataflowVar):
-                message = f"`{var.name_hint}` is used outside the dataflow block that defines it"
-                raise IRError(Diagnostic(message, var.span, help="bind it with `emit_output`"))
+        result = self.normalize_argument(_through_outputs(relax.as_expr(output), opened.blocks))
         body = self.make_sequence([*opened.blocks, self.end_block()], result)
         function = self.make_function(parameters, body, None, opened.is_pure, opened.attrs)
         opened.is_finished = True
@@ -233,6 +229,23 @@ class BlockBuilder(Normalizer):
         """Emit what `call_te` returns. The keyword `name_hint` names the variable."""
         name_hint = kwargs.pop("name_hint", "")
         return self.emit(self.call_te(func, *args, **kwargs), name_hint)
+
+
+def _through_outputs(result: Expr, blocks: Sequence[relax.BindingBlock]) -> Expr:
+    """`result`, with each dataflow variable replaced by the output that was bound to it."""
+    wanted = [var for var in used_vars(result) if isinstance(var, relax.DataflowVar)]
+    outputs: dict[Expr, Expr] = {}
+    for binding in (each for block in blocks if wanted for each in block.bindings):
+        if type(binding.var) is Var and isinstance(binding, relax.VarBinding):
+            outputs[binding.value] = binding.var
+            if isinstance(binding.value, relax.Tuple):
+                for position, part in enumerate(binding.value.fields):
+                    outputs.setdefault(part, binding.var[position])
+    for var in wanted:
+        if var not in outputs:
+            message = f"`{var.name_hint}` is used outside the dataflow block that defines it"
+            raise IRError(Diagnostic(message, var.span, help="bind it with `emit_output`"))
+    return substitute(result, {var: outputs[var] for var in wanted})
 
 
 def _outline(func: BaseFunc) -> Hashable:

@@ -13,8 +13,8 @@ from .tir import prim_func
 if TYPE_CHECKING:
     from ..builder.frames import IRBuilder
     from ..parser import ParseError
-    from ..parser.text import Definition
-    from .text import parse, parse_definitions
+    from ..parser.text import Definition, Reading
+    from .text import parse, parse_definitions, read
 
 __all__ = [
     "Definition",
@@ -22,12 +22,14 @@ __all__ = [
     "IRBuilder",
     "ParseError",
     "R",
+    "Reading",
     "T",
     "function",
     "ir_module",
     "parse",
     "parse_definitions",
     "prim_func",
+    "read",
 ]
 
 __getattr__, __dir__ = lazy_exports(__name__)

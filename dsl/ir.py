@@ -12,7 +12,7 @@ from ..ir import BaseFunc, Diagnostic, GlobalVar, IRError, IRModule, VDevice, re
 from ..ir.diagnostic import did_you_mean
 from ..ir.target import DummyGlobalInfo
 from ..ir.tir.function import result_dtype
-from ..parser.decorator import Decorator, script_decorator
+from ..parser.decorated import Decorator, script_decorator
 from ..parser.dialect import check_dialect
 from .shared import UnknownName, meta_var
 

@@ -12,6 +12,7 @@ from ..builder.frames.function import symbolic_size
 from ..builder.frames.graph import as_scalar
 from ..builder.frames.types import dtype_name, string
 from ..ir import IRError, dtype_info, relax, tir
+from ..parser.decorated import is_evaluating_signature
 from ..parser.statements import MetaValue
 from ..runtime.errors import WeftError
 
@@ -72,8 +73,6 @@ def annotation(make: _C) -> _C:
         try:
             return make(*args, **keywords)
         except (WeftError, TypeError):
-            from ..parser.decorated import is_evaluating_signature
-
             if IRBuilder.is_in_scope() or not is_evaluating_signature():
                 raise
             return None

@@ -3,14 +3,73 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
-from ..ir import Diagnostic, IRModule
+from ..ir import Diagnostic, IRModule, Source
 from ..ir.diagnostic import did_you_mean
 from ..parser import ParseError
-from ..parser.decorator import without_own_frames
-from ..parser.text import Definition, read_text
+from ..parser.dialect import check_dialect, dialect_of_part
+from ..parser.documents import code_of
+from ..parser.syntax import read_syntax
+from ..parser.text import NO_COLLECTIONS, Definition, Part, Reading, read_parts
+from ..parser.tracebacks import without_own_frames
+from ..parser.trees import SCRIPT_DECORATOR
+from ..printer.nesting import ROOM_TO_NEST
+from ..runtime.decoding import as_text
 from .text_names import names_for_text
+
+
+@without_own_frames
+def read(
+    text: str,
+    dialect: str | None = None,
+    *,
+    filename: str | os.PathLike[str] = "<string>",
+    check_well_formed: bool = True,
+    nested: bool = False,
+    index: bool = False,
+) -> Reading:
+    """Read a text without running it, and give all that was understood, even if it has errors.
+
+    Args:
+        text: A script, a Python file, a notebook or Markdown.
+        dialect: "classic" or "current", to override detection.
+        filename: What messages call the text. Its suffix tells notebooks and Markdown, and files
+            of constants are looked for beside it.
+        check_well_formed: Whether an ill-formed definition is an error.
+        nested: Whether to read the scripts inside Python's own functions and classes even if
+            there are some at the top level.
+        index: Whether to keep the value of each name and expression, by its span.
+
+    Returns:
+        The `definitions`, the `diagnostics`, the `unknowns` and the `index`.
+
+    Raises:
+        ParseError: If the text cannot be read at all, as when it is past a limit on its size.
+    """
+    if not isinstance(text, str):
+        raise ParseError(f"a script is given as a string, not as {type(text).__name__}")
+    text, filename, dialect = as_text(text), os.fspath(filename), check_dialect(dialect)
+    cells = code_of(text, filename)
+    sources = [Source(filename, text)] if cells is None else cells
+    code = "\n".join(each.text for each in sources)
+
+    def part(source: Source) -> Part:
+        syntax = read_syntax(source)
+        if cells is not None and not SCRIPT_DECORATOR.search(source.text):
+            syntax = syntax._replace(faults=[])  # Such a cell may well be in another language.
+        return Part(syntax, cache(lambda: dialect or dialect_of_part(source.text, code)))
+
+    with ROOM_TO_NEST, NO_COLLECTIONS:
+        return read_parts(
+            [part(source) for source in sources],
+            names_for_text(os.path.dirname(filename)),
+            check_well_formed=check_well_formed,
+            reads_nested=nested,
+            keeps_index=index,
+        )
 
 
 @without_own_frames
@@ -24,14 +83,15 @@ def parse_definitions(
     """Each module and function at the top level of `text`, with its name and its place.
 
     If there is none, these are the ones inside its Python functions and classes.
+    The arguments are those of `read`.
+
+    Raises:
+        ParseError: With all the independent errors.
     """
-    if not isinstance(text, str):
-        raise ParseError(f"a script is given as a string, not as {type(text).__name__}")
-    filename = os.fspath(filename)
-    names = names_for_text(os.path.dirname(filename))
-    return read_text(
-        text, names, filename=filename, dialect=dialect, check_well_formed=check_well_formed
-    )
+    reading = read(text, dialect, filename=filename, check_well_formed=check_well_formed)
+    if (error := reading.error()) is not None:
+        raise error
+    return reading.definitions
 
 
 @without_own_frames
@@ -45,12 +105,24 @@ def parse(
 ) -> Any:
     """The module or function that `text` defines. The text is read, and never run.
 
-    Of several definitions this gives the one called `name`; or else the last module; or else
-    a module of all the functions. `dialect`, "classic" or "current", overrides detection.
-    Raises `ParseError` with all the independent errors.
+    Args:
+        text: A script, a Python file, a notebook or Markdown.
+        dialect: "classic" or "current", to override detection.
+        filename: As for `read`.
+        check_well_formed: Whether an ill-formed definition is an error.
+        name: The definition to give. By default that is the last module, or else the only
+            function, or else a module of all the functions.
+
+    Raises:
+        ParseError: With all the independent errors.
     """
     found = parse_definitions(text, dialect, filename=filename, check_well_formed=check_well_formed)
-    values = {each.name: each.value for each in found}
+    return choose_definition([(each.name, each.value) for each in found], name, os.fspath(filename))
+
+
+def choose_definition(found: Sequence[tuple[str, Any]], name: str | None, filename: str) -> Any:
+    """Of a file's modules and functions, with their names, the one that `parse` gives."""
+    values = dict(found)
     if not found:
         help = "a script has an @I.ir_module, a @T.prim_func or an @R.function"
         raise ParseError(Diagnostic(f"{filename} defines no module and no function", help=help))
@@ -59,7 +131,7 @@ def parse(
             help = did_you_mean(name, values) or f"it defines: {', '.join(values)}"
             raise ParseError(Diagnostic(f"{filename} does not define `{name}`", help=help))
         return values[name]
-    modules = [each.value for each in found if isinstance(each.value, IRModule)]
+    modules = [value for _, value in found if isinstance(value, IRModule)]
     if modules or len(values) == 1:
-        return modules[-1] if modules else found[-1].value
+        return modules[-1] if modules else found[-1][1]
     return IRModule(values)

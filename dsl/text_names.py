@@ -8,8 +8,10 @@ from inspect import isfunction
 from typing import Any, TypeVar
 
 from ..ir import IRError, relax
+from ..parser.builtins import product
 from ..parser.sandbox import Namespace, read_attribute
 from ..parser.scope import Unusable
+from ..parser.session import NeedsPython
 from . import I, R, T
 from .relax.struct_info import EARLY_NAMES
 from .shared import out_of_scope
@@ -62,6 +64,8 @@ def constants(entries: Any = None, *, file: Any = None, directory: Any = None) -
 class _TextModule(Namespace):
     """`I` for a text, whose files of constants lie beside it."""
 
+    is_complete = True
+
     def __init__(self, directory: str) -> None:
         members = {name: getattr(I, name) for name in I.__all__}
         members["constants"] = lambda entries=None, *, file=None: constants(
@@ -88,7 +92,12 @@ class _Relax(Namespace):
     """`relax`: a few constructors, and as in the early dialect all of `R`."""
 
     def member(self, name: str) -> Any:
-        return self.members[name] if name in self.members else read_attribute(R, name)
+        try:
+            return super().member(name)
+        except NeedsPython:
+            if not hasattr(R, name):
+                raise
+            return read_attribute(R, name)
 
 
 _GRAPH = _Relax(
@@ -111,6 +120,7 @@ _NUMBERS = _members(math, "e inf nan pi")
 _MATH = Namespace(
     "math",
     **_NUMBERS,
+    prod=product,
     **_members(math, "ceil cos erf exp fabs floor log log2 log10 pow sin sqrt tan tanh"),
 )
 _NUMPY = Namespace("numpy", **_NUMBERS)

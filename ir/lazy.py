@@ -49,6 +49,14 @@ def call_operator(name: str, *operands: Any, **attributes: Any) -> Any:
     return _later("ops").operator_function(name)(*operands, **attributes)
 
 
+def struct_info_of(expr: Any) -> Any:
+    return _later("ops.signature").struct_info_of(expr)
+
+
+def subscript(value: Any, key: Any) -> Any:
+    return _later("dsl.relax.indexing").subscript(value, key)
+
+
 def pattern_rewriter(mod: Any) -> Any:
     return _later("passes.patterns").PatternMatchingRewriter.from_module(mod)
 

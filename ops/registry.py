@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 from ..ir import Diagnostic, IRError
 from ..ir.diagnostic import did_you_mean
 from ..ir.relax import Operator, core_calls
+from .deduction import made
 from .signature import signature_of
 
 _O = TypeVar("_O", bound=type[Operator])
@@ -108,7 +109,7 @@ def operator_function(name: str) -> OperatorFunction:
     custom = hasattr(cls, "build") and "keywords" not in inspect.signature(cls.build).parameters
 
     def function(*args: Any, **keywords: Any) -> Any:
-        return cls.build(*args, **keywords) if custom else signature.bind(args, keywords)
+        return made(cls.build(*args, **keywords) if custom else signature.bind(args, keywords))
 
     function.__name__ = function.__qualname__ = name.rpartition(".")[2]
     function.__doc__ = inspect.getdoc(cls)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+from .. import analysis
 from ..ir import Diagnostic, IRError, ShapeError, dtype_info, relax, tir
 from ..ir.diagnostic import did_you_mean
 from ..ir.relax import (
@@ -171,19 +172,25 @@ def _kinds(annotation: Any) -> tuple[type, ...]:
 
 
 def struct_info_of(expr: Expr) -> StructInfo:
-    """The struct info of an expression, deduced now if it is made of undeduced operator calls."""
+    """The struct info of an expression, deduced now if it is made of undeduced calls."""
     if expr.struct_info is not UNDEDUCED:
         return expr.struct_info
     if isinstance(expr, relax.Tuple):
         return TupleStructInfo(map(struct_info_of, expr.fields))
     if isinstance(expr, relax.TupleGetItem):
         return expr.replace(tuple_value=_described(expr.tuple_value)).struct_info
-    if isinstance(expr, relax.Call) and isinstance(expr.op, Operator):
-        return expr.op.deduce(expr.replace(args=map(_described, expr.args)))
+    if isinstance(expr, relax.Call):
+        call = expr.replace(args=map(_described, expr.args))
+        if isinstance(call.op, Operator):
+            return call.op.deduce(call)
+        if isinstance(call.op.struct_info, FuncStructInfo):
+            return analysis.derive_call_ret_struct_info(call.op.struct_info, call)
     return UNDEDUCED
 
 
 def _described(expr: Expr) -> Expr:
+    if isinstance(expr, relax.Tuple) and expr.struct_info is UNDEDUCED:
+        return relax.Tuple(map(_described, expr.fields))
     return relax.Var("value", struct_info_of(expr)) if expr.struct_info is UNDEDUCED else expr
 
 

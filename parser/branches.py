@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..builder.frames.graph import ArmFrame, ChoiceFrame
 from ..ir import Diagnostic, relax, structural_equal, tir
+from .bindings import BindingReader
 from .operators import as_graph_value
 from .scope import Scope
 from .session import AlreadyReported, ParseError, fault
-
-if TYPE_CHECKING:
-    from .graph import GraphReader
 
 _LEAVES = (
     relax.Var,
@@ -29,13 +27,15 @@ _LEAVES = (
 """A branch that ends by assigning one of these gives it as it is, with no binding."""
 
 
-def read_choice(reader: GraphReader, node: ast.If, scope: Scope) -> None:
+def read_choice(reader: BindingReader, node: ast.If, scope: Scope) -> None:
     try:
         condition = reader.evaluate(node.test, scope)
         if not isinstance(condition, (relax.Expr, tir.PrimExpr)):
             reader.read_body(node.body if condition else node.orelse, scope)
             return
     except Exception as error:
+        if reader.session.is_unknown(error):
+            raise  # The branch that Python would leave out may make no sense.
         reader.session.report(error, reader.span(node.test))
         condition = True
     name = _result_name(reader, node)
@@ -57,7 +57,7 @@ def read_choice(reader: GraphReader, node: ast.If, scope: Scope) -> None:
         scope.names[name] = choice.var
 
 
-def _result_name(reader: GraphReader, node: ast.If) -> str | None:
+def _result_name(reader: BindingReader, node: ast.If) -> str | None:
     """The name that both branches end by assigning; None if they only have effects."""
     first, second = _last_name(node.body), _last_name(node.orelse)
     if first == second and _returns(node.body) == _returns(node.orelse):
@@ -71,7 +71,7 @@ def _result_name(reader: GraphReader, node: ast.If) -> str | None:
 
 
 def _read_arm(
-    reader: GraphReader, position: int, body: Sequence[ast.stmt], name: str | None, scope: Scope
+    reader: BindingReader, position: int, body: Sequence[ast.stmt], name: str | None, scope: Scope
 ) -> relax.StructInfo | None:
     """Read one branch, and give the annotation that it has for the result of the `if`."""
     frame, annotation, failures = ArmFrame(position), None, reader.session.failures
@@ -94,7 +94,7 @@ def _read_arm(
 
 
 def _read_last(
-    reader: GraphReader, last: Any, frame: ArmFrame, scope: Scope
+    reader: BindingReader, last: Any, frame: ArmFrame, scope: Scope
 ) -> relax.StructInfo | None:
     if isinstance(last, ast.Return):
         frame.set_result(() if last.value is None else reader.evaluate(last.value, scope))

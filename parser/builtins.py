@@ -7,9 +7,10 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from ..ir import IRError, dtype_info, tir
+from ..ir import dtype_info, tir
 from .limits import WorkMeter
 from .operators import binary
+from .session import needs_python
 
 
 def _extremum(plain: Callable[..., Any], symbolic: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -66,13 +67,22 @@ def _read_float(value: Any = 0.0) -> float:
 
 def _sum(values: Any, start: Any = 0) -> Any:
     if isinstance(start, (list, tuple)):
-        raise IRError("`sum` adds numbers and expressions")
+        raise needs_python("in a text, `sum` adds only numbers and expressions")
     return sum(values, start)
+
+
+def product(values: Any, *, start: Any = 1) -> Any:
+    """`math.prod` for text."""
+    for value in values:
+        if isinstance(value, (list, tuple, str)) or isinstance(start, (list, tuple, str)):
+            raise needs_python("in a text, `math.prod` multiplies only numbers and expressions")
+        start = binary(ast.Mult, start, value, WorkMeter(0))
+    return start
 
 
 def _text_of(value: Any) -> str:
     if not isinstance(value, (int, float, str)):
-        raise IRError("in a text, `str` takes only a number or a string")
+        raise needs_python("in a text, `str` takes only a number or a string")
     return str(value)
 
 
@@ -80,9 +90,11 @@ def text_builtins(meter: WorkMeter) -> dict[str, Any]:
     """The only built-in names of text. None takes more time than its arguments took to make."""
     return {
         **SYMBOLIC_BUILTINS,
-        **{each.__name__: each for each in (all, any, bool, int, len, list, slice, tuple)},
+        **{each.__name__: each for each in (all, any, bool, dict, int, len, list, slice, tuple)},
         "divmod": lambda a, b: (binary(ast.FloorDiv, a, b, meter), binary(ast.Mod, a, b, meter)),
         "pow": lambda base, exponent: binary(ast.Pow, base, exponent, meter),
+        "print": lambda *values, **options: None,
+        "sorted": sorted,
         "round": lambda number: round(number),
         "str": _text_of,
         "float": _read_float,

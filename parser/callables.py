@@ -1,78 +1,95 @@
-"""The functions that a script defines for compile time: lambdas and macros."""
+"""The functions that a script defines for compile time: lambdas, helpers and macros."""
 
 from __future__ import annotations
 
 import ast
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from .scope import Scope
-from .session import Session, size_of
+from .session import Session
+from .trees import size_of
 
 _Parameter = inspect.Parameter
+_OWN_MODULES = (__name__.partition(".")[0] + ".", "builtins")
+Evaluate = Callable[[Any, Scope], Any]
 
 
-def read_signature(arguments: ast.arguments, evaluate: Callable[[Any], Any]) -> inspect.Signature:
-    """The signature that `arguments` spell, with their defaults evaluated."""
-    positional = [*arguments.posonlyargs, *arguments.args]
-    absent = [None] * (len(positional) - len(arguments.defaults))
-    rows: list[tuple[ast.arg | None, Any, ast.expr | None]] = [
-        *(
-            (each, _Parameter.POSITIONAL_OR_KEYWORD, default)
-            for each, default in zip(positional, [*absent, *arguments.defaults], strict=True)
-        ),
-        (arguments.vararg, _Parameter.VAR_POSITIONAL, None),
-        *(
-            (each, _Parameter.KEYWORD_ONLY, default)
-            for each, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
-        ),
-        (arguments.kwarg, _Parameter.VAR_KEYWORD, None),
-    ]
-    return inspect.Signature(
-        [
-            _Parameter(each.arg, kind, default=evaluate(default) if default else _Parameter.empty)
-            for each, kind, default in rows
-            if each is not None
+class Closure:
+    """A function whose body is interpreted at each call.
+
+    Args:
+        node: Its `def` or `lambda`.
+        scope: The names around it.
+        evaluate: Evaluates the defaults of its parameters, which happens at once.
+    """
+
+    def __init__(self, node: Any, scope: Scope, evaluate: Evaluate) -> None:
+        self.node = node
+        self.scope = scope
+        written = (*node.args.defaults, *node.args.kw_defaults)
+        self.defaults = {each: evaluate(each, scope) for each in written if each is not None}
+
+    @cached_property
+    def __signature__(self) -> inspect.Signature:
+        arguments: ast.arguments = self.node.args
+        positional = [*arguments.posonlyargs, *arguments.args]
+        absent = [None] * (len(positional) - len(arguments.defaults))
+        rows: list[tuple[ast.arg | None, Any, ast.expr | None]] = [
+            *(
+                (each, _Parameter.POSITIONAL_OR_KEYWORD, default)
+                for each, default in zip(positional, [*absent, *arguments.defaults], strict=True)
+            ),
+            (arguments.vararg, _Parameter.VAR_POSITIONAL, None),
+            *(
+                (each, _Parameter.KEYWORD_ONLY, default)
+                for each, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
+            ),
+            (arguments.kwarg, _Parameter.VAR_KEYWORD, None),
         ]
-    )
+        return inspect.Signature(
+            [
+                _Parameter(each.arg, kind, default=self.defaults.get(default, _Parameter.empty))
+                for each, kind, default in rows
+                if each is not None
+            ]
+        )
+
+    def bind(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """The value of each parameter in a call."""
+        bound = self.__signature__.bind(*args, **keywords)
+        bound.apply_defaults()
+        return dict(bound.arguments)
 
 
-def bind_arguments(
-    signature: inspect.Signature, args: Sequence[Any], keywords: Mapping[str, Any]
-) -> dict[str, Any]:
-    bound = signature.bind(*args, **keywords)
-    bound.apply_defaults()
-    return dict(bound.arguments)
-
-
-class Lambda:
-    """A `lambda` of a script. Calling it interprets its body."""
+class Lambda(Closure):
+    """A `lambda` of a script."""
 
     def __init__(
-        self,
-        node: ast.Lambda,
-        scope: Scope,
-        evaluate: Callable[[Any, Scope], Any],
-        session: Session,
+        self, node: ast.Lambda, scope: Scope, evaluate: Evaluate, session: Session
     ) -> None:
-        self.__signature__ = read_signature(node.args, lambda default: evaluate(default, scope))
-        self._body = node.body
-        self._steps = size_of(node.body)
-        self._scope = scope
+        super().__init__(node, scope, evaluate)
         self._evaluate = evaluate
         self._session = session
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        names = bind_arguments(self.__signature__, args, keywords)
-        with self._session.expansion(self._steps):
-            return self._evaluate(self._body, Scope(self._scope, names))
+        names = self.bind(args, keywords)
+        with self._session.expansion(size_of(self.node.body)):
+            return self._evaluate(self.node.body, Scope(self.scope, names))
 
 
-class Expandable:
-    """A callable that needs to know where in a script it is called from."""
+class Expandable(Closure):
+    """A function that needs to know where in a script it is called from."""
 
     def expand(
         self, session: Session, scope: Scope, args: Sequence[Any], keywords: Mapping[str, Any]
     ) -> Any:
         raise NotImplementedError
+
+
+def is_helper(callee: Any) -> bool:
+    """Whether `callee` is a user's own function or object, and not a part of Weft."""
+    module = str(getattr(callee, "__module__", "builtins"))
+    return isinstance(callee, Closure) or not module.startswith(_OWN_MODULES)

@@ -5,15 +5,19 @@ from __future__ import annotations
 import ast
 import inspect
 import sys
+from collections.abc import Callable
 from functools import cache
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
-from ..builder.frames import IRBuilder
+from ..builder.frames import Frame, IRBuilder
+from ..builder.frames.function import ModuleFrame
+from ..builder.frames.graph import GraphFunctionFrame
+from ..builder.frames.kernel import PrimFuncFrame
 from ..ir import IRError
 from ..printer.nesting import ROOM_TO_NEST
 from ..runtime.errors import WeftError
-from .decorator import Decorated, Decorator, as_decorator
+from .decorator import Decorated, DecoratorOptions, as_decorator
 from .dialect import dialect_of_names
 from .evaluator import Evaluator
 from .limits import LimitExceeded
@@ -27,7 +31,44 @@ from .python_source import (
     scope_of_function,
 )
 from .sandbox import IS_READING_TEXT
-from .session import Session, is_wefts
+from .session import Session
+from .tracebacks import is_wefts, without_own_frames
+
+_C = TypeVar("_C", bound=Callable[..., Any])
+
+
+class Decorator(DecoratorOptions):
+    """A decorator of scripts. Calling it reads the decorated Python object."""
+
+    __slots__ = ()
+
+    @without_own_frames
+    def __call__(self, target: Any = None) -> Any:
+        if target is None:
+            return self
+        value = read_decorated(self, target)
+        return value if self.finish is None else self.finish(value)
+
+    def __enter__(self) -> Frame:
+        """In an `IRBuilder`, a decorator is also the frame that it would fill."""
+        if self.kind == "module":
+            frame = ModuleFrame()
+        elif self.kind == "prim_func":
+            frame = PrimFuncFrame(self.private)
+        elif self.kind == "function":
+            frame = GraphFunctionFrame(self.pure, self.private)
+        else:
+            raise IRError("a macro is defined with `@`, not with `with`")
+        return frame.__enter__()
+
+    def __exit__(self, error_type: object = None, *_: object) -> None:
+        IRBuilder.current().frames[-1].__exit__(error_type)
+
+
+def script_decorator(function: _C) -> _C:
+    """Mark a function that, called with no arguments, gives a `Decorator`."""
+    vars(function)["is_script_decorator"] = True
+    return without_own_frames(function)
 
 
 def read_decorated(decorator: Decorator, target: Any) -> Any:
@@ -97,7 +138,7 @@ def _read(definition: Decorated, file: PythonFile, members: Any) -> Any:
     value = None
     with ROOM_TO_NEST, session.builder:
         try:
-            value = read_top_level(session, definition, members)
+            value = read_top_level(session, definition, namespace=members).value
         except LimitExceeded as error:
             session.diagnostics += error.diagnostics
     if (error := session.error()) is not None:

@@ -33,15 +33,39 @@ def check_dialect(dialect: str | None) -> Dialect | None:
     raise IRError(Diagnostic(f'the dialect is "classic" or "current", not {dialect!r}', help=help))
 
 
+def signs_of(text: str) -> Counter[str]:
+    """How often the text's imports, and its telling names, speak for each dialect."""
+    return _import_signs(text) + _name_signs(text)
+
+
+def dialect_of_signs(signs: Counter[str]) -> Dialect | None:
+    """The dialect of the imports if they agree on one, or else that of most telling names."""
+    if bool(signs["tir"]) != bool(signs["tirx"]):
+        return "current" if signs["tirx"] else "classic"
+    if signs["classic"] == signs["current"] == 0:
+        return None
+    return "current" if signs["current"] > signs["classic"] else "classic"
+
+
+def _import_signs(text: str) -> Counter[str]:
+    return Counter(f"tir{x}" for x in re.findall(_IMPORT, text, re.MULTILINE | re.VERBOSE))
+
+
+def _name_signs(text: str) -> Counter[str]:
+    return Counter(sign.lastgroup or "" for sign in re.finditer(_SIGNS, text, re.VERBOSE))
+
+
 def dialect_of_imports(text: str) -> Dialect | None:
     """The dialect of the imports and import comments, if they agree on one."""
-    found = set(re.findall(_IMPORT, text, re.MULTILINE | re.VERBOSE))
-    return None if len(found) != 1 else "current" if found.pop() else "classic"
+    return dialect_of_signs(_import_signs(text))
 
 
 def dialect_of_names(text: str) -> Dialect | None:
     """The dialect that more of the text's telling names belong to."""
-    votes = Counter(sign.lastgroup for sign in re.finditer(_SIGNS, text, re.VERBOSE))
-    if votes["classic"] == votes["current"] == 0:
-        return None
-    return "current" if votes["current"] > votes["classic"] else "classic"
+    return dialect_of_signs(_name_signs(text))
+
+
+def dialect_of_part(text: str, whole: str) -> Dialect | None:
+    """The dialect of a cell or a code block, in a document whose code is `whole`."""
+    found = dialect_of_imports(text) or dialect_of_imports(whole) or dialect_of_names(text)
+    return found or dialect_of_names(whole)

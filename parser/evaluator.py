@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from ..builder.frames.buffer_views import MutableLocal
 from ..builder.frames.function import FunctionFrame, ModuleFrame, symbolic_size
@@ -16,13 +16,15 @@ from ..ir import Diagnostic, IRError, Node, Note, Source, relax, tir
 from ..ir.diagnostic import did_you_mean
 from ..ir.node import set_field
 from ..ops import operator_function
+from ..ops.deduction import deducing_at_once
 from . import operators
-from .callables import Expandable, Lambda
+from .callables import Expandable, Lambda, is_helper
 from .members import lane, script_member
 from .operators import as_expressions, connect, holds_scalar, is_symbolic
 from .sandbox import Namespace, read_attribute
 from .scope import MISSING, Scope, Unusable
-from .session import AlreadyReported, ParseError, Session, fault, size_of, span_of
+from .session import AlreadyReported, NeedsPython, ParseError, Session, fault, needs_python
+from .trees import size_of, span_of
 
 _SELF_CONTAINED = frozenset({ModuleType, tir.Var, relax.Var, relax.DataflowVar, int, float, bool})
 """A name with a value of one of these types needs no further thought."""
@@ -39,6 +41,12 @@ _DESCRIPTIONS = {
 class Evaluator:
     """Evaluates the expressions of one source."""
 
+    handlers: ClassVar[dict[type, Callable[[Any, Any, Scope], Any]]]
+    """The method for each class of expression."""
+
+    def __init_subclass__(cls) -> None:
+        cls.handlers = {kind: getattr(cls, each.__name__) for kind, each in cls.handlers.items()}
+
     def __init__(self, session: Session, source: Source) -> None:
         self.session = session
         self.source = source
@@ -51,12 +59,17 @@ class Evaluator:
         if kind is ast.Constant and type(node.value) is not bytes:
             return node.value
         try:
-            return _HANDLERS.get(kind, Evaluator._refuse)(self, node, scope)
+            value = self.handlers.get(kind, Evaluator._refuse)(self, node, scope)
         except Exception as error:
             raise self.session.explain(error, span_of(node, self.source)) from None
+        if self.session.index is not None:
+            self.session.record(node, self.source, value)
+        return value
 
     def _refuse(self, node: ast.expr, scope: Scope) -> Any:
         what = _DESCRIPTIONS.get(type(node), f"this kind of expression ({type(node).__name__})")
+        if self.function is None and self.meter is not None:
+            raise needs_python(f"a text cannot use {what}")
         raise IRError(f"a script cannot use {what}")
 
     def _placed(self, value: Any, node: ast.AST) -> Any:
@@ -73,9 +86,13 @@ class Evaluator:
         if type(value) is tir.Buffer:
             return self._placed(value[0], node) if self.is_scalar_buffer(value) else value
         if value is MISSING:
+            if self.session.may_be_defined(node.id):
+                raise needs_python(f"`{node.id}` is not available in a text, which is never run")
             raise UndefinedName(self._undefined(node, scope))
         if type(value) is Unusable:
-            raise AlreadyReported if value.reason is None else ParseError(value.reason)
+            if value.reason is None:
+                raise AlreadyReported
+            raise (NeedsPython if value.needs_python else ParseError)(value.reason)
         if type(value) is MutableLocal:
             return self._placed(value.as_prim_expr(), node)
         if type(value) is TypeVar:
@@ -91,6 +108,8 @@ class Evaluator:
         if type(node) is ast.Name:
             value = scope.lookup(node.id)
             if type(value) is tir.Buffer or type(value) in _SELF_CONTAINED:
+                if self.session.index is not None:
+                    self.session.record(node, self.source, value)
                 return value
         return self.evaluate(node, scope)
 
@@ -121,7 +140,18 @@ class Evaluator:
         return {each.id: each for each in sorted(stored, key=lambda each: -each.lineno)}
 
     def _attribute(self, node: ast.Attribute, scope: Scope) -> Any:
-        owner, name = self.reference(node.value, scope), node.attr
+        owner = self.reference(node.value, scope)
+        try:
+            return self._member(owner, node)
+        except MissingOperator as error:
+            if not self.session.may_be_defined(f"R.{error.operator}"):
+                raise
+            raise needs_python(
+                f"`R.{error.operator}` is registered by code that is not run"
+            ) from None
+
+    def _member(self, owner: Any, node: ast.Attribute) -> Any:
+        name = node.attr
         if type(owner) is not ModuleType:
             if isinstance(owner, Namespace):
                 return self._placed(owner.member(name), node)
@@ -129,10 +159,7 @@ class Evaluator:
                 return member
         if self.meter is None:
             return getattr(owner, name)
-        member = read_attribute(owner, name)
-        if isinstance(member, (Node, tuple)):
-            self.meter.spend_on(member)
-        return member
+        return read_attribute(owner, name, self.meter)
 
     def _subscript(self, node: ast.Subscript, scope: Scope) -> Any:
         match node:
@@ -146,8 +173,6 @@ class Evaluator:
             owner = self.as_buffer(owner)
             if not isinstance(owner, tir.Buffer):
                 return self._placed(lane(tir.convert(owner), key), node)
-        if type(key) is int and key < 0 and getattr(owner, "struct_info", None) is relax.UNDEDUCED:
-            raise IRError("assign the tuple to a name before counting from its end")
         return self._placed(owner[key], node)
 
     def as_buffer(self, value: Any) -> Any:
@@ -175,7 +200,10 @@ class Evaluator:
         if not callable(callee):
             raise fault(f"a {type(callee).__name__} cannot be called", node.func, self.source)
         try:
-            return self._placed(callee(*args, **keywords), node)
+            if not is_helper(callee):
+                return self._placed(callee(*args, **keywords), node)
+            with deducing_at_once():
+                return self._placed(callee(*args, **keywords), node)
         except TypeError as error:
             raise _wrong_arguments(error, callee, ast.unparse(node.func), args, keywords) from None
         except IRError:
@@ -339,7 +367,9 @@ class Evaluator:
     def _field(self, node: ast.FormattedValue, scope: Scope) -> str:
         value = self.evaluate(node.value, scope)
         if self.meter is not None and (node.format_spec or not isinstance(value, (int, str))):
-            raise IRError("in a text, an f-string takes only integers and strings, with no format")
+            raise needs_python(
+                "in a text, an f-string takes only integers and strings, with no format"
+            )
         convert = {ord("r"): repr, ord("s"): str, ord("a"): ascii}.get(node.conversion)
         layout = self.evaluate(node.format_spec, scope) if node.format_spec else ""
         return format(convert(value) if convert else value, layout)
@@ -347,6 +377,14 @@ class Evaluator:
 
 class UndefinedName(ParseError):
     """A script uses a name that nothing binds."""
+
+
+class MissingOperator(IRError, AttributeError):
+    """`R` has no member of some name. Code that is not run might have registered it."""
+
+    def __init__(self, diagnostic: Diagnostic, operator: str = "") -> None:
+        super().__init__(diagnostic)
+        self.operator = operator
 
 
 class FunctionName:
@@ -376,7 +414,7 @@ def _wrong_arguments(
     return error
 
 
-_HANDLERS: dict[type, Callable[[Evaluator, Any, Scope], Any]] = {
+Evaluator.handlers = {
     ast.Name: Evaluator._name,
     ast.Attribute: Evaluator._attribute,
     ast.Subscript: Evaluator._subscript,

@@ -23,19 +23,21 @@ from ..builder.frames.statements import (
     store,
 )
 from ..builder.frames.types import ScalarType, TypeOfLet, TypeOfLocalArray, fresh_parameter
-from ..ir import Diagnostic, IRError, Note, structural_equal, tir
+from ..ir import Diagnostic, IRError, Note, find_all, structural_equal, tir
 from ..ir.node import set_field
 from .builtins import is_range
 from .decorator import Decorated
 from .operators import is_symbolic
 from .scope import FAILED, Scope
-from .session import AlreadyReported, ParseError, fault, heading_of
-from .statements import BodyReader, MetaValue, bound_names, is_unnamed
+from .session import AlreadyReported, Entry, ParseError, fault
+from .statements import BodyReader, MetaValue, is_unnamed
+from .trees import bound_names, heading_of
 
 
 class KernelReader(BodyReader):
     """Turns statements into TensorIR."""
 
+    macro_kind = "kernel_macro"
     _awaited: dict[str, tir.Var] | None = None
     """The sizes of the signature, which the body may declare once more."""
 
@@ -70,7 +72,7 @@ class KernelReader(BodyReader):
                 written = self.signature_annotation(definition, each.arg, each.annotation, scope)
                 param = IRBuilder.name(each.arg, fresh_parameter(written))
                 set_field(param, "span", span)
-                scope.names[each.arg] = param
+                self.define(each, param, scope)
                 if isinstance(param, tir.Var):
                     frame.symbols[each.arg] = param
             except Exception as error:
@@ -175,8 +177,8 @@ class KernelReader(BodyReader):
         if type(target) is ast.Subscript:
             self._store(target, value, scope)
             return
-        name = self.name_of(target)
-        assert isinstance(target, ast.Name)
+        target = self.as_name(target)
+        name = target.id
         if isinstance(value, Frame):
             value = value.__enter__()
         if self._awaited and type(value) is tir.Var and is_unnamed(value):
@@ -215,7 +217,15 @@ class KernelReader(BodyReader):
                 function.declare_if_view(variable)
         elif isinstance(value, list) and all(map(is_unnamed, value)):
             IRBuilder.name_many([f"{target.id}_{index}" for index in range(len(value))], value)
-        scope.names[target.id] = value
+        self.define(target, value, scope)
+
+    def record(self, target: ast.AST, value: Any) -> None:
+        """The variable of a block's axis is recorded as that axis, which has its kind and range."""
+        block = self.builder.find(BlockFrame)
+        axis = next((each for each in block.axes if each.var is value), None) if block else None
+        super().record(
+            target, value.as_prim_expr() if type(value) is MutableLocal else axis or value
+        )
 
     def _mutable(self, name: str, scope: Scope) -> MutableLocal | None:
         value = scope.lookup(name)
@@ -236,7 +246,7 @@ class KernelReader(BodyReader):
         self._refuse_ambiguous(target, scope)
         set_field(var, "name", target.id)
         set_field(var, "span", self.span(target))
-        scope.names[target.id] = _bind(var, value)
+        self.define(target, _bind(var, value), scope)
 
     def _refuse_ambiguous(self, target: ast.Name, scope: Scope) -> None:
         """Reassigning in an inner scope makes a new variable in one dialect, but not the other."""
@@ -316,9 +326,17 @@ class KernelReader(BodyReader):
             if not isinstance(frame, LoopFrame):
                 raise fault("this goes with `with`, not with `for`", node.iter, self.source)
             self._name_all(node.target, frame.open(), inner)
+            self._record_loops(frame)
         except Exception as error:
             frame = self._stand_in(error, node, inner, LoopFrame(()))
         self._read_frame(frame, node.body, inner)
+
+    def _record_loops(self, frame: LoopFrame) -> None:
+        """Record each loop, without its body, at the name of its variable."""
+        if self.session.index is not None:
+            for loop in find_all(frame.wrap(tir.seq(())), tir.For):
+                if loop.loop_var.span is not None:
+                    self.session.index.append(Entry(loop.loop_var.span, loop))
 
     def _loop(self, node: ast.expr, scope: Scope) -> Any:
         match node:
@@ -331,9 +349,7 @@ class KernelReader(BodyReader):
 
     def _name_all(self, whole: ast.expr, value: Any, scope: Scope) -> None:
         for target, share in self.evaluator.unpack(whole, value):
-            self.name_of(target)
-            assert isinstance(target, ast.Name)
-            self._name(target, share, scope)
+            self._name(self.as_name(target), share, scope)
 
     def _stand_in(self, error: Exception, node: ast.stmt, scope: Scope, frame: Frame) -> Frame:
         """Report a heading that failed, and give a frame in which its body can still be read."""
@@ -365,6 +381,8 @@ class KernelReader(BodyReader):
                 return
             frame = IfFrame(condition)
         except Exception as error:
+            if self.session.is_unknown(error):
+                raise  # The branch that Python would leave out may make no sense.
             frame = self._stand_in(error, node, Scope(scope), IfFrame(True))
         depth, failures = len(self.builder.frames), self.session.failures
         frame.__enter__()
@@ -393,6 +411,10 @@ class KernelReader(BodyReader):
             self.close_frames(depth, self.session.failures == failures)
         finally:
             self.close_frames(depth, is_sound=False)
+        if self.session.index is not None and self.session.failures == failures:
+            for built in getattr(self.builder.frames[-1], "statements", ())[-1:]:
+                if isinstance(built, tir.Block):
+                    self.session.record(node.items[0].context_expr, self.source, built)
 
 
 _NEVER_CHANGES = (tir.Var, tir.IntImm, tir.FloatImm)

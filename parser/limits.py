@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from ..ir import Diagnostic, DiagnosticError, Node, Variable, children
+from ..ir import Diagnostic, DiagnosticError, Node, Variable, children, relax
 
 MAX_SCRIPT_CHARACTERS = 32_000_000
 """Not counting the data of constants."""
 MAX_MARKS = 6_000_000
 """Operators, brackets, commas and lines: a measure of the syntax tree's size."""
 MAX_EXPANSION_DEPTH = 64
-"""Macros and lambdas that are being called at one time."""
+"""Macros, helpers and lambdas that are being called at one time."""
 MAX_INTEGER_BITS = 4096
 MAX_RANK = 1024
 MAX_ERRORS = 50
@@ -28,23 +30,53 @@ class WorkMeter:
 
     def __init__(self, characters: int) -> None:
         self._allowed = self._left = BASE_WORK + characters
+        self._spare = 2 * self._allowed
+
+    def refill(self) -> None:
+        """Begin again with the whole allowance."""
+        self._left = self._allowed
+
+    @contextmanager
+    def apart(self) -> Iterator[None]:
+        """Meter a statement of plain Python, which no script may need, on an account of its own.
+
+        Each such statement may spend half of what is left there, so one cannot starve the next.
+        """
+        own, share = self._left, self._spare // 2
+        self._left = share
+        try:
+            yield
+        finally:
+            self._spare -= share - self._left
+            self._left = own
 
     def spend(self, steps: int) -> None:
-        self._left -= steps
-        if self._left < 0:
+        if steps > self._left:
             raise LimitExceeded(
                 Diagnostic(
                     f"the script needs more than its limit of {self._allowed:,} compile-time steps",
                     help="build generated programs in Python, with decorators or an IRBuilder",
                 )
             )
+        self._left -= steps
 
-    def spend_on(self, value: Any, times: int = 1) -> None:
-        """Pay for writing `value` out in full, so that sharing cannot hide an enormous tree."""
-        pending = [value]
+    def spend_on(self, value: Any, times: int = 1, enters_calls: bool = True) -> None:
+        """Pay for writing `value` out in full, so that sharing cannot hide an enormous tree.
+
+        A call that a helper has deduced is pure, so it is bound once however often it is shared.
+        It is paid for once, and without `enters_calls` only its struct info is.
+        """
+        pending, calls = [value], set()
         while pending:
             current = pending.pop()
             self.spend(times)
+            if type(current) is relax.Call and current.struct_info is not relax.UNDEDUCED:
+                if not enters_calls:
+                    pending.append(current.struct_info)
+                elif current not in calls:
+                    calls.add(current)
+                    pending += current.args
+                continue
             if isinstance(current, (list, tuple)):
                 pending += current
             elif type(current) is dict:

@@ -2,36 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from typing import Any
 
 from ..builder.frames import IRBuilder
 from ..ir import Note
-from .callables import Expandable, bind_arguments, read_signature
+from .callables import Expandable
 from .decorator import Decorated
 from .evaluator import Evaluator
-from .graph import GraphReader
-from .kernel import KernelReader
 from .scope import Scope
-from .session import AlreadyReported, Session, size_of
+from .session import AlreadyReported, Session
+from .trees import size_of
 
 
 class Macro(Expandable):
-    """A hygienic macro sees the names around its definition; another sees those at its call."""
+    """A hygienic macro sees the names around its definition; another sees those at its call.
+
+    Args:
+        definition: The decorated function.
+        session: The reading in which it is defined.
+        reader_type: The class that reads its statements: that of kernels, or that of graphs.
+    """
 
     def __init__(
-        self, definition: Decorated, evaluator: Evaluator, bound: Sequence[Any] = ()
+        self, definition: Decorated, session: Session, reader_type: Callable[..., Any]
     ) -> None:
+        evaluator = Evaluator(session, definition.source)
+        super().__init__(definition.node, definition.scope, evaluator.evaluate)
         self._definition = definition
-        self._evaluator = evaluator
-        self._bound = bound
-        self._steps = size_of(definition.node)
-        self.__signature__ = read_signature(
-            definition.node.args, lambda default: evaluator.evaluate(default, definition.scope)
-        )
+        self._reader_type = reader_type
+        self._bound: Sequence[Any] = ()
 
     def __get__(self, instance: Any, owner: Any = None) -> Macro:
-        return self if instance is None else Macro(self._definition, self._evaluator, (instance,))
+        if instance is None:
+            return self
+        method = copy(self)
+        method._bound = (instance,)
+        return method
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         """Expand from Python, into the frames of the current `IRBuilder`."""
@@ -45,14 +53,13 @@ class Macro(Expandable):
         self, session: Session, scope: Scope, args: Sequence[Any], keywords: Mapping[str, Any]
     ) -> Any:
         definition, builder = self._definition, session.builder
-        names = bind_arguments(self.__signature__, [*self._bound, *args], keywords)
-        reader_type = KernelReader if definition.decorator.kind == "kernel_macro" else GraphReader
-        reader = reader_type(session, definition.source, is_macro=True)
+        names = self.bind([*self._bound, *args], keywords)
+        reader = self._reader_type(session, definition.source, is_macro=True)
         reader.outside = definition.scope if definition.decorator.hygienic else scope
         use, depth = builder.span, len(builder.frames)
         failures, reported = session.failures, len(session.diagnostics)
         try:
-            with session.expansion(self._steps):
+            with session.expansion(size_of(self.node)):
                 reader.read_body(definition.node.body, Scope(reader.outside, names))
             reader.close_frames(depth, session.failures == failures)
         finally:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..builder.frames.buffer_views import BUFFER_METHODS, elem_offset
 from ..builder.frames.types import ScalarType
-from ..ir import Diagnostic, IRError, Node, dtype_info, lazy, relax, tir
+from ..ir import Diagnostic, IRError, Node, dtype_info, relax, tir
 from .scope import MISSING
 
 
@@ -25,14 +25,8 @@ def script_member(owner: Node, name: str) -> Any:
             return ScalarType(owner.dtype)
         if name == "data" and owner.dtype == "handle":
             return owner
-    elif isinstance(owner, relax.Expr):
-        if name == "ty":
-            return owner.struct_info
-        if name in ("shape", "dtype", "ndim") and isinstance(
-            owner.struct_info, relax.TensorStructInfo
-        ):
-            known = getattr(owner.struct_info, name)
-            return lazy.call_operator("shape_of", owner) if known is None else known
+    elif isinstance(owner, relax.Expr) and name == "ty":
+        return owner.struct_info
     return MISSING
 
 

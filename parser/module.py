@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 from ..builder.frames.function import ModuleFrame
 from ..ir import BaseFunc, Diagnostic, IRError, IRModule, relax
@@ -16,13 +16,33 @@ from .evaluator import Evaluator, FunctionName
 from .graph import GraphReader, has_known_result
 from .kernel import KernelReader
 from .macro import Macro
+from .mistakes import missing_decorator
 from .sandbox import Namespace
 from .scope import FAILED, MISSING, Scope, Unusable
-from .session import AlreadyReported, Session, heading_of
-from .statements import bound_names, named
+from .session import AlreadyReported, Session, needs_python
+from .statements import named
+from .trees import Statement, bound_names, heading_of, mentioned_names
 
+_T = TypeVar("_T")
 _ABOUT_WHAT_IS_MISSING = ("has no function", "is not defined here")
 """After errors, such faults may only follow from the parts that could not be read."""
+
+
+class Outcome(NamedTuple):
+    """What a definition stands for. After errors that is the part that could be read, if any."""
+
+    value: Any
+    is_complete: bool
+
+
+class Memo:
+    """Does each step of reading a function. An editor's subclass remembers them between edits."""
+
+    def recall(
+        self, session: Session, definition: Decorated, step: Callable[..., _T], *args: Any
+    ) -> _T:
+        """The result of `step(session, definition, *args)`."""
+        return step(session, definition, *args)
 
 
 class Renamed:
@@ -33,12 +53,12 @@ class Renamed:
         self.function = function
 
 
-class _ModuleReference(Namespace):
+class ModuleReference(Namespace):
     """What the class's own name, and `cls`, stand for inside it."""
 
     def __init__(self, name: str, frame: ModuleFrame) -> None:
         super().__init__(name)
-        self._frame = frame
+        self.frame = frame
         self.keys: dict[str, str] = {}
         """Each function's name in the module, by its name in the class."""
         self.failed: set[str] = set()
@@ -47,144 +67,200 @@ class _ModuleReference(Namespace):
         if name in self.failed:
             raise AlreadyReported
         if name in self.members:
+            if type(self.members[name]) is Unusable:
+                raise needs_python(f"`{self.name}.{name}` is a plain method, which is not run")
             return self.members[name]
         key = self.keys.get(name, name)
-        if key not in self._frame.functions:
+        if key not in self.frame.functions:
             help = did_you_mean(name, self.keys, f"{self.name}.")
+            help = help or f"its functions are: {', '.join(self.keys)}"
             raise IRError(Diagnostic(f"the module has no function `{name}`", help=help))
-        return self._frame.global_var(key)
+        return self.frame.global_var(key)
 
 
-def read_top_level(session: Session, definition: Decorated, members: Any = None) -> Any:
-    """The module, function or macro that a definition stands for, or None after errors."""
-    span = heading_of(definition.node, definition.source)
+def read_top_level(
+    session: Session,
+    definition: Decorated,
+    memo: Memo | None = None,
+    namespace: Mapping[str, Any] | None = None,
+) -> Outcome:
+    """Read a module, a function or a macro, and report its errors to `session`.
+
+    `namespace` is that of a module's class as Python made it; a text has none.
+    """
+    failures, value = session.failures, None
     session.is_checking = definition.decorator.check_well_formed
     try:
         if definition.decorator.is_macro:
-            return Macro(definition, Evaluator(session, definition.source))
-        if definition.decorator.kind == "module":
-            return _ModuleReader(session, definition).read(members)
-        return _read_lone_function(session, definition)
+            value = _macro(session, definition)
+        elif definition.decorator.kind == "module":
+            value = _ModuleReader(session, definition, memo or Memo()).read(namespace)
+        else:
+            value = (memo or Memo()).recall(session, definition, _read_lone_function)
     except Exception as error:
-        session.report(error, span)
-        return None
+        session.report(error, heading_of(definition.node, definition.source))
+    return Outcome(value, session.failures == failures)
 
 
-def _reader(session: Session, definition: Decorated) -> KernelReader | GraphReader:
-    is_kernel = definition.decorator.kind == "prim_func"
-    return (KernelReader if is_kernel else GraphReader)(session, definition.source)
+def _reader_type(definition: Decorated) -> type[KernelReader | GraphReader]:
+    is_kernel = definition.decorator.kind in ("prim_func", "kernel_macro")
+    return KernelReader if is_kernel else GraphReader
 
 
-def _read_lone_function(session: Session, definition: Decorated) -> BaseFunc:
-    reader = _reader(session, definition)
+def _macro(session: Session, definition: Decorated) -> Macro:
+    return Macro(definition, session, _reader_type(definition))
+
+
+def _read_function(session: Session, definition: Decorated) -> Outcome:
+    reader = _reader_type(definition)(session, definition.source)
     try:
-        function = reader.read_function(definition)
+        return Outcome(reader.read_function(definition), True)
     except AlreadyReported:
-        remains = getattr(reader, "remains", None)
-        if remains is not None and definition.decorator.check_well_formed:
-            _check(remains, is_whole=False)
-        raise
-    if definition.decorator.check_well_formed:
-        _check(function, is_whole=True)
+        return Outcome(getattr(reader, "remains", None), False)
+
+
+def _read_lone_function(session: Session, definition: Decorated) -> Any:
+    function, is_complete = _read_function(session, definition)
+    if function is not None and definition.decorator.check_well_formed:
+        _raise(_faults_of(function, None), is_complete)
+    if not is_complete:
+        raise AlreadyReported
     return function
 
 
-def _check(node: IRModule | BaseFunc, is_whole: bool, excused: Sequence[range] = ()) -> None:
-    """Raise the faults of well-formedness, but for those on `excused` lines."""
-    from ..analysis.well_formedness import find_faults
+def _read_result_dtype(session: Session, definition: Decorated) -> str:
+    reader = KernelReader(session, definition.source)
+    return result_dtype(reader.result_type(definition, definition.scope))
 
+
+def _read_signature(session: Session, definition: Decorated) -> relax.FuncStructInfo:
+    return GraphReader(session, definition.source).read_signature(definition)
+
+
+def _check_member(session: Session, definition: Decorated, module: IRModule) -> list[Diagnostic]:
+    return _faults_of(module[definition.name], module)
+
+
+def _faults_of(function: BaseFunc, module: IRModule | None) -> list[Diagnostic]:
+    from ..analysis.well_formedness import function_faults
+
+    return function_faults(function, module, deduce_again=False)
+
+
+def _raise(faults: Iterable[Diagnostic], is_complete: bool) -> None:
     faults = [
         each
-        for each in find_faults(node, deduce_again=False)
-        if (is_whole or not any(words in each.message for words in _ABOUT_WHAT_IS_MISSING))
-        and not (each.span and any(each.span.line in lines for lines in excused))
+        for each in faults
+        if is_complete or not any(words in each.message for words in _ABOUT_WHAT_IS_MISSING)
     ]
     if faults:
         raise IRError(*faults)
 
 
 class _ModuleReader:
-    def __init__(self, session: Session, definition: Decorated) -> None:
+    def __init__(self, session: Session, definition: Decorated, memo: Memo) -> None:
         self._session = session
         self._definition = definition
-        self._evaluator = Evaluator(session, definition.source)
+        self._memo = memo
+        self._body = Statement(definition.node, definition.source, definition.members).body()
         self._frame = ModuleFrame()
-        self._reference = _ModuleReference(definition.node.name, self._frame)
+        self._reference = ModuleReference(definition.node.name, self._frame)
         self._names: dict[str, Any] = {definition.node.name: self._reference}
         self._pending: dict[str, Decorated] = {}
         self._remains: dict[str, BaseFunc] = {}
 
-    def read(self, members: Mapping[str, Any] | None) -> IRModule:
-        """`members` are those of the class as Python made it; a text has none."""
+    def read(self, namespace: Mapping[str, Any] | None) -> IRModule:
+        """The module of the functions that have no errors."""
         session, definition = self._session, self._definition
         failures = session.failures
-        session.builder.span = heading_of(definition.node, definition.source)
+        heading = session.builder.span = heading_of(definition.node, definition.source)
         self._frame.__enter__()
         try:
-            self._collect(members)
+            self._collect(namespace)
             self._read_functions()
         finally:
             self._frame.__exit__(AlreadyReported)
         module = self._frame.defined()
         if definition.decorator.check_well_formed:
-            excused = [d for d in self._pending.values() if not d.decorator.check_well_formed]
-            is_whole = session.failures == failures
-            _check(module.with_functions(self._remains), is_whole, [*map(_lines, excused)])
-        if session.failures > failures:
-            raise AlreadyReported
+            whole = module.with_functions(self._remains) if self._remains else module
+            try:
+                _raise(self._faults(whole), session.failures == failures)
+            except (IRError, AlreadyReported) as error:
+                session.report(error, heading)
         return module
 
-    def _collect(self, members: Mapping[str, Any] | None) -> None:
+    def _faults(self, module: IRModule) -> Iterator[Diagnostic]:
+        from ..analysis.well_formedness import symbol_faults
+
+        yield from symbol_faults(module)
+        definitions = {each.name: each for each in self._pending.values()}
+        for name, function in module.items():
+            if name not in definitions:
+                yield from _faults_of(function, module)
+            elif definitions[name].decorator.check_well_formed:
+                yield from self._memo.recall(
+                    self._session, definitions[name], _check_member, module
+                )
+
+    def _collect(self, namespace: Mapping[str, Any] | None) -> None:
         scope = Scope(self._definition.scope, self._names)
-        for name, value in (members or {}).items():
+        for name, value in (namespace or {}).items():
             if not name.startswith("__") or isinstance(value, (Decorated, BaseFunc)):
                 self._add(name, value)
-        for statement in sorted(self._definition.node.body, key=self._names_the_module):
-            span = heading_of(statement, self._definition.source)
+        for statement in sorted(self._body, key=self._names_the_module):
+            node = statement.node
             try:
-                if members is None or isinstance(statement, ast.Expr):
+                if namespace is None or isinstance(node, ast.Expr):
                     self._read_member(statement, scope)
+                elif isinstance(node, ast.FunctionDef) and not node.decorator_list:
+                    self._refuse_forgotten_decorator(node)
             except Exception as error:
-                self._session.report(error, span)
-                self._reference.failed.update(bound_names(statement))
-                self._names.update(dict.fromkeys(bound_names(statement), FAILED))
+                self._session.report(error, heading_of(node, statement.source))
+                self._reference.failed.update(bound_names(node))
+                self._names.update(dict.fromkeys(bound_names(node), FAILED))
 
-    def _names_the_module(self, statement: ast.stmt) -> bool:
+    def _names_the_module(self, statement: Statement) -> bool:
         """Such a call, as of `I.module_attrs`, may refer to a function that stands after it."""
-        names = ast.walk(statement) if isinstance(statement, ast.Expr) else ()
-        return any(getattr(each, "id", None) == self._reference.name for each in names)
+        node = statement.node
+        return isinstance(node, ast.Expr) and self._reference.name in mentioned_names(node)
 
-    def _read_member(self, statement: ast.stmt, scope: Scope) -> None:
-        match statement:
+    def _read_member(self, statement: Statement, scope: Scope) -> None:
+        node, evaluator = statement.node, Evaluator(self._session, statement.source)
+        match node:
             case ast.FunctionDef(name=name):
-                if any(getattr(each, "attr", "") == "pyfunc" for each in statement.decorator_list):
+                if any(getattr(each, "attr", "") == "pyfunc" for each in node.decorator_list):
                     self._add(name, relax.ExternFunc(name))
-                    return
-                found = read_definition(statement, self._definition.scope, self._evaluator)
-                if found is None:
-                    help = "add @T.prim_func or @R.function"
-                    raise IRError(Diagnostic(f"`{name}` has no decorator", help=help))
-                self._add(name, found)
+                elif found := read_definition(node, self._definition.scope, evaluator):
+                    self._add(name, found)
+                else:
+                    self._refuse_forgotten_decorator(node)
+                    self._reference.members[name] = FAILED
             case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
-                self._add(name, value and self._evaluator.evaluate(value, scope))
+                self._add(name, value and evaluator.evaluate(value, scope))
             case ast.Expr(value):
-                self._evaluator.evaluate(value, scope)
+                evaluator.evaluate(value, scope)
             case ast.Pass():
                 pass
             case _:
-                raise IRError("a module holds functions, assignments and `I.module_attrs`")
+                message = "a module holds functions, assignments and `I.module_attrs`"
+                raise needs_python(message)
+
+    def _refuse_forgotten_decorator(self, node: ast.FunctionDef) -> None:
+        if diagnostic := missing_decorator(node, [each.node for each in self._body]):
+            raise IRError(diagnostic)
 
     def _add(self, name: str, value: Any) -> None:
         if isinstance(value, Decorated):
             value = value._replace(scope=Scope(value.scope, self._names))
             if value.decorator.is_macro:
-                value = Macro(value, Evaluator(self._session, value.source))
+                value = _macro(self._session, value)
         if not isinstance(value, (Decorated, BaseFunc, Renamed)):
             self._names[name] = self._reference.members[name] = named(name, value)
             return
         key = name if isinstance(value, BaseFunc) else value.name
         if key in self._frame.functions:
-            raise IRError(f"the module already has a function `{key}`")
+            help = "rename one of the two"
+            raise IRError(Diagnostic(f"the module already has a function `{key}`", help=help))
         self._reference.keys[name] = key
         outer = self._definition.scope.lookup(name)
         self._names.setdefault(
@@ -200,44 +276,39 @@ class _ModuleReader:
         kernels = {n: d for n, d in self._pending.items() if d.decorator.kind == "prim_func"}
         graphs = {n: d for n, d in self._pending.items() if n not in kernels}
         for name, definition in kernels.items():
-            if definition.node.returns is not None:
-                self._attempt(name, self._declare_kernel)
+            if definition.node.returns is not None and (
+                dtype := self._attempt(name, _read_result_dtype)
+            ):
+                self._frame.result_dtypes[definition.name] = dtype
         for name in kernels:
-            self._attempt(name, self._read_function)
-        for name in graphs:
-            self._attempt(name, self._declare_graph)
+            self._define(name)
+        for name, definition in graphs.items():
+            self._frame.declare(definition.name, self._attempt(name, _read_signature))
         for name in _callees_first(graphs):
-            self._attempt(name, self._read_function)
+            self._define(name)
 
-    def _attempt(self, name: str, step: Any) -> None:
+    def _attempt(self, name: str, step: Callable[..., _T]) -> _T | None:
         definition = self._pending[name]
         try:
-            step(definition)
+            return self._memo.recall(self._session, definition, step)
         except Exception as error:
             self._session.report(error, heading_of(definition.node, definition.source))
             self._reference.failed.add(name)
+            return None
 
-    def _declare_kernel(self, definition: Decorated) -> None:
-        result = KernelReader(self._session, definition.source).result_type(
-            definition, definition.scope
-        )
-        self._frame.result_dtypes[definition.name] = result_dtype(result)
-
-    def _declare_graph(self, definition: Decorated) -> None:
-        signature = GraphReader(self._session, definition.source).read_signature(definition)
-        self._frame.declare(definition.name, signature)
-
-    def _read_function(self, definition: Decorated) -> None:
-        reader = _reader(self._session, definition)
-        try:
-            reader.read_function(definition)
-        except AlreadyReported:
-            if not isinstance(reader, GraphReader) or reader.remains is None:
-                raise
-            self._remains[definition.name] = reader.remains
-            # Callers can go on if the signature says all that they need.
-            if not has_known_result(definition.node):
-                raise
+    def _define(self, name: str) -> None:
+        definition = self._pending[name]
+        function, is_complete = self._attempt(name, _read_function) or (None, False)
+        if function is not None and is_complete:
+            # Reading a function defines it, but remembering it does not.
+            if self._frame.functions[definition.name] is None:
+                self._frame.define(definition.name, function)
+            return
+        if function is not None:
+            self._remains[definition.name] = function
+        # Callers can go on if the signature says all that they need.
+        if function is None or not has_known_result(definition.node):
+            self._reference.failed.add(name)
 
 
 def _is_free(outer: Any, name: str) -> bool:
@@ -247,20 +318,13 @@ def _is_free(outer: Any, name: str) -> bool:
     return outer is MISSING or isinstance(outer, (BaseFunc, Unusable))
 
 
-def _lines(definition: Decorated) -> range:
-    return range(definition.node.lineno, definition.node.end_lineno + 1)
-
-
 def _callees_first(functions: Mapping[str, Decorated]) -> Iterator[str]:
     """The names, each after those whose result it needs and only their bodies can tell."""
     inferred = {name for name, each in functions.items() if not has_known_result(each.node)}
 
     def callees(name: str) -> Iterator[str]:
-        if len(inferred) > (name in inferred):
-            for node in ast.walk(functions[name].node):
-                used = getattr(node, "attr", None) or getattr(node, "id", None)
-                if used in inferred:
-                    yield used
+        has_others = len(inferred) > (name in inferred)
+        return iter(sorted(inferred & mentioned_names(functions[name].node)) if has_others else ())
 
     seen: set[str] = set()
     for root in functions:

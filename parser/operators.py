@@ -78,10 +78,23 @@ def binary(kind: type[ast.operator], left: Any, right: Any, meter: WorkMeter | N
         return tir.intrinsic("pow", left, right)
     if type(left) is tir.Buffer or type(right) is tir.Buffer:
         raise _needs_index(left, right)
+    return python_binary(kind, left, right, meter)
+
+
+def python_binary(kind: type[ast.operator], left: Any, right: Any, meter: WorkMeter | None) -> Any:
+    """What Python's own operator gives, unless that would be enormous."""
     is_plain = isinstance(left, _PYTHON_VALUES) or isinstance(right, (list, tuple, str))
     if is_plain and meter is not None:
         check_operation(kind, left, right, meter)
     return _BINARY_OPERATORS[kind](left, right)
+
+
+def python_unary(kind: type[ast.unaryop], value: Any) -> Any:
+    return not value if kind is ast.Not else _UNARY_OPERATORS[kind](value)
+
+
+def python_compare(kind: type[ast.cmpop], left: Any, right: Any) -> Any:
+    return _COMPARISONS[kind](left, right)
 
 
 def unary(kind: type[ast.unaryop], value: Any) -> Any:

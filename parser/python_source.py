@@ -8,7 +8,6 @@ import inspect
 import linecache
 import re
 import sys
-from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from types import CodeType, FrameType
 from typing import Any
@@ -19,6 +18,7 @@ from .builtins import SYMBOLIC_BUILTINS
 from .dialect import dialect_of_imports
 from .scope import Scope
 from .session import ParseError
+from .trees import all_statements, first_line
 
 Definition = ast.FunctionDef | ast.ClassDef
 
@@ -31,9 +31,9 @@ class PythonFile:
         self._tree = ast.parse(text)
         self._by_line: dict[int, Definition] = {}
         self._classes: list[ast.ClassDef] = []
-        for node in _statements(self._tree):
+        for node in all_statements(self._tree):
             if isinstance(node, (ast.FunctionDef, ast.ClassDef)):
-                self._by_line[_first_line(node)] = self._by_line[node.lineno] = node
+                self._by_line[first_line(node)] = self._by_line[node.lineno] = node
             if isinstance(node, ast.ClassDef):
                 self._classes.append(node)
 
@@ -44,8 +44,8 @@ class PythonFile:
 
     def class_near(self, name: str, line: int) -> ast.ClassDef | None:
         """The last class of that name which begins at or before `line`."""
-        found = [each for each in self._classes if each.name == name and _first_line(each) <= line]
-        return max(found, key=_first_line, default=None)
+        found = [each for each in self._classes if each.name == name and first_line(each) <= line]
+        return max(found, key=first_line, default=None)
 
     def is_in_signature(self, line: int) -> bool:
         """Whether a line is part of the signature of a decorated function."""
@@ -56,14 +56,14 @@ class PythonFile:
         )
 
     def text_of(self, node: Definition) -> str:
-        lines = range(_first_line(node), (node.end_lineno or node.lineno) + 1)
+        lines = range(first_line(node), (node.end_lineno or node.lineno) + 1)
         return "\n".join(self.source.line(number) or "" for number in lines)
 
     @cached_property
     def dialect(self) -> Dialect | None:
         """What the file's imports say. Those inside its strings belong to other scripts."""
         imports = [
-            n for n in _statements(self._tree) if isinstance(n, (ast.Import, ast.ImportFrom))
+            n for n in all_statements(self._tree) if isinstance(n, (ast.Import, ast.ImportFrom))
         ]
         heading = re.match(r"(?:[ \t]*(?:#.*)?\n)*", self.source.text)
         return dialect_of_imports(
@@ -77,19 +77,6 @@ def _shown_name(filename: str) -> str:
     compiler = getattr(ipython and ipython.get_ipython(), "compile", None)
     described = getattr(compiler, "format_code_name", lambda _: None)(filename)
     return described[1] if described else filename
-
-
-def _first_line(node: Definition) -> int:
-    return node.decorator_list[0].lineno if node.decorator_list else node.lineno
-
-
-def _statements(tree: ast.AST) -> Iterator[ast.AST]:
-    pending = [tree]
-    while pending:
-        node = pending.pop()
-        yield node
-        for part in ("body", "orelse", "handlers", "finalbody", "cases"):
-            pending += getattr(node, part, ())
 
 
 @lru_cache(maxsize=8)

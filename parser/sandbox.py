@@ -5,14 +5,16 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
-from ..ir import Attrs, Diagnostic, IRError, Node, tir
+from ..ir import Attrs, Diagnostic, IRError, Node, relax, tir
 from ..ir.diagnostic import did_you_mean
 from ..ir.node import layout_of
+from ..ir.relax.expr import TENSOR_MEMBERS
 from .limits import MAX_INTEGER_BITS, LimitExceeded, WorkMeter
+from .session import needs_python
 
 IS_READING_TEXT = ContextVar("weft_is_reading_text", default=False)
 
@@ -21,10 +23,20 @@ _NODE_MEMBERS = frozenset(
     | {"with_attr", "without_attr"}
 )
 """Readable besides a node's own fields."""
+_METHODS: dict[type, tuple[str, ...]] = {
+    dict: ("copy", "get", "items", "keys", "pop", "setdefault", "update", "values"),
+    list: ("append", "copy", "extend", "index", "insert", "pop", "reverse"),
+    str: ("endswith", "startswith"),
+    tuple: ("index",),
+}
+"""Of Python's own values. None takes longer than its owner and its arguments took to make."""
 
 
 class Namespace:
     """A fixed set of names that a script reaches with a dot, such as `tvm.script`."""
+
+    is_complete = False
+    """Whether a name that it lacks is missing in Python as well."""
 
     def __init__(self, name: str, /, **members: Any) -> None:
         self.name = name
@@ -32,9 +44,12 @@ class Namespace:
 
     def member(self, name: str) -> Any:
         if name not in self.members:
-            message = f"a script cannot use `{self.name}.{name}`"
+            if not self.is_complete:
+                raise needs_python(
+                    f"`{self.name}.{name}` is not available in a text, which is never run"
+                )
             help = did_you_mean(name, self.members, f"{self.name}.")
-            raise IRError(Diagnostic(message, help=help))
+            raise IRError(Diagnostic(f"there is no `{self.name}.{name}`", help=help))
         return self.members[name]
 
 
@@ -43,14 +58,22 @@ def _exports(module: ModuleType) -> frozenset[str]:
     return frozenset(module.__all__)
 
 
-def read_attribute(owner: Any, name: str) -> Any:
+def _call_method(meter: WorkMeter, owner: Any, name: str, /, *args: Any, **keywords: Any) -> Any:
+    meter.spend(len(owner) // 8)
+    result = getattr(owner, name)(*args, **keywords)
+    return list(result) if name in ("items", "keys", "values") else result
+
+
+def read_attribute(owner: Any, name: str, meter: WorkMeter | None = None) -> Any:
     """`owner.name`, if text may read it. An owner with a `script_attribute` decides by itself."""
     if isinstance(owner, Namespace):
         return owner.member(name)
     if hasattr(type(owner), "script_attribute"):
         return owner.script_attribute(name)
     if name.startswith("_"):
-        raise IRError(f"a script cannot use `{name}`: it begins with an underscore")
+        raise needs_python(f"a text cannot use `{name}`: it begins with an underscore")
+    if meter is not None and name in _METHODS.get(type(owner), ()):
+        return partial(_call_method, meter, owner, name)
     if isinstance(owner, ModuleType):
         if name in _exports(owner):
             return getattr(owner, name)
@@ -59,15 +82,20 @@ def read_attribute(owner: Any, name: str) -> Any:
         readable: Iterable[str] = _exports(owner)
     elif isinstance(owner, Node):
         readable = {*layout_of(type(owner)).names, *_NODE_MEMBERS} - {"span"}
-        if name in readable and hasattr(owner, name):
-            return getattr(owner, name)
+        readable |= TENSOR_MEMBERS if isinstance(owner, relax.Expr) else set()
+        if name in readable and hasattr(type(owner), name):
+            member = getattr(owner, name)
+            if meter is not None:
+                meter.spend_on(member)
+            return member
     elif isinstance(owner, Attrs):
         return owner[name]
     else:
         readable = ()
     kind = "this namespace" if isinstance(owner, ModuleType) else f"a {type(owner).__name__}"
-    help = did_you_mean(name, readable)
-    raise IRError(Diagnostic(f"{kind} has no `{name}` that a script can use", help=help))
+    if hasattr(owner, name):
+        raise needs_python(f"{kind} has no `{name}` that a text can use")
+    raise IRError(Diagnostic(f"{kind} has no `{name}`", help=did_you_mean(name, readable)))
 
 
 def check_operation(operation: type[ast.operator], left: Any, right: Any, meter: WorkMeter) -> None:
@@ -83,7 +111,7 @@ def check_operation(operation: type[ast.operator], left: Any, right: Any, meter:
         if bits > MAX_INTEGER_BITS:
             raise LimitExceeded(f"an integer is past the limit of {MAX_INTEGER_BITS} bits")
     elif operation is ast.Mod and isinstance(left, (str, bytes)):
-        raise IRError("a script cannot format strings with `%`")
+        raise needs_python("a text cannot format strings with `%`")
     elif operation is ast.Mult:
         for sequence, count in ((left, right), (right, left)):
             if isinstance(sequence, (list, tuple, str)) and isinstance(count, (int, tir.IntImm)):

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ..ir import Diagnostic
+from ..ir import Diagnostic, Note
+from .session import RUN_IT
+from .trees import Statement, heading_of
 
 MISSING: Any = object()
 
@@ -15,9 +17,18 @@ class Unusable(NamedTuple):
     that caused this is reported already, fails in silence."""
 
     reason: Diagnostic | None = None
+    needs_python: bool = False
+    """Whether running the file would give it a value."""
 
 
 FAILED = Unusable()
+
+
+def not_run(name: str, what: str, statement: Statement) -> Unusable:
+    """Stands for a name that would get its value from `what`, which `statement` is."""
+    note = Note(f"it would need {what}", heading_of(statement.node, statement.source))
+    message = f"`{name}` is not available, because a text is read and never run"
+    return Unusable(Diagnostic(message, help=RUN_IT, notes=(note,)), needs_python=True)
 
 
 class Scope:

@@ -1,91 +1,104 @@
-"""What one reading of a script shares: its builder, its errors and its limits."""
+"""What one reading of a script shares: its builder, its errors, its index and its limits."""
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..builder.frames import IRBuilder
-from ..ir import Diagnostic, DiagnosticError, Note, Source, Span
+from ..ir import Diagnostic, DiagnosticError, Node, Source, Span
 from ..runtime.errors import WeftError
 from .limits import MAX_ERRORS, MAX_EXPANSION_DEPTH, LimitExceeded, WorkMeter
+from .tracebacks import helper_notes
+from .trees import span_of
+
+RUN_IT = "import the file from Python, or give the `weft` command `--import` to let it run the file"
+"""The help for what cannot be known from the text alone."""
 
 
 class ParseError(DiagnosticError):
     """A script has errors. `diagnostics` holds all the independent ones, in order."""
 
 
+class NeedsPython(ParseError):
+    """A value cannot be known without running the file. The script may well be right."""
+
+
 class AlreadyReported(Exception):
     """Something failed only because of an earlier error, so it needs no report of its own."""
-
-
-def span_of(node: Any, source: Source) -> Span:
-    return tuple.__new__(
-        Span, (source, node.lineno, node.col_offset, node.end_lineno, node.end_col_offset)
-    )
-
-
-def heading_of(node: ast.stmt, source: Source) -> Span:
-    """The first line of a statement that may have a body."""
-    line = source.line(node.lineno)
-    if node.end_lineno == node.lineno or line is None:
-        return span_of(node, source)
-    end = len(line.rstrip().encode(errors="replace"))
-    return Span(source, node.lineno, node.col_offset, node.lineno, end)
 
 
 def fault(message: str, node: Any, source: Source, label: str = "", help: str = "") -> ParseError:
     return ParseError(Diagnostic(message, span_of(node, source), label, help))
 
 
-def is_wefts(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).partition(".")[0] == __name__.partition(".")[0]
+def needs_python(message: str, help: str = "") -> NeedsPython:
+    return NeedsPython(Diagnostic(message, help=help or RUN_IT))
 
 
-def _helpers_place(error: Exception) -> tuple[Note, ...]:
-    """Where, in the user's own Python that a script called, `error` was raised."""
-    import linecache
-    import traceback
+def in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """Each diagnostic once, in the order of the source."""
 
-    places = [each for each in traceback.walk_tb(error.__traceback__) if not is_wefts(each[0])]
-    if not places:
-        return ()
-    frame, number = places[0]
-    line = linecache.getline(frame.f_code.co_filename, number).rstrip()
-    source, indent = Source(frame.f_code.co_filename, line, number), len(line) - len(line.lstrip())
-    span = Span(source, number, indent, number, len(line.encode(errors="replace")))
-    return (Note(f"it was raised in `{frame.f_code.co_name}`", span),)
+    def position(each: Diagnostic) -> tuple[int, ...]:
+        return (each.span.source.cell or 0, *each.span[1:3]) if each.span else (1 << 62,)
+
+    return sorted({(each.message, each.span): each for each in diagnostics}.values(), key=position)
+
+
+class Entry(NamedTuple):
+    """A value that a stretch of source had. An unrolled loop or a macro gives it several."""
+
+    span: Span
+    value: Any
 
 
 class Session:
-    """`meter` is None for decorated Python, which is trusted; text has one, and is sandboxed."""
+    """The state of one reading.
+
+    Args:
+        builder: Holds the frames that the script's statements fill.
+        meter: Bounds the work of a text, which is also sandboxed. Decorated Python is trusted,
+            and has none.
+    """
 
     def __init__(self, builder: IRBuilder, meter: WorkMeter | None = None) -> None:
         self.builder = builder
         self.meter = meter
         self.diagnostics: list[Diagnostic] = []
+        self.unknowns: list[Diagnostic] = []
+        """The places where a text needs a value that only running it would give."""
+        self.index: list[Entry] | None = None
+        """The values of names and expressions, if they are wanted."""
         self.failures = 0
         """Counts the statements that failed, those without a report of their own too."""
         self.is_checking = True
         """False while a definition is read that may be ill formed."""
+        self.may_be_defined: Callable[[str], bool] = lambda name: False
+        """Whether code that is not run could define a name, or an operator such as "R.mine"."""
         self._depth = 0
+
+    def record(self, node: Any, source: Source, value: Any) -> None:
+        """Add the value of `node` to the index. Functions of Python are left out."""
+        if self.index is not None and _is_data(value):
+            self.index.append(Entry(span_of(node, source), value))
 
     def explain(self, error: Exception, span: Span) -> Exception:
         """`error` as one that points into the script."""
         if isinstance(error, AlreadyReported):
             return error
-        if isinstance(error, DiagnosticError):
-            return error.located(span)
         if isinstance(error, (RecursionError, MemoryError)):
             return LimitExceeded(Diagnostic("the script is nested too deeply", span))
-        plain = isinstance(error, (WeftError, TypeError)) and str(error)
-        notes = _helpers_place(error) if self.meter is None else ()
-        return ParseError(
-            Diagnostic(plain or f"{type(error).__name__}: {error}", span, notes=notes)
-        )
+        notes = helper_notes(error) if self.meter is None else ()
+        if not isinstance(error, DiagnosticError):
+            plain = isinstance(error, (WeftError, TypeError)) and str(error)
+            error = ParseError(plain or f"{type(error).__name__}: {error}")
+        if notes:
+            error.diagnostics = tuple(
+                each._replace(notes=(*notes, *each.notes)) for each in error.diagnostics
+            )
+        # The next expression out sees this error too, and must not note the same frames again.
+        return error.located(span).with_traceback(None)
 
     def report(self, error: Exception, span: Span) -> None:
         """Note an error, so that the reading can go on to find others."""
@@ -94,31 +107,51 @@ class Session:
             raise explained from None
         self.failures += 1
         if isinstance(explained, DiagnosticError):
-            self.diagnostics += explained.diagnostics
-        if len(self.diagnostics) >= MAX_ERRORS:
-            raise LimitExceeded(f"stopped after {MAX_ERRORS} errors") from None
+            listed = self.unknowns if isinstance(explained, NeedsPython) else self.diagnostics
+            listed += explained.diagnostics
+            if len(self.diagnostics) >= MAX_ERRORS:
+                raise LimitExceeded(f"stopped after {MAX_ERRORS} errors") from None
+
+    def is_unknown(self, error: Exception) -> bool:
+        """Whether `error` may only mean that a value is not known, and not that it is wrong."""
+        follows = isinstance(error, AlreadyReported) and bool(self.unknowns)
+        return follows or isinstance(error, NeedsPython)
 
     @contextmanager
     def expansion(self, steps: int) -> Iterator[None]:
-        """Run the body of a macro or a lambda, which has `steps` parts."""
+        """Run the body of a macro, a helper or a lambda, which has `steps` parts."""
         if self.meter is not None:
             self.meter.spend(steps)
         if self._depth == MAX_EXPANSION_DEPTH:
-            raise LimitExceeded(f"macros and lambdas nest past the limit of {self._depth} levels")
+            message = f"macros, helpers and lambdas nest past the limit of {self._depth} levels"
+            raise LimitExceeded(message)
         self._depth += 1
         try:
             yield
         finally:
             self._depth -= 1
 
+    @contextmanager
+    def apart(self, builder: IRBuilder) -> Iterator[None]:
+        """Read a definition in the middle of another, and raise its errors at the end."""
+        outer = self.builder, self.diagnostics, self.unknowns, self.failures, self.is_checking
+        self.builder, self.diagnostics, self.unknowns, self.failures = builder, [], [], 0
+        try:
+            with builder:
+                yield
+            if self.diagnostics:
+                raise ParseError(*self.diagnostics)
+            if self.failures:
+                raise NeedsPython(*self.unknowns) if self.unknowns else AlreadyReported
+        finally:
+            self.builder, self.diagnostics, self.unknowns, self.failures, self.is_checking = outer
+
     def error(self) -> ParseError | None:
-        """All that was reported: once each, and in the order of the source."""
-        if not self.diagnostics:
-            return None
-        distinct = {(each.message, each.span): each for each in self.diagnostics}.values()
-        return ParseError(*sorted(distinct, key=lambda d: d.span[1:3] if d.span else (1 << 62,)))
+        """All that was reported, as one error."""
+        return ParseError(*in_order(self.diagnostics)) if self.diagnostics else None
 
 
-def size_of(tree: ast.AST) -> int:
-    """The number of steps that evaluating `tree` once takes."""
-    return sum(1 for _ in ast.walk(tree))
+def _is_data(value: Any) -> bool:
+    if isinstance(value, (tuple, list)):
+        return all(map(_is_data, value[:16]))
+    return isinstance(value, (Node, int, float, str))

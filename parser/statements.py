@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from ..builder.frames import Frame, IRBuilder
 from ..builder.frames.core import UNNAMED
@@ -13,8 +13,10 @@ from ..ir import DiagnosticError, IRError, Source, Span, tir
 from ..ir.node import set_field
 from .decorator import Decorated, read_definition
 from .evaluator import Evaluator, UndefinedName
+from .macro import Macro
 from .scope import FAILED, Scope
-from .session import AlreadyReported, Session, fault, heading_of, size_of, span_of
+from .session import AlreadyReported, Session, fault
+from .trees import bound_names, heading_of, size_of, span_of
 
 _REFUSED = {
     ast.Import: "`import`",
@@ -54,6 +56,9 @@ def named(name: str, value: Any) -> Any:
 
 class BodyReader:
     """Reads the statements of one function or macro. `read_X` handles the AST class `X`."""
+
+    macro_kind: ClassVar[str]
+    """The kind of decorator that the macros of this level have."""
 
     def __init__(self, session: Session, source: Source, *, is_macro: bool = False) -> None:
         self.session = session
@@ -107,15 +112,24 @@ class BodyReader:
     def span(self, node: Any) -> Span:
         return span_of(node, self.source)
 
+    def define(self, target: ast.Name | ast.arg, value: Any, scope: Scope) -> Any:
+        """Let the name that `target` spells stand for `value`, and return that."""
+        scope.names[target.id if isinstance(target, ast.Name) else target.arg] = value
+        if self.session.index is not None:
+            self.record(target, value)
+        return value
+
+    def record(self, target: ast.AST, value: Any) -> None:
+        """Add what a name is given to the index."""
+        self.session.record(target, self.source, value)
+
     def read_Pass(self, node: ast.Pass, scope: Scope) -> None:
         pass
 
     def read_FunctionDef(self, node: ast.FunctionDef, scope: Scope) -> None:
         definition = read_definition(node, scope, self.evaluator)
-        if definition is not None and definition.decorator.is_macro:
-            from .macro import Macro
-
-            scope.names[node.name] = Macro(definition, self.evaluator)
+        if definition is not None and definition.decorator.kind == self.macro_kind:
+            scope.names[node.name] = Macro(definition, self.session, type(self))
         else:
             self.read_local_function(node, definition, scope)
 
@@ -131,15 +145,15 @@ class BodyReader:
             if self.session.meter is not None:
                 self.session.meter.spend(steps)
             for target, value in self.evaluator.unpack(node.target, item):
-                scope.names[self.name_of(target)] = value
+                self.define(self.as_name(target), value, scope)
             self.read_body(node.body, scope)
             if self.session.failures > failures:
                 break
 
-    def name_of(self, target: ast.expr) -> str:
+    def as_name(self, target: ast.expr) -> ast.Name:
         if not isinstance(target, ast.Name):
             raise fault("only a name can be assigned to here", target, self.source)
-        return target.id
+        return target
 
     def declare_sizes_early(
         self, body: Sequence[ast.stmt], frame: FunctionFrame, scope: Scope
@@ -190,14 +204,3 @@ class BodyReader:
         self, definition: Decorated, name: str, node: Any, scope: Scope
     ) -> Any:
         return self.annotation(node, scope, (definition.annotations or {}).get(name))
-
-
-def bound_names(statement: ast.stmt) -> list[str]:
-    """The names that a statement would have bound for the statements after it."""
-    if isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
-        return [statement.name]
-    return [
-        node.id
-        for node in ast.walk(statement)
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
-    ]

@@ -1,20 +1,24 @@
-"""Turn a script's text into Python's syntax tree, within the limits on its size."""
+"""Turn a script's text into Python's syntax tree, within limits, and going on after errors."""
 
 from __future__ import annotations
 
 import ast
+import keyword
 import re
 import symtable
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ..ir import Diagnostic, Source, Span
 from ..runtime.process_state import SharedSetting
 from . import limits
+from .documents import LINE, without_prompts
 from .session import ParseError
+from .trees import Statement
 
 _FILENAME = "<weft script>"
 _LONGEST_SAFE_TEXT = 20_000
@@ -25,24 +29,43 @@ _PLACEHOLDER = re.compile(r"\ue000(\d+)\ue001")
 _MARKS = ",([{.\n;+-*/%&|^<>=~"
 
 
+UNREADABLE = "__unreadable__"
+"""The name that stands in for a statement with a syntax error. Using it fails in silence."""
+_REPAIR_CHARACTERS = 2_000_000
+"""How much text may be parsed again in the search for the statements that have syntax errors."""
+_INTERACTIVE = re.compile(r"[%!?]|```|~~~|[\w.]+\?\??\s*$|\w[\w, ]*=\s*[%!]")
+"""How the lines begin that are IPython's or Markdown's, and no mistake."""
+_SHARES_SCOPE = ("with ", "for ", "if ", "elif ", "else", "while ", "try")
+_NAMES_BOUND = re.compile(r"(?:def|class)\s+(\w+)|(\w+(?:\s*,\s*\w+)*)\s*(?::.*?)?=(?!=)")
+
+
 class Syntax(NamedTuple):
-    statements: list[ast.stmt]
+    """What Python's parser made of a text."""
+
+    statements: list[Statement]
     size: int
     """In characters, without comments and the data of constants."""
+    faults: list[Diagnostic]
+    """The syntax errors. Each statement that has one is replaced by a use of `UNREADABLE`."""
 
 
 def read_syntax(source: Source) -> Syntax:
-    """The statements of a text, which may be indented as a whole."""
+    """The statements of a text, which may be indented as a whole or pasted from a session.
+
+    Raises:
+        ParseError: If the text is past a limit, or of a later version.
+    """
     _check_version(source)
     text, data = source.text, []
     if len(text) > min(limits.MAX_MARKS, limits.MAX_SCRIPT_CHARACTERS):
         # Python's parser is then given only what the limits count.
         text = _without_data(text, data)
         _check_size(source.name, text)
-    statements = _parse(text, source)
+    nodes, faults = parse_statements(text, source)
     if data:
-        _restore(statements, data)
-    return Syntax(statements, len(text) - sum(map(len, _COMMENT.findall(text))))
+        _restore(nodes, data)
+    size = len(text) - sum(map(len, _COMMENT.findall(text)))
+    return Syntax([Statement(each, source) for each in nodes], size, faults)
 
 
 def _without_data(text: str, data: list[str]) -> str:
@@ -68,7 +91,7 @@ def _check_version(source: Source) -> None:
     from ..printer.dialects import SCRIPT_VERSION
 
     if int(header[1]) > SCRIPT_VERSION:
-        line = source.text.count("\n", 0, header.end()) + 1
+        line = source.text.count("\n", 0, header.end()) + source.first_line
         message = f"this script has version {header[1]}, and this Weft reads up to {SCRIPT_VERSION}"
         place = Span(source, line, 0, line, len(header[0]))
         raise ParseError(Diagnostic(message, place, help="upgrade Weft"))
@@ -113,32 +136,124 @@ def python_tree(text: str, mode: str = "exec") -> Any:
         return ast.parse(text, _FILENAME, mode)
 
 
-def _parse(text: str, source: Source) -> list[ast.stmt]:
+class _Failure(NamedTuple):
+    """A syntax error, with the index of its line in the text that was parsed."""
+
+    row: int
+    diagnostic: Diagnostic
+
+
+def parse_statements(text: str, source: Source) -> tuple[list[ast.stmt], list[Diagnostic]]:
+    """The statements of `text`, which has the lines of `source`, and its syntax errors."""
+    outcome = _parse(text, source)
+    if isinstance(outcome, _Failure) and (pasted := without_prompts(text)) is not text:
+        text, outcome = pasted, _parse(pasted, source)
+    if not isinstance(outcome, _Failure):
+        return outcome, []
+    lines, faults, attempts = LINE.findall(text), [], _REPAIR_CHARACTERS // (len(text) + 2000)
+    while isinstance(outcome, _Failure):
+        failure = outcome
+        line = lines[failure.row].lstrip() if 0 <= failure.row < len(lines) else ""
+        is_interactive = _INTERACTIVE.match(line) is not None
+        if not is_interactive:
+            faults.append(failure.diagnostic)
+        for repaired, stop in _repairs(lines, failure.row, is_interactive):
+            if (attempts := attempts - 1) < 0:
+                break
+            outcome = _parse("".join(repaired), source)
+            if not isinstance(outcome, _Failure) or outcome.row >= max(stop, failure.row + 1):
+                lines = repaired
+                break
+            outcome = failure
+        if outcome is failure:
+            return [], faults[:1] or [failure.diagnostic]
+    return outcome, faults
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip(" \t"))
+
+
+def _repairs(lines: list[str], index: int, is_interactive: bool) -> Iterator[tuple[list[str], int]]:
+    """Versions of `lines` without a statement that may hold the error, the likeliest first.
+
+    Each comes with the index of the line after that statement.
+    """
+    if is_interactive:
+        code = lines[index].lstrip()
+        names = _NAMES_BOUND.match(code)
+        stand_in = f"{names[2]} = get_ipython" if names else "pass"
+        yield _replaced(lines, index, index + 1, stand_in), index + 1
+        yield _replaced(lines, index, index + 1, ""), index + 1
+        return
+    for start in range(min(index, len(lines) - 1), max(index - 30, -1), -1):
+        code = lines[start].strip()
+        if not code or code.startswith("#"):
+            continue
+        stop, margin = start + 1, _indent(lines[start])
+        while stop < len(lines) and _continues(lines[stop], margin, lines[stop - 1]):
+            stop += 1
+        first = start
+        while first > 0 and lines[first - 1].lstrip().startswith("@"):
+            first -= 1
+        bound = (_NAMES_BOUND.match(each.lstrip()) for each in lines[start:stop])
+        names = dict.fromkeys(
+            name
+            for found in (bound if code.startswith(_SHARES_SCOPE) else islice(bound, 1))
+            for name in re.findall(r"\w+", (found and (found[1] or found[2])) or "")
+            if name.isidentifier() and not keyword.iskeyword(name)
+        )
+        stand_in = " = ".join([*names, UNREADABLE])
+        yield _replaced(lines, first, stop, stand_in), stop
+        before = next((each for each in reversed(lines[:first]) if each.strip()), "")
+        if _indent(before) != margin:
+            # The line may be at the wrong depth.
+            yield _replaced(lines, first, stop, stand_in, before[: _indent(before)]), stop
+
+
+def _continues(line: str, margin: int, previous: str) -> bool:
+    """Whether `line` belongs to a statement that began further up, at the depth `margin`."""
+    code = line.strip()
+    if not code or code.startswith("#") or _indent(line) > margin:
+        return True
+    follows = code.startswith((")", "]", "}", "else", "elif")) or previous.lstrip().startswith("@")
+    return follows and _indent(line) == margin
+
+
+def _replaced(
+    lines: list[str], start: int, stop: int, statement: str, margin: str | None = None
+) -> list[str]:
+    margin = lines[start][: _indent(lines[start])] if margin is None else margin
+    blank = ["\n"] * (stop - start - 1)
+    return [*lines[:start], f"{margin}{statement}\n", *blank, *lines[stop:]]
+
+
+def _parse(text: str, source: Source) -> list[ast.stmt] | _Failure:
     first = re.search(r"^[ \t]*(?=[^\s#])", text, re.MULTILINE)
     is_indented = first is not None and bool(first[0])
     try:
-        if not is_indented:
-            return python_tree(text).body
         # Making it the body of a statement keeps every column, and every string, as it is.
-        tree = python_tree("if 1:\n" + text)
+        tree = python_tree("if 1:\n" + text if is_indented else text)
     except SyntaxError as error:
-        raise ParseError(_syntax_fault(error, source, is_indented)) from None
+        return _syntax_failure(error, source, source.first_line - 1 - is_indented)
     except (RecursionError, MemoryError):
         raise ParseError(f"{source.name} is nested too deeply") from None
     except ValueError as error:
         raise ParseError(f"{source.name} is not a script: {error}") from None
-    wrapper: Any = ast.increment_lineno(tree, -1).body[0]
-    return [*wrapper.body, *tree.body[1:]]
+    if shift := source.first_line - 1 - is_indented:
+        ast.increment_lineno(tree, shift)
+    return [*tree.body[0].body, *tree.body[1:]] if is_indented else tree.body
 
 
-def _syntax_fault(error: SyntaxError, source: Source, is_indented: bool) -> Diagnostic:
+def _syntax_failure(error: SyntaxError, source: Source, shift: int) -> _Failure:
     if error.lineno is None:
-        return Diagnostic(f"{source.name} is not a script: {error.msg}")
-    number = max(1, error.lineno - is_indented)
+        raise ParseError(f"{source.name} is not a script: {error.msg}")
+    number = max(source.first_line, error.lineno + shift)
     line = source.line(number) or ""
     start = max(0, (error.offset or 1) - 1)
     is_one_line = error.end_lineno == error.lineno and error.end_offset is not None
     stop = max(start + 1, (error.end_offset or 0) - 1 if is_one_line else 0)
     columns = [len(line[:each].encode(errors="replace")) for each in (start, stop)]
-    message = re.sub(r"(?<=line )\d+", lambda n: str(int(n[0]) - is_indented), error.msg)
-    return Diagnostic(message, Span(source, number, columns[0], number, columns[1]))
+    message = re.sub(r"(?<=line )\d+", lambda n: str(int(n[0]) + shift), error.msg)
+    place = Span(source, number, columns[0], number, columns[1])
+    return _Failure(number - source.first_line, Diagnostic(message, place))

@@ -1,41 +1,43 @@
-"""Read a script from text. The text is data: its definitions are interpreted, the rest skipped."""
+"""Read scripts from text. The text is data: it is interpreted within limits, and never run."""
 
 from __future__ import annotations
 
 import ast
 import gc
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..builder.frames import IRBuilder
-from ..builder.frames.core import Dialect
 from ..builder.frames.function import symbolic_size
-from ..ir import BaseFunc, Diagnostic, DiagnosticError, IRModule, Note, Source, Span
+from ..ir import BaseFunc, Diagnostic, DiagnosticError, IRModule, Source, Span
 from ..printer.nesting import ROOM_TO_NEST
-from ..runtime.decoding import as_text
 from ..runtime.process_state import SharedSetting
 from .builtins import text_builtins
 from .decorator import Decorated, read_definition
-from .dialect import (
-    check_dialect,
-    dialect_of_imports,
-    dialect_of_names,
-)
 from .evaluator import Evaluator
+from .helpers import Helper, Interpreter, changed_names
+from .imports import Imports
 from .limits import LimitExceeded, WorkMeter
-from .module import read_top_level
-from .sandbox import IS_READING_TEXT, read_attribute
-from .scope import FAILED, MISSING, Scope, Unusable
-from .session import ParseError, Session, heading_of, span_of
-from .statements import bound_names, named
-from .syntax import python_tree, read_syntax
+from .module import Memo, read_top_level
+from .sandbox import IS_READING_TEXT
+from .scope import FAILED, Scope, Unusable, not_run
+from .session import Entry, NeedsPython, ParseError, Session, in_order
+from .syntax import UNREADABLE, Syntax, python_tree
+from .trees import (
+    Statement,
+    bound_names,
+    first_line,
+    heading_of,
+    holds_script,
+    inner_bodies,
+    is_script,
+    span_of,
+)
 
-_SCRIPT_DECORATORS = re.compile(r"ir_module|prim_func|function|macro|inline|jit")
-_HOLDERS = (ast.FunctionDef, ast.ClassDef, ast.If, ast.With)
-_IMPORT_COMMENT = re.compile(r"# from (tvm[\w.]*) import (\w+) as (\w+)")
+_INTERPRETED = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.If, ast.For)
+"""The statements outside functions that are interpreted for the constants they assign."""
 
 
 class Definition(NamedTuple):
@@ -45,38 +47,73 @@ class Definition(NamedTuple):
     value: IRModule | BaseFunc
     span: Span
     """From the first decorator to the end of the body."""
+    is_complete: bool = True
+    """False for a module with errors, which then holds the functions that could be read."""
 
 
-def read_text(
-    text: str,
+class Part(NamedTuple):
+    """A text, or one cell of a document, with a function that gives its dialect."""
+
+    syntax: Syntax
+    dialect: Callable[[], str | None]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """All that was understood of a text, whether or not it has errors."""
+
+    definitions: list[Definition]
+    diagnostics: list[Diagnostic]
+    """Its independent errors."""
+    unknowns: list[Diagnostic]
+    """The places that need a value which only running the file would give."""
+    index: list[Entry]
+    """The value of each name and expression, if that was asked for."""
+
+    def error(self) -> ParseError | None:
+        """The errors and the unknowns together, if there are any."""
+        faults = in_order([*self.diagnostics, *self.unknowns])
+        return ParseError(*faults) if faults else None
+
+
+def read_parts(
+    parts: Sequence[Part],
     names: Mapping[str, Any],
     *,
-    filename: str,
-    dialect: str | None = None,
     check_well_formed: bool = True,
-) -> list[Definition]:
-    """All that `text` defines, in order. It can use `names`, and import from among them."""
-    source = Source(filename, as_text(text))
-    given = check_dialect(dialect)
-    with ROOM_TO_NEST, _NO_COLLECTIONS:
-        syntax = read_syntax(source)
-        reader = _TextReader(source, names, given, check_well_formed, WorkMeter(syntax.size))
-        token = IS_READING_TEXT.set(True)
-        try:
-            with reader.session.builder:
-                reader.read(syntax.statements)
-        except LimitExceeded as error:
-            reader.session.diagnostics += error.diagnostics
-        finally:
-            IS_READING_TEXT.reset(token)
-    if (error := reader.session.error()) is not None:
-        raise error
-    return reader.definitions
+    reads_nested: bool = False,
+    keeps_index: bool = False,
+    memo: Memo | None = None,
+) -> Reading:
+    """Read texts one after the other, as a notebook runs its cells.
+
+    Args:
+        parts: The texts.
+        names: What they can use, and import from.
+        check_well_formed: Whether an ill-formed definition is an error.
+        reads_nested: Whether to read the scripts inside Python's own functions and classes even
+            if there are some at the top level.
+        keeps_index: Whether to fill `Reading.index`.
+        memo: Remembers functions from one reading to the next.
+    """
+    meter = WorkMeter(sum(part.syntax.size for part in parts))
+    reader = _TextReader(names, meter, check_well_formed, memo)
+    session = reader.session
+    session.index = [] if keeps_index else None
+    token = IS_READING_TEXT.set(True)
+    try:
+        with ROOM_TO_NEST, NO_COLLECTIONS, session.builder:
+            reader.read(parts, reads_nested)
+    except LimitExceeded as error:
+        session.diagnostics += error.diagnostics
+    finally:
+        IS_READING_TEXT.reset(token)
+    faults = [*(each for part in parts for each in part.syntax.faults), *session.diagnostics]
+    return Reading(reader.definitions, in_order(faults), session.unknowns, session.index or [])
 
 
 @contextmanager
 def _paused_collector() -> Iterator[None]:
-    """Reading makes a great many objects and no garbage, so collecting would only cost time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -86,168 +123,145 @@ def _paused_collector() -> Iterator[None]:
             gc.enable()
 
 
-_NO_COLLECTIONS = SharedSetting(_paused_collector)
+NO_COLLECTIONS = SharedSetting(_paused_collector)
+"""Reading makes a great many objects and little garbage, so collecting would only cost time."""
 
 
 class _TextReader:
     def __init__(
-        self,
-        source: Source,
-        names: Mapping[str, Any],
-        dialect: Dialect | None,
-        check: bool,
-        meter: WorkMeter,
+        self, names: Mapping[str, Any], meter: WorkMeter, check: bool, memo: Memo | None
     ) -> None:
-        self._source = source
-        self._given_dialect = dialect
-        self._own_dialect: Dialect | None = None
+        self._meter = meter
         self._check = check
-        self._detect = cache(
-            lambda: dialect_of_imports(source.text) or dialect_of_names(source.text)
-        )
+        self._memo = memo
+        self._part_dialect: Callable[[], str | None] = lambda: None
+        self._own_dialect: str | None = None
+        self._given = Scope(Scope(None, {**text_builtins(meter), UNREADABLE: FAILED}), names)
+        self._imports = Imports(self._given)
         self.session = Session(IRBuilder(self._dialect), meter)
-        self._evaluator = Evaluator(self.session, source)
-        self._given = Scope(Scope(None, text_builtins(meter)), names)
+        self.session.may_be_defined = self._imports.may_define
         self.definitions: list[Definition] = []
 
     def _dialect(self) -> str | None:
-        return self._own_dialect or self._given_dialect or self._detect()
+        return self._own_dialect or self._part_dialect()
 
-    def read(self, body: list[ast.stmt]) -> None:
+    def read(self, parts: Sequence[Part], reads_nested: bool) -> None:
         scope = Scope(self._given)
-        for path, name, alias in _IMPORT_COMMENT.findall(self._source.text[:2000]):
-            if (value := self._resolve(f"{path}.{name}")) is not MISSING:
-                scope.names[alias] = value
-        self._read_statements(body, scope)
-        if not self.definitions and not self.session.failures:
-            self._read_nested(body, scope)
+        for syntax, self._part_dialect in parts:
+            if syntax.statements:
+                self._imports.read_comments(syntax.statements[0].source, scope)
+            self._read_statements(syntax.statements, scope)
+        if reads_nested or not (self.definitions or self.session.failures):
+            for syntax, self._part_dialect in parts:
+                self._read_nested(syntax.statements, scope)
 
-    def _read_nested(self, body: list[ast.stmt], scope: Scope) -> None:
-        """Read the scripts inside Python's own functions, classes, `if`s and `with`s."""
+    def _read_nested(self, body: Sequence[Statement], scope: Scope) -> None:
+        """Read the scripts inside Python's own functions, classes and compound statements."""
         for statement in body:
-            if isinstance(statement, _HOLDERS) and not _is_script(statement):
+            node, source, members = statement
+            if is_script(node) or not (members or holds_script(node)):
+                continue
+            bodies = ([Statement(each, source) for each in part] for part in inner_bodies(node))
+            for statements in [members] if members else bodies:
                 inner = Scope(scope)
-                if isinstance(statement, ast.FunctionDef):
-                    self._hide_parameters(statement, inner)
-                self._read_statements(statement.body, inner)
-                self._read_nested(statement.body, inner)
+                if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+                    for each in ast.walk(node.args):
+                        if isinstance(each, ast.arg):
+                            call = f"a call of `{node.name}`"
+                            inner.names[each.arg] = not_run(each.arg, call, statement)
+                self._read_statements(statements, inner)
+                self._read_nested(statements, inner)
 
-    def _hide_parameters(self, function: ast.FunctionDef, scope: Scope) -> None:
-        for each in ast.walk(function.args):
-            if isinstance(each, ast.arg):
-                call = f"a call of `{function.name}`"
-                scope.names[each.arg] = self._not_run(each.arg, call, function)
-
-    def _read_statements(self, body: list[ast.stmt], scope: Scope) -> None:
+    def _read_statements(self, body: Sequence[Statement], scope: Scope) -> None:
         for statement in body:
-            if isinstance(statement, (ast.Import, ast.ImportFrom)):
-                self._read_import(statement, scope)
-            elif isinstance(statement, (ast.Assign, ast.AnnAssign)):
-                self._read_assignment(statement, scope)
-            elif isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
+            if isinstance(statement.node, (ast.Import, ast.ImportFrom)):
+                self.read_import(statement, scope)
+            elif isinstance(statement.node, (ast.FunctionDef, ast.ClassDef)):
                 self._read_definition(statement, scope)
             else:
-                self._forget(statement, scope)
+                self._read_python(statement, scope)
 
-    def _read_import(self, statement: ast.Import | ast.ImportFrom, scope: Scope) -> None:
-        """An import can only give another name to something that the text was handed."""
-        package = statement.module if isinstance(statement, ast.ImportFrom) else None
-        for alias in statement.names:
-            path = f"{package}.{alias.name}" if package else alias.name
-            if alias.asname is None and not package:
-                path = path.partition(".")[0]
-            name = alias.asname or (alias.name if package else path)
-            value = self._resolve(path)
-            if value is not MISSING:
-                scope.names[name] = value
-            elif self._given.lookup(name) is MISSING:
-                scope.names[name] = self._not_run(name, f"importing `{path}`", statement)
+    def read_import(self, statement: Statement, scope: Scope) -> None:
+        self._imports.read(statement, scope)
 
-    def _resolve(self, path: str) -> Any:
-        root, *parts = path.split(".")
-        value = self._given.lookup(root)
+    def _read_python(self, statement: Statement, scope: Scope) -> None:
+        """Interpret a statement for the constants that it gives.
+
+        A fault here matters only if a script uses one of the names that the statement sets.
+        """
+        node, source, _ = statement
+        changed, reason = changed_names(node, scope), None
+        is_wanted = isinstance(node, _INTERPRETED) or (isinstance(node, ast.Expr) and changed)
+        if is_wanted and not holds_script(node):
+            try:
+                with self._meter.apart():
+                    Interpreter(Evaluator(self.session, source), self).run([node], scope)
+                return
+            except Exception as error:
+                reason = self._reason(self.session.explain(error, span_of(node, source)))
+        # The statement may change these names, so their earlier values do not hold.
+        is_assignment = isinstance(node, (ast.Assign, ast.AnnAssign))
+        for name in (*bound_names(node), *changed):
+            if is_assignment or name not in self._given.names:
+                scope.names[name] = reason or not_run(name, "this Python code", statement)
+        self._imports.note_skipped(statement)
+
+    def _reason(self, error: Exception) -> Unusable:
+        """What the names of a statement stand for when interpreting it has raised `error`."""
+        if not isinstance(error, DiagnosticError):
+            return FAILED
+        is_unknown = isinstance(error, (NeedsPython, LimitExceeded))
+        return Unusable(error.diagnostics[0], is_unknown)
+
+    def _read_definition(self, statement: Statement, scope: Scope) -> None:
+        node, source, _ = statement
         try:
-            for part in parts:
-                value = read_attribute(value, part)
-        except (DiagnosticError, AttributeError):
-            return MISSING
-        return value
-
-    def _not_run(self, name: str, what: str, statement: ast.stmt) -> Unusable:
-        return Unusable(
-            Diagnostic(
-                f"`{name}` is not available, because a text is read and never run",
-                help="import the file from Python, where decorated functions can use any value",
-                notes=(Note(f"it would need {what}", heading_of(statement, self._source)),),
-            )
-        )
-
-    def _forget(self, statement: ast.stmt, scope: Scope) -> None:
-        """A skipped statement may change these names, so their earlier values do not hold."""
-        for name in bound_names(statement):
-            if name not in self._given.names:
-                scope.names[name] = self._not_run(name, "this Python code", statement)
-
-    def _read_assignment(self, statement: ast.Assign | ast.AnnAssign, scope: Scope) -> None:
-        """A fault here matters only if a definition uses the name."""
-        if statement.value is None:
-            return
-        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-        try:
-            value = self._evaluator.evaluate(statement.value, scope)
-            for whole in targets:
-                for target, share in self._evaluator.unpack(whole, value):
-                    if isinstance(target, ast.Name):
-                        scope.names[target.id] = named(target.id, share)
-        except LimitExceeded:
-            raise
+            definition = self._decorated(statement, scope)
         except Exception as error:
-            cause = self.session.explain(error, span_of(statement, self._source))
-            unusable = (
-                Unusable(cause.diagnostics[0]) if isinstance(cause, DiagnosticError) else FAILED
-            )
-            scope.names.update(dict.fromkeys(bound_names(statement), unusable))
-
-    def _read_definition(self, node: ast.FunctionDef | ast.ClassDef, scope: Scope) -> None:
-        definition = self._decorated(node, scope)
+            if isinstance(error, LimitExceeded) or is_script(node):
+                self.session.report(error, heading_of(node, source))
+                scope.names[node.name] = FAILED
+                return
+            definition = None
         if definition is None:
+            self._define_python(statement, scope)
             return
         self._own_dialect = definition.decorator.dialect
-        if not self._check:
-            options = definition.decorator._replace(check_well_formed=False)
-            definition = definition._replace(decorator=options)
-        value = read_top_level(self.session, definition)
-        scope.names[node.name] = FAILED if value is None else value
+        value, is_complete = read_top_level(self.session, definition, self._memo)
+        scope.names[node.name] = value if is_complete else FAILED
         if isinstance(value, (IRModule, BaseFunc)):
-            whole = span_of(node, self._source)
-            start = whole._replace(line=node.decorator_list[0].lineno)
-            self.definitions.append(Definition(definition.name, value, start))
+            span = span_of(node, source)._replace(line=first_line(node))
+            self.definitions.append(Definition(definition.name, value, span, is_complete))
 
-    def _decorated(self, node: ast.FunctionDef | ast.ClassDef, scope: Scope) -> Decorated | None:
+    def _decorated(self, statement: Statement, scope: Scope) -> Decorated | None:
+        node, source, members = statement
+        found = read_definition(node, scope, Evaluator(self.session, source))
+        if found is not None and not self._check:
+            found = found._replace(decorator=found.decorator._replace(check_well_formed=False))
+        return found._replace(members=members) if found and members else found
+
+    def _define_python(self, statement: Statement, scope: Scope) -> None:
+        """Bind the name of a function or a class that is no script."""
+        node, source, _ = statement
+        if isinstance(node, ast.ClassDef) or node.decorator_list:
+            scope.names[node.name] = not_run(node.name, "this Python code", statement)
+            self._imports.note_skipped(statement)
+            return
         try:
-            found = read_definition(node, scope, self._evaluator)
+            with self._meter.apart():
+                scope.names[node.name] = Helper(node, source, scope, self.session, self)
         except Exception as error:
-            found = None
-            if isinstance(error, LimitExceeded) or _is_script(node):
-                self.session.report(error, heading_of(node, self._source))
-                scope.names[node.name] = FAILED
-                return None
-        if found is None:
-            scope.names[node.name] = self._not_run(node.name, "this Python code", node)
-        return found
+            scope.names[node.name] = self._reason(error)
 
-
-def _is_script(statement: ast.stmt) -> bool:
-    return any(map(_is_meant, getattr(statement, "decorator_list", ())))
-
-
-def _is_meant(decorator: ast.expr) -> bool:
-    """Whether a decorator that cannot be evaluated was meant as one of the script's."""
-    callee = decorator.func if isinstance(decorator, ast.Call) else decorator
-    if isinstance(callee, ast.Attribute):
-        owner = getattr(callee.value, "id", "")
-        return owner in ("I", "R", "T", "Tx") or bool(_SCRIPT_DECORATORS.fullmatch(callee.attr))
-    return isinstance(callee, ast.Name) and bool(_SCRIPT_DECORATORS.fullmatch(callee.id))
+    def define_inside_helper(self, statement: Statement, scope: Scope) -> None:
+        """Read a `def` or a `class` that a helper reaches, as one that makes a kernel does."""
+        definition = self._decorated(statement, scope)
+        if definition is None:
+            self._define_python(statement, scope)
+            return
+        with self.session.apart(IRBuilder(definition.decorator.dialect or self._part_dialect)):
+            value = read_top_level(self.session, definition, self._memo).value
+        scope.names[statement.node.name] = value
 
 
 def read_size(text: str, names: Mapping[str, Any]) -> Any:
@@ -257,13 +271,7 @@ def read_size(text: str, names: Mapping[str, Any]) -> Any:
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise ParseError(f"the size {text[:80]!r} is not an expression") from None
     meter = WorkMeter(len(text))
-    callees = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
-    owners = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
-    sizes = {
-        node.id: symbolic_size(node.id)
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Name) and id(node) not in callees and id(node) not in owners
-    }
+    sizes = {node.id: symbolic_size(node.id) for node in size_names(tree)}
     evaluator = Evaluator(Session(IRBuilder(), meter), Source("<size>", text.strip()))
     try:
         return evaluator.evaluate(
@@ -271,3 +279,11 @@ def read_size(text: str, names: Mapping[str, Any]) -> Any:
         )
     except DiagnosticError as error:
         raise ParseError(f"in the size {text[:80]!r}: {error.diagnostics[0].message}") from None
+
+
+def size_names(tree: ast.AST) -> list[ast.Name]:
+    """The names in a size's string that are symbolic sizes, and not functions or namespaces."""
+    callees = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
+    owners = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    return [node for node in names if id(node) not in callees and id(node) not in owners]

@@ -18,7 +18,7 @@ from ...builder.frames.graph import (
 from ...builder.frames.struct_info import as_own_struct_info
 from ...ir import IRModule, lazy, relax
 from ...ir.relax.expr import as_exprs
-from ...parser.decorator import Decorator, script_decorator
+from ...parser.decorated import Decorator, script_decorator
 from .struct_info import EARLY_NAMES, Shape, Tensor
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from ...builder.frames.struct_info import as_own_struct_info
 from ...ir import Diagnostic, relax
-from ...ir.diagnostic import did_you_mean
+from ...ir.diagnostic import did_you_mean, respelling
+from ...parser.evaluator import MissingOperator
 from ..shared import UnknownName, out_of_scope
 from .struct_info import as_vdevice
 
@@ -62,7 +63,9 @@ def find_member(name: str, other_names: Iterable[str] = ()) -> Any:
         raise out_of_scope(f"R.{name}", "distributed tensors")
     if member_names(name + "."):
         return OperatorGroup(name)
-    raise UnknownName(Diagnostic(f"there is no `R.{name}`", help=_nearest(name, other_names)))
+    raise MissingOperator(
+        Diagnostic(f"there is no `R.{name}`", help=_nearest(name, other_names)), name
+    )
 
 
 def _nearest(name: str, other_names: Iterable[str]) -> str:
@@ -71,7 +74,7 @@ def _nearest(name: str, other_names: Iterable[str]) -> str:
     by_last_part = {each.rpartition(".")[2]: each for each in known}
     last_part = name.rpartition(".")[2]
     if last_part in by_last_part:
-        return f"did you mean `R.{by_last_part[last_part]}`?"
+        return respelling(f"R.{name}", f"R.{by_last_part[last_part]}")
     return did_you_mean(name, known, "R.")
 
 

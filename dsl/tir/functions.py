@@ -10,7 +10,7 @@ from ...builder.frames.core import enclosing
 from ...builder.frames.kernel import PrimFuncFrame
 from ...builder.frames.types import fresh_parameter
 from ...ir import Target, as_target, tir
-from ...parser.decorator import Decorator, script_decorator
+from ...parser.decorated import Decorator, script_decorator
 from ...parser.dialect import check_dialect
 
 

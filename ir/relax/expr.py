@@ -6,7 +6,7 @@ sequences and globals hold `UNDEDUCED` until a `BlockBuilder` normalises them.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from .. import lazy, tir
@@ -34,8 +34,42 @@ SINFO_BY_ARGUMENTS = "tvm.relax.struct_info.infer_by_sinfo_args"
 """The `derive_func` of external functions: a call's result is what its `sinfo_args` say."""
 
 
-def _binary(name: str, reflected: bool = False) -> Any:
-    def apply(self: Expr, other: Any) -> Any:
+Axes = int | Sequence[int] | None
+
+TENSOR_MEMBERS = frozenset(
+    {"T", "astype", "broadcast_to", "dtype", "expand_dims", "flatten", "ndim", "permute_dims"}
+    | {"argmax", "argmin", "max", "mean", "min", "prod", "reshape", "shape", "squeeze", "sum"}
+)
+"""What an `Expr` offers if its value is a tensor."""
+
+
+class NotATensor(ShapeError, AttributeError):
+    """A value is asked for something that only tensors have."""
+
+
+def _tensor_info(value: Expr, member: str) -> TensorStructInfo:
+    info = lazy.struct_info_of(value)
+    if not isinstance(info, TensorStructInfo):
+        raise NotATensor(f"only a tensor has `.{member}`, and this is {info!r}")
+    return info
+
+
+def _gathered(values: tuple[Any, ...]) -> Any:
+    """The arguments of a method that takes several values, or one sequence of them."""
+    is_sequence = len(values) == 1 and isinstance(values[0], (list, tuple, Expr))
+    return values[0] if is_sequence else values
+
+
+def _reduction(name: str):  # noqa: ANN202  # Type checkers infer the method's signature.
+    def method(self: Expr, axis: Axes = None, keepdims: bool = False) -> Call:
+        return lazy.call_operator(name, self, axis, keepdims)
+
+    method.__name__, method.__doc__ = name, f"`R.{name}` of this tensor."
+    return method
+
+
+def _binary(name: str, reflected: bool = False) -> Callable[[Expr, Any], Call]:
+    def apply(self: Expr, other: Any) -> Call:
         return lazy.call_operator(name, *((other, self) if reflected else (self, other)))
 
     return apply
@@ -65,19 +99,75 @@ class Expr(Node):
     def __neg__(self) -> Call:
         return lazy.call_operator("negative", self)
 
+    def __abs__(self) -> Call:
+        return lazy.call_operator("abs", self)
+
+    @property
+    def shape(self) -> Any:
+        """A tensor's shape: its sizes if they are known, or else a call of `R.shape_of`."""
+        known = _tensor_info(self, "shape").shape
+        return lazy.call_operator("shape_of", self) if known is None else known
+
+    @property
+    def dtype(self) -> str:
+        """A tensor's dtype, or "" if that is not known."""
+        return _tensor_info(self, "dtype").dtype
+
+    @property
+    def ndim(self) -> int:
+        """A tensor's number of axes, or -1 if that is not known."""
+        return _tensor_info(self, "ndim").ndim
+
+    @property
+    def T(self) -> Call:
+        """The tensor with its axes in reverse order."""
+        return lazy.call_operator("permute_dims", self)
+
     def astype(self, dtype: str) -> Call:
+        """`R.astype` of this tensor."""
         return lazy.call_operator("astype", self, dtype)
+
+    def reshape(self, *shape: Any) -> Call:
+        """`R.reshape` of this tensor, to sizes that are given one by one or as a sequence."""
+        return lazy.call_operator("reshape", self, _gathered(shape))
+
+    def broadcast_to(self, *shape: Any) -> Call:
+        """`R.broadcast_to` of this tensor, to sizes that are given one by one or as a sequence."""
+        return lazy.call_operator("broadcast_to", self, _gathered(shape))
+
+    def permute_dims(self, *order: Any, axes: Any = None) -> Call:
+        """`R.permute_dims` of this tensor, by axes that are given one by one or as a sequence."""
+        return lazy.call_operator("permute_dims", self, _gathered(order) if order else axes)
+
+    def flatten(self) -> Call:
+        """`R.flatten` of this tensor."""
+        return lazy.call_operator("flatten", self)
+
+    def squeeze(self, axis: Axes = None) -> Call:
+        """`R.squeeze` of this tensor."""
+        return lazy.call_operator("squeeze", self, axis)
+
+    def expand_dims(self, axis: int | Sequence[int]) -> Call:
+        """`R.expand_dims` of this tensor."""
+        return lazy.call_operator("expand_dims", self, axis)
+
+    sum, mean, prod = _reduction("sum"), _reduction("mean"), _reduction("prod")
+    max, min = _reduction("max"), _reduction("min")
+    argmax, argmin = _reduction("argmax"), _reduction("argmin")
 
     def __call__(self, *args: Any) -> Call:
         return Call(self, args)
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: Any) -> Any:
         info = self.struct_info
-        from_end = isinstance(index, int) and index < 0 and isinstance(info, TupleStructInfo)
-        return TupleGetItem(self, index + len(info.fields) if from_end else index)  # pyright: ignore[reportAttributeAccessIssue]
+        if type(index) is int and index >= 0 and type(info) is TupleStructInfo:
+            return TupleGetItem(self, index)
+        return lazy.subscript(self, index)
 
     def __iter__(self) -> Iterator[Any]:
-        info = self.struct_info
+        info = lazy.struct_info_of(self)
+        if isinstance(info, ShapeStructInfo) and info.values is not None:
+            return iter(info.values)
         if not isinstance(info, TupleStructInfo):
             raise ShapeError(f"only a tuple can be unpacked, not {info!r}")
         return (TupleGetItem(self, index) for index in range(len(info.fields)))

@@ -225,3 +225,15 @@ def test_the_current_builder_is_that_of_the_open_function():
 def test_arguments_of_the_wrong_kind_are_named(mistake):
     with pytest.raises(IRError, match=r"not (to )?(int|Var|tuple)"):
         built(mistake)
+
+
+@pytest.mark.parametrize("as_tuple", [False, True])
+def test_a_dataflow_variable_that_was_made_an_output_can_be_the_result(as_tuple):
+    builder, x = BlockBuilder(), relax.Var("x", relax.TensorStructInfo((2,), "int32"))
+    with builder.function("main", [x]):
+        with builder.dataflow():
+            y = builder.emit(x + x)
+            builder.emit_output((x, y) if as_tuple else y)
+        builder.emit_func_output(y)
+    weft.analysis.check_well_formed(builder.get())
+    assert weft.interpret(builder.get())["main"](np.array([1, 2], "int32")).tolist() == [2, 4]

@@ -90,8 +90,8 @@ def test_a_script_inside_python_is_found(holder):
     "text",
     [
         "size = 3\ndef make(size):\n" + textwrap.indent(kernel("K[0] = size"), "  "),
-        "size = 3\nsize *= 2\n" + kernel("K[0] = size"),
-        "size = 3\nif is_large():\n    size = 6\n" + kernel("K[0] = size"),
+        "size = 3\nwhile size < 6:\n    size *= 2\n" + kernel("K[0] = size"),
+        "size = 3\ntry:\n    from config import size\nfinally:\n    pass\n" + kernel("K[0] = size"),
     ],
 )
 def test_a_value_that_only_running_would_give_is_refused(text):

@@ -1,0 +1,64 @@
+"""Deduce the struct info of calls as a script's helper function makes them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from .. import analysis
+from ..ir import ShapeError, relax
+from ..ir.node import set_field
+from ..ir.relax import UNDEDUCED, Call, Expr
+from .signature import struct_info_of
+
+_AT_ONCE = ContextVar("weft_deduces_at_once", default=False)
+
+
+@contextmanager
+def deducing_at_once() -> Iterator[None]:
+    """While a script's helper function runs, deduce each operator's call as it is made.
+
+    The helper can then read shapes, and a shape error is raised at its own line.
+    """
+    token = _AT_ONCE.set(True)
+    try:
+        yield
+    finally:
+        _AT_ONCE.reset(token)
+
+
+def made(call: Expr) -> Expr:
+    """A call that an operator's function has just built, deduced if `deducing_at_once` says so."""
+    if _AT_ONCE.get():
+        token = _AT_ONCE.set(False)
+        try:
+            _deduce(call)
+        finally:
+            _AT_ONCE.reset(token)
+    return call
+
+
+def _deduce(expr: Expr) -> bool:
+    """Fill in the struct info of `expr` if it has no effects and all its operands are known."""
+    if expr.struct_info is not UNDEDUCED:
+        return True
+    if isinstance(expr, Call):
+        in_place = isinstance(expr.op, (relax.CallTIRInplace, relax.CallInplacePacked))
+        if in_place or not all(map(_deduce, expr.args)) or analysis.is_impure_call(expr):
+            return False
+    elif isinstance(expr, (relax.Tuple, relax.TupleGetItem)):
+        parts = expr.fields if isinstance(expr, relax.Tuple) else (expr.tuple_value,)
+        if not all(map(_deduce, parts)):
+            return False
+    try:
+        info = struct_info_of(expr)
+    except ShapeError as error:
+        from ..analysis.calls import operand_notes
+
+        notes = operand_notes(getattr(expr, "args", ()))
+        error.diagnostics = tuple(d._replace(notes=d.notes or notes) for d in error.diagnostics)
+        raise error.located(expr.span) from None
+    if info is not UNDEDUCED:
+        set_field(expr, "struct_info", info)
+    return info is not UNDEDUCED
