@@ -6,6 +6,8 @@ computed value has a binding. This is the half of `BlockBuilder` that knows no m
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from operator import is_
 from typing import Any
@@ -22,9 +24,11 @@ from ..ir import (
     ShapeError,
     Span,
     relax,
+    rewrite,
     structural_equal,
     tir,
 )
+from ..ir.diagnostic import Fix
 from ..ir.relax import (
     UNDEDUCED,
     Binding,
@@ -300,6 +304,9 @@ def check_annotation(
 ) -> None:
     """Raise `ShapeError` if `value` can never be what a user's annotation says."""
     if reason := find_conflict(annotation, value.struct_info):
+        if annotation.span is not None:
+            deduced = _as_annotation(value.struct_info)
+            help = Fix(help or f"write {deduced}, or leave it out", deduced, span=annotation.span)
         raise ShapeError(
             Diagnostic(
                 f"{what} is {value.struct_info!r}, but is annotated as {annotation!r}",
@@ -309,6 +316,21 @@ def check_annotation(
                 notes=operand_notes(value.args if isinstance(value, Call) else [value]),
             )
         )
+
+
+def _as_annotation(info: StructInfo) -> str:
+    """The text of `info`, with its symbolic sizes as strings, so that it can stand anywhere."""
+
+    def quoted(node: Any) -> Any:
+        is_symbolic = isinstance(node, tir.PrimExpr) and not isinstance(node, tir.IntImm)
+        if is_symbolic:
+            sizes.append(repr(node))
+            return tir.Var(f"SIZE{len(sizes) - 1}_", node.dtype)
+        return node if isinstance(node, Var) else None
+
+    sizes: list[str] = []
+    text = repr(rewrite(info, before=quoted))
+    return re.sub(r"\bSIZE(\d+)_\b", lambda found: json.dumps(sizes[int(found[1])]), text)
 
 
 def _operands(expr: Expr) -> Sequence[Expr]:

@@ -53,6 +53,10 @@ def struct_info_of(expr: Any) -> Any:
     return _later("ops.signature").struct_info_of(expr)
 
 
+def refuse_truth_test() -> None:
+    _later("ops.deduction").refuse_truth_test()
+
+
 def subscript(value: Any, key: Any) -> Any:
     return _later("dsl.relax.indexing").subscript(value, key)
 

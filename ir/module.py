@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import ItemsView, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from typing_extensions import Self
 
@@ -66,6 +66,16 @@ class IRModule(Node):
             known = did_you_mean(str(name), self) or f"it has: {', '.join(self) or 'no functions'}"
             raise UnknownFunction(Diagnostic(f"the module has no function `{name}`", help=known))
         return self.definitions[name]
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            message = f"'IRModule' object has no attribute '{name}'"
+            if name != "definitions" and name in self.definitions:
+                message += (
+                    f'; its function is mod["{name}"], and weft.compile(mod) makes it runnable'
+                )
+            raise AttributeError(message, name=name, obj=self)
 
     def __contains__(self, key: str | GlobalVar) -> bool:
         return _name(key) in self.definitions

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from .. import analysis
-from ..ir import ShapeError, relax
+from ..ir import Diagnostic, IRError, ShapeError, relax
 from ..ir.node import set_field
 from ..ir.relax import UNDEDUCED, Call, Expr
 from .signature import struct_info_of
@@ -37,6 +38,15 @@ def made(call: Expr) -> Expr:
         finally:
             _AT_ONCE.reset(token)
     return call
+
+
+def refuse_truth_test() -> None:
+    """Raise if a helper has asked whether a comparison holds. Python would always say yes."""
+    asker = str(sys._getframe(3).f_globals.get("__name__")).split(".")
+    is_helper = asker[0] != __name__.partition(".")[0] or asker[1:2] == ["parser"]
+    if _AT_ONCE.get() and is_helper:
+        help = "use R.where(condition, a, b), or put the `if` in the @R.function or an @R.macro"
+        raise IRError(Diagnostic("this has no truth value until the program runs", help=help))
 
 
 def _deduce(expr: Expr) -> bool:

@@ -29,6 +29,7 @@ _FREE_NODES = 256
 class BindingReader(BodyReader):
     """Turns assignments into bindings."""
 
+    decorator = "@R.function"
     macro_kind = "graph_macro"
 
     @property
@@ -61,7 +62,7 @@ class BindingReader(BodyReader):
 
     def read_AugAssign(self, node: ast.AugAssign, scope: Scope) -> None:
         old = self.evaluate(node.target, scope)
-        value = self.evaluator.apply(node, old, self.evaluate(node.value, scope))
+        value = self.evaluator.apply(node, old, self.evaluate(node.value, scope), scope)
         self.assign(node.target, value, None, scope)
 
     def read_AnnAssign(self, node: ast.AnnAssign, scope: Scope) -> None:

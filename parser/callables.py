@@ -91,5 +91,5 @@ class Expandable(Closure):
 
 def is_helper(callee: Any) -> bool:
     """Whether `callee` is a user's own function or object, and not a part of Weft."""
-    module = str(getattr(callee, "__module__", "builtins"))
+    module = str(getattr(callee, "__module__", ""))
     return isinstance(callee, Closure) or not module.startswith(_OWN_MODULES)

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ast
+import builtins
+import re
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from types import ModuleType
 from typing import Any, ClassVar, TypeVar
 
@@ -12,19 +15,21 @@ from ..builder.frames.buffer_views import MutableLocal
 from ..builder.frames.function import FunctionFrame, ModuleFrame, symbolic_size
 from ..builder.frames.graph import call_with_keywords
 from ..builder.frames.kernel import PrimFuncFrame
-from ..ir import Diagnostic, IRError, Node, Note, Source, relax, tir
+from ..ir import Diagnostic, DiagnosticError, IRError, Node, Note, Source, relax, tir
 from ..ir.diagnostic import did_you_mean
 from ..ir.node import set_field
 from ..ops import operator_function
 from ..ops.deduction import deducing_at_once
 from . import operators
 from .callables import Expandable, Lambda, is_helper
+from .limits import LimitExceeded
 from .members import lane, script_member
+from .mistakes import Situation, clarified, library_call, undefined_name_help
 from .operators import as_expressions, connect, holds_scalar, is_symbolic
 from .sandbox import Namespace, read_attribute
 from .scope import MISSING, Scope, Unusable
 from .session import AlreadyReported, NeedsPython, ParseError, Session, fault, needs_python
-from .trees import size_of, span_of
+from .trees import heading_of, size_of, span_of
 
 _SELF_CONTAINED = frozenset({ModuleType, tir.Var, relax.Var, relax.DataflowVar, int, float, bool})
 """A name with a value of one of these types needs no further thought."""
@@ -52,6 +57,7 @@ class Evaluator:
         self.source = source
         self.meter = session.meter
         self.function: ast.FunctionDef | None = None
+        self._gave_none: dict[ast.AST, str] = {}
 
     def evaluate(self, node: Any, scope: Scope) -> Any:
         """The value of `node`. Whatever goes wrong is raised as an error that points at it."""
@@ -61,10 +67,48 @@ class Evaluator:
         try:
             value = self.handlers.get(kind, Evaluator._refuse)(self, node, scope)
         except Exception as error:
-            raise self.session.explain(error, span_of(node, self.source)) from None
+            raise self.explain(error, node, scope) from None
         if self.session.index is not None:
             self.session.record(node, self.source, value)
         return value
+
+    def explain(self, error: Exception, node: Any, scope: Scope) -> Exception:
+        """`error`, which `node` raised, as one that points there and names the real cause."""
+        is_new = not getattr(error, "is_clarified", False)
+        explained = self.session.explain(
+            error,
+            heading_of(node, self.source)
+            if isinstance(node, ast.stmt)
+            else span_of(node, self.source),
+        )
+        is_fault = not isinstance(explained, (NeedsPython, LimitExceeded))
+        if is_new and is_fault and isinstance(explained, DiagnosticError):
+            where = Situation(
+                node,
+                self.source,
+                self._is_in_kernel(),
+                self.session.builder.find(ModuleFrame),
+                partial(self._peek, scope=scope),
+                self._gave_none,
+                self.function,
+            )
+            explained.diagnostics = tuple(clarified(error, d, where) for d in explained.diagnostics)
+            vars(explained)["is_clarified"] = True
+        return explained
+
+    def _peek(self, node: ast.AST, scope: Scope) -> Any:
+        """The value of `node` if finding it has no effects, and otherwise `MISSING`."""
+        match node:
+            case ast.Constant(value):
+                return value
+            case ast.Name(name):
+                return scope.lookup(name)
+            case ast.List(items) | ast.Tuple(items):
+                return [self._peek(each, scope) for each in items]
+            case ast.Attribute(owner):
+                with suppress(Exception):
+                    return self._member(self._peek(owner, scope), node)
+        return MISSING
 
     def _refuse(self, node: ast.expr, scope: Scope) -> Any:
         what = _DESCRIPTIONS.get(type(node), f"this kind of expression ({type(node).__name__})")
@@ -126,9 +170,23 @@ class Evaluator:
         message = f"`{node.id}` is not defined"
         earlier = self._assignments.get(node.id)
         if earlier is None or earlier.lineno >= node.lineno:
-            return Diagnostic(message, help=did_you_mean(node.id, scope.visible_names()))
+            return Diagnostic(message, help=self._help_for(node, scope))
         note = f"`{node.id}` is assigned here, and lasts only inside that body"
         return Diagnostic(message, notes=(Note(note, span_of(earlier, self.source)),))
+
+    def _help_for(self, node: ast.Name, scope: Scope) -> str:
+        is_in_signature = self.function is not None and node.lineno < self.function.body[0].lineno
+        is_size = is_in_signature and node.id.islower()
+        module = self.session.builder.find(ModuleFrame)
+        if help := undefined_name_help(node.id, module and module.name, is_size):
+            return help
+        later = re.search(rf"^(def +|class +)?{node.id}(?(1)\b| *=[^=])", self.source.text, re.M)
+        if later and self.source.text.count("\n", 0, later.start()) >= node.lineno:
+            return "a script is read where it is defined, so move that definition above it"
+        names = scope.visible_names() - (vars(builtins).keys() - {"range", "min", "max"})
+        if len(node.id) > 1 or self._is_in_kernel():
+            return did_you_mean(node.id, names)
+        return f'if it is a size, name it in the signature as "{node.id}", or in R.match_cast'
 
     @cached_property
     def _assignments(self) -> dict[str, ast.Name]:
@@ -189,7 +247,12 @@ class Evaluator:
     # Calls
 
     def _call(self, node: ast.Call, scope: Scope) -> Any:
-        callee = self.evaluate(node.func, scope)
+        try:
+            callee = self.evaluate(node.func, scope)
+        except NeedsPython:
+            with suppress(NeedsPython, AlreadyReported):
+                self._refuse_library_call(node, self.arguments(node, scope)[0])
+            raise
         args, keywords = self.arguments(node, scope)
         if isinstance(callee, Expandable):
             return callee.expand(self.session, scope, args, keywords)
@@ -202,8 +265,7 @@ class Evaluator:
         try:
             if not is_helper(callee):
                 return self._placed(callee(*args, **keywords), node)
-            with deducing_at_once():
-                return self._placed(callee(*args, **keywords), node)
+            return self._placed(self._call_helper(node, callee, args, keywords), node)
         except TypeError as error:
             raise _wrong_arguments(error, callee, ast.unparse(node.func), args, keywords) from None
         except IRError:
@@ -214,6 +276,26 @@ class Evaluator:
                 raise
             named = {key: as_expressions(value) for key, value in keywords.items()}
             return self._placed(callee(*as_expressions(args), **named), node)
+
+    def _call_helper(self, node: ast.Call, callee: Any, args: list[Any], keywords: Any) -> Any:
+        try:
+            with deducing_at_once():
+                value = callee(*args, **keywords)
+        except (TypeError, ValueError):
+            self._refuse_library_call(node, args)
+            raise
+        if value is None:
+            self._gave_none[node] = ast.unparse(node.func)
+        return value
+
+    def _refuse_library_call(self, node: ast.Call, args: list[Any]) -> None:
+        """Raise if a function like `np.exp` is given a value that only the program will know."""
+        values = [each for arg in args for each in (arg if type(arg) in (list, tuple) else [arg])]
+        constants = (tir.IntImm, tir.FloatImm, relax.ShapeExpr)
+        if any(is_symbolic(each) and not isinstance(each, constants) for each in values) and (
+            diagnostic := library_call(ast.unparse(node.func), self._is_in_kernel())
+        ):
+            raise ParseError(diagnostic) from None
 
     def arguments(self, node: ast.Call, scope: Scope) -> tuple[list[Any], dict[str, Any]]:
         args, keywords = self._items(node.args, scope, self.reference), {}
@@ -251,15 +333,15 @@ class Evaluator:
             node = node.left
         value = self.evaluate(node, scope)
         for link in reversed(chain):
-            value = self.apply(link, value, self.evaluate(link.right, scope))
+            value = self.apply(link, value, self.evaluate(link.right, scope), scope)
         return value
 
-    def apply(self, node: ast.BinOp | ast.AugAssign, left: Any, right: Any) -> Any:
+    def apply(self, node: ast.BinOp | ast.AugAssign, left: Any, right: Any, scope: Scope) -> Any:
         """The result of `node`'s operator on two values."""
         try:
             return self._placed(operators.binary(type(node.op), left, right, self.meter), node)
         except Exception as error:
-            raise self.session.explain(error, span_of(node, self.source)) from None
+            raise self.explain(error, node, scope) from None
 
     def _unary(self, node: ast.UnaryOp, scope: Scope) -> Any:
         value = self.evaluate(node.operand, scope)

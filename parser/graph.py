@@ -13,7 +13,8 @@ from ..builder.frames.graph import (
     PendingCast,
 )
 from ..builder.frames.struct_info import as_struct_info
-from ..ir import Diagnostic, IRError, Note, relax, walk
+from ..ir import Diagnostic, IRError, Note, Span, relax, walk
+from ..ir.diagnostic import Fix
 from ..ir.node import set_field
 from .bindings import BindingReader
 from .branches import read_choice
@@ -76,7 +77,7 @@ class GraphReader(BindingReader):
         scope = Scope(self.outside)
         self.declare_sizes_early(node.body, frame, definition.scope)
         for each in parameters:
-            span = self.builder.span = self.span(each)
+            self.builder.span = self.span(each)
             try:
                 if each.annotation is None:
                     help = 'such as R.Tensor((16,), "float32"), or R.Object for any value'
@@ -84,7 +85,7 @@ class GraphReader(BindingReader):
                 info = self._signature_info(definition, each.arg, each.annotation, scope)
                 self.define(each, frame.add_parameter(each.arg, info), scope)
             except Exception as error:
-                self.session.report(error, span)
+                self.report_parameter(error, node, each)
                 scope.names[each.arg] = FAILED
         if has_result_annotation(node):
             try:
@@ -117,6 +118,12 @@ class GraphReader(BindingReader):
     # Simple statements
 
     def read_Expr(self, node: ast.Expr, scope: Scope) -> None:
+        is_output = getattr(getattr(node.value, "func", None), "attr", "") == "output"
+        if is_output and not self.is_macro and self.builder.find(DataflowFrame) is None:
+            help = "indent it, so that it ends the `with R.dataflow():`"
+            for each in getattr(node.value, "args", ()):
+                scope.names[getattr(each, "id", "")] = FAILED
+            raise ParseError(Diagnostic("R.output stands outside a dataflow block", help=help))
         value = self._value(node.value, scope)
         if isinstance(value, Frame):
             raise IRError("this needs a body: use it in a `with`")
@@ -170,9 +177,24 @@ class GraphReader(BindingReader):
             if type(value) is not relax.DataflowVar or isinstance(frame, _JoinedDataflowFrame):
                 scope.names[name] = value
             elif not isinstance(scope.lookup(name), relax.Var):
-                scope.names[name] = _local_to_block(name, value)
+                scope.names[name] = self._local_to_block(name, value, node)
         if returns:
             self.read_body(node.body[-1:], scope)
+
+    def _local_to_block(self, name: str, var: relax.Var, block: ast.With) -> Unusable:
+        message, help = f"`{name}` is local to its dataflow block", "add it to the block's outputs"
+        last = block.body[-1]
+        match last:
+            case ast.Expr(ast.Call(ast.Attribute(attr="output"), [*_, final])):
+                after, new = final, f", {name}"
+            case _:
+                margin = (self.source.line(last.lineno) or "")[: last.col_offset]
+                after, new = last, f"\n{margin}R.output({name})"
+        end = self.span(after)[3:]
+        fix = Fix(f"{help}: R.output({name})", new, span=Span(self.source, *end, *end))
+        return Unusable(
+            Diagnostic(message, help=fix, notes=(Note(f"`{name}` is defined here", var.span),))
+        )
 
     def read_If(self, node: ast.If, scope: Scope) -> None:
         read_choice(self, node, scope)
@@ -189,16 +211,6 @@ class _JoinedDataflowFrame(DataflowFrame):
         pass
 
     abandon = close
-
-
-def _local_to_block(name: str, var: relax.Var) -> Unusable:
-    return Unusable(
-        Diagnostic(
-            f"`{name}` is local to its dataflow block",
-            help=f"add it to the block's outputs: R.output({name})",
-            notes=(Note(f"`{name}` is defined here", var.span),),
-        )
-    )
 
 
 def has_result_annotation(node: ast.FunctionDef) -> bool:

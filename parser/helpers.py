@@ -23,7 +23,7 @@ from .scope import MISSING, Scope, Unusable
 from .session import Session, fault, needs_python
 from .statements import named
 from .tracebacks import helper_note
-from .trees import Statement, cached_on_node, heading_of, mentioned_names, size_of
+from .trees import Statement, cached_on_node, mentioned_names, size_of
 
 _MUTATING_METHODS = frozenset(
     {"append", "clear", "extend", "insert", "pop", "popitem", "remove", "reverse", "setdefault"}
@@ -66,7 +66,7 @@ class PythonEvaluator(Evaluator):
     def _member(self, owner: Any, node: ast.Attribute) -> Any:
         return read_attribute(owner, node.attr, self.meter)
 
-    def apply(self, node: ast.BinOp | ast.AugAssign, left: Any, right: Any) -> Any:
+    def apply(self, node: ast.BinOp | ast.AugAssign, left: Any, right: Any, scope: Scope) -> Any:
         return operators.python_binary(type(node.op), left, right, self.meter)
 
     def _unary(self, node: ast.UnaryOp, scope: Scope) -> Any:
@@ -111,7 +111,7 @@ class Interpreter:
                 if (jump := handler(statement, scope)) is not None:
                     return jump
             except Exception as error:
-                raise self._session.explain(error, heading_of(statement, self._source)) from None
+                raise self._evaluator.explain(error, statement, scope) from None
         return None
 
     def _refuse(self, node: ast.stmt, scope: Scope) -> None:
@@ -137,9 +137,9 @@ class Interpreter:
         if type(old) is list and isinstance(node.op, (ast.Add, ast.Mult)):
             # A list changes in place, which its other names see.
             operand = list(operand) if isinstance(node.op, ast.Add) else operand
-            old[:] = self._evaluator.apply(node, old, operand)
+            old[:] = self._evaluator.apply(node, old, operand, scope)
         else:
-            self._assign(node.target, self._evaluator.apply(node, old, operand), scope)
+            self._assign(node.target, self._evaluator.apply(node, old, operand, scope), scope)
 
     def _assign(self, whole: ast.expr, value: Any, scope: Scope) -> None:
         for target, share in self._evaluator.unpack(whole, value):

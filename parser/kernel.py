@@ -37,6 +37,7 @@ from .trees import bound_names, heading_of
 class KernelReader(BodyReader):
     """Turns statements into TensorIR."""
 
+    decorator = "@T.prim_func"
     macro_kind = "kernel_macro"
     _awaited: dict[str, tir.Var] | None = None
     """The sizes of the signature, which the body may declare once more."""
@@ -76,7 +77,7 @@ class KernelReader(BodyReader):
                 if isinstance(param, tir.Var):
                     frame.symbols[each.arg] = param
             except Exception as error:
-                self.session.report(error, span)
+                self.report_parameter(error, definition.node, each)
                 scope.names[each.arg] = FAILED
         frame.params = [scope.names[p.arg] for p in listed if scope.names[p.arg] is not FAILED]
         try:
@@ -145,7 +146,7 @@ class KernelReader(BodyReader):
 
     def read_AugAssign(self, node: ast.AugAssign, scope: Scope) -> None:
         old = self.evaluate(node.target, scope)
-        value = self.evaluator.apply(node, old, self.evaluate(node.value, scope))
+        value = self.evaluator.apply(node, old, self.evaluate(node.value, scope), scope)
         self._assign(node.target, value, scope)
 
     def read_AnnAssign(self, node: ast.AnnAssign, scope: Scope) -> None:
@@ -353,7 +354,7 @@ class KernelReader(BodyReader):
 
     def _stand_in(self, error: Exception, node: ast.stmt, scope: Scope, frame: Frame) -> Frame:
         """Report a heading that failed, and give a frame in which its body can still be read."""
-        self.session.report(error, heading_of(node, self.source))
+        self.session.report(self.evaluator.explain(error, node, scope), self.span(node))
         scope.names.update(dict.fromkeys(bound_names(node), FAILED))
         return frame
 

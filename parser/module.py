@@ -163,7 +163,7 @@ class _ModuleReader:
         self._definition = definition
         self._memo = memo
         self._body = Statement(definition.node, definition.source, definition.members).body()
-        self._frame = ModuleFrame()
+        self._frame = ModuleFrame(definition.node.name)
         self._reference = ModuleReference(definition.node.name, self._frame)
         self._names: dict[str, Any] = {definition.node.name: self._reference}
         self._pending: dict[str, Decorated] = {}

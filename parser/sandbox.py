@@ -95,6 +95,8 @@ def read_attribute(owner: Any, name: str, meter: WorkMeter | None = None) -> Any
     kind = "this namespace" if isinstance(owner, ModuleType) else f"a {type(owner).__name__}"
     if hasattr(owner, name):
         raise needs_python(f"{kind} has no `{name}` that a text can use")
+    if isinstance(owner, (relax.Expr, tir.PrimExpr)):
+        raise AttributeError(name, name=name, obj=owner)  # As in decorated Python.
     raise IRError(Diagnostic(f"{kind} has no `{name}`", help=did_you_mean(name, readable)))
 
 

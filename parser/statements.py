@@ -14,8 +14,9 @@ from ..ir.node import set_field
 from .decorator import Decorated, read_definition
 from .evaluator import Evaluator, UndefinedName
 from .macro import Macro
+from .mistakes import signature_fault
 from .scope import FAILED, Scope
-from .session import AlreadyReported, Session, fault
+from .session import AlreadyReported, ParseError, Session, fault
 from .trees import bound_names, heading_of, size_of, span_of
 
 _REFUSED = {
@@ -57,6 +58,8 @@ def named(name: str, value: Any) -> Any:
 class BodyReader:
     """Reads the statements of one function or macro. `read_X` handles the AST class `X`."""
 
+    decorator: ClassVar[str]
+    """How the decorator of this level's functions is spelled."""
     macro_kind: ClassVar[str]
     """The kind of decorator that the macros of this level have."""
 
@@ -85,7 +88,7 @@ class BodyReader:
             try:
                 getattr(self, "read_" + type(statement).__name__, self._refuse)(statement, scope)
             except Exception as error:
-                self.session.report(error, span)
+                self.session.report(self.evaluator.explain(error, statement, scope), span)
                 scope.names.update(dict.fromkeys(bound_names(statement), FAILED))
 
     def read_in(self, frame: Frame, body: Sequence[ast.stmt], scope: Scope) -> None:
@@ -189,6 +192,11 @@ class BodyReader:
                 raise fault(f"two parameters are called `{each.arg}`", each, self.source)
             seen.add(each.arg)
         return listed
+
+    def report_parameter(self, error: Exception, node: ast.FunctionDef, parameter: ast.arg) -> None:
+        """Report the fault of one parameter, or that of the whole signature which it shows."""
+        better = signature_fault(node, parameter, self.decorator, self.source)
+        self.session.report(error if better is None else ParseError(better), self.span(parameter))
 
     def annotation(self, node: Any, scope: Scope, evaluated: Any = None) -> Any:
         """The value of an annotation. `evaluated` is Python's own, for names that are gone."""

@@ -42,7 +42,9 @@ class ModuleFrame(Frame):
 
     description: ClassVar[str] = "an I.ir_module"
 
-    def __init__(self) -> None:
+    def __init__(self, name: str | None = None) -> None:
+        self.name = name
+        """That of its class, if it has one."""
         self.functions: dict[str, BaseFunc | None] = {}
         """In the order of declaration; None until defined."""
         self.attrs: dict[str, Any] = {}

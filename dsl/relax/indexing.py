@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from ... import ops
 from ...builder.frames.graph import as_scalar, is_scalar
@@ -35,7 +35,7 @@ def subscript(value: Expr, key: Any) -> Any:
             return relax.Tuple([relax.TupleGetItem(value, each) for each in positions])
         if is_number and key < 0:
             key += len(info.fields)
-    return relax.TupleGetItem(value, key)
+    return relax.TupleGetItem(value, cast(int, key))
 
 
 def _of_tensor(tensor: Expr, info: TensorStructInfo, keys: tuple[Any, ...]) -> Expr:

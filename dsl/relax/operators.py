@@ -10,6 +10,7 @@ from ...builder.frames.struct_info import as_own_struct_info
 from ...ir import Diagnostic, relax
 from ...ir.diagnostic import did_you_mean, respelling
 from ...parser.evaluator import MissingOperator
+from ...parser.spellings import graph_spelling
 from ..shared import UnknownName, out_of_scope
 from .struct_info import as_vdevice
 
@@ -69,12 +70,12 @@ def find_member(name: str, other_names: Iterable[str] = ()) -> Any:
 
 
 def _nearest(name: str, other_names: Iterable[str]) -> str:
-    """Prefer the same name in another group, as in `R.nn.relu` for `R.relu`."""
+    """Prefer what the name means elsewhere, as in `R.nn.relu` for `R.relu`."""
     known = [*_operators().operator_names(), *other_names]
     by_last_part = {each.rpartition(".")[2]: each for each in known}
     last_part = name.rpartition(".")[2]
-    if last_part in by_last_part:
-        return respelling(f"R.{name}", f"R.{by_last_part[last_part]}")
+    if meant := graph_spelling(last_part) or by_last_part.get(last_part):
+        return respelling(f"R.{name}", f"R.{meant}")
     return did_you_mean(name, known, "R.")
 
 

@@ -8,7 +8,8 @@ import sys
 from typing import Any
 
 from ...ir import Diagnostic
-from ...ir.diagnostic import did_you_mean
+from ...ir.diagnostic import did_you_mean, respelling
+from ...parser.spellings import kernel_spelling
 from ..shared import UnknownName, meta_var, out_of_scope
 from . import axis
 from .blocks import block, block_attr, init, reads, sblock, sblock_attr, where, writes
@@ -454,7 +455,12 @@ def __getattr__(name: str) -> Any:
         return found
     if name in _TILE_NAMES.split():
         raise out_of_scope(f"T.{name}", "the tile primitives")
-    help = "" if name.startswith("_") else did_you_mean(name, __dir__(), "T.")
+    if name in ("sum", "mean", "prod", "matmul"):
+        help = "a kernel reduces in a loop; see T.axis.reduce and T.init"
+    elif meant := kernel_spelling(name):
+        help = respelling(f"T.{name}", f"T.{meant}")
+    else:
+        help = "" if name.startswith("_") else did_you_mean(name, __dir__(), "T.")
     raise UnknownName(Diagnostic(f"there is no `T.{name}`", help=help))
 
 

@@ -372,6 +372,11 @@ class Call(Expr):
     """The extra keywords of a call of an external function."""
     struct_info: StructInfo = field(Role.DERIVED, default=UNDEDUCED)
 
+    def __bool__(self) -> bool:
+        if getattr(self.struct_info, "dtype", None) == "bool":
+            lazy.refuse_truth_test()
+        return True
+
     @property
     def attrs(self) -> Any:
         """The attributes by name, as in `call.attrs.axis`."""
