@@ -15,7 +15,7 @@ from ..ir.relax import (
     TensorStructInfo,
     TupleStructInfo,
 )
-from .arith import simplify
+from .arith import simplify, simplify_value
 from .symbolic_vars import definable_tir_vars_in_struct_info, scalar_vars
 
 Lookup = Callable[[Any], Any]
@@ -42,7 +42,7 @@ def erase_vars(info: StructInfo, lookup: Lookup) -> StructInfo:
             sizes = _erase_values(values, lookup)
             return info if sizes is values else info.replace(values=sizes)
         case PrimStructInfo(value=tir.PrimExpr() as value):
-            kept = _erase_value(value, lookup)
+            kept = _erase_value(value, lookup, simplify_value)
             return info if kept is value else info.replace(value=kept)
         case TupleStructInfo():
             fields = [erase_vars(field, lookup) for field in info.fields]
@@ -73,7 +73,9 @@ def _erase_values(values: Sequence[tir.PrimExpr], lookup: Lookup) -> Sequence[ti
     return values if all(map(is_, kept, values)) else kept
 
 
-def _erase_value(value: tir.PrimExpr, lookup: Lookup) -> tir.PrimExpr | None:
+def _erase_value(
+    value: tir.PrimExpr, lookup: Lookup, tidy: Callable[[Any], Any] = simplify
+) -> tir.PrimExpr | None:
     changes = {}
     for var in scalar_vars(value):
         if (replacement := lookup(var)) is None:
@@ -83,7 +85,7 @@ def _erase_value(value: tir.PrimExpr, lookup: Lookup) -> tir.PrimExpr | None:
     if not changes:
         return value
     replaced = substitute(value, changes)
-    return replaced if isinstance(value, tir.Var) else simplify(replaced)
+    return replaced if isinstance(value, tir.Var) else tidy(replaced)
 
 
 def _erase_function(info: FuncStructInfo, lookup: Lookup) -> FuncStructInfo:

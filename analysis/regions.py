@@ -90,9 +90,7 @@ class _AccessFinder:
                 store = _Access(stmt.buffer, _points(stmt.indices), writes=True)
                 return [store, *self._in_values(stmt.value, *stmt.indices, stmt.predicate)]
             case tir.For():
-                inside = _over(
-                    self._in_scope(stmt.body), stmt.loop_var, Range(stmt.min, stmt.extent)
-                )
+                inside = _over(self._in_scope(stmt.body), stmt.loop_var, stmt.hull)
                 return self._in_values(stmt.min, stmt.extent, stmt.step) + inside
             case tir.LaunchThread():
                 inside = _over(self._in_scope(stmt.body), stmt.var, Range(0, stmt.extent))

@@ -39,10 +39,15 @@ class Evaluator:
         return [as_offset(self.evaluate(each)) for each in exprs]
 
     def loop_range(self, bounds: Sequence[tir.PrimExpr]) -> tuple[Any, Any, Any]:
-        """A loop's start, extent and step. The extent of `range(a, b)` may have wrapped."""
-        first, length, step = map(self.evaluate, bounds)
-        start, stop = as_offset(first), as_offset(convert(first + length, bounds[1].dtype))
-        return start, stop - start, as_offset(step)
+        """A loop's start, its number of iterations, and its step.
+
+        The bounds decide, since the extent of `range(a, b)` may have wrapped.
+        """
+        first, length, stride = map(self.evaluate, bounds)
+        if np.any(active(stride == 0, self.mask)):
+            raise InterpreterError("a loop's step cannot be zero")
+        trips = _trip_count(first, convert(first + length, bounds[1].dtype), stride)
+        return as_offset(first), as_offset(trips), as_offset(stride)
 
     @contextmanager
     def where(self, condition: Value) -> Iterator[bool]:
@@ -102,7 +107,10 @@ class Evaluator:
             chain.append(chain[-1].a)
         value = self.evaluate(chain[-1].a)
         for link in reversed(chain):
-            value = self.combine(link, value, self.evaluate(link.b))
+            if isinstance(link, tir.Logical) and link.dtype == "bool":
+                value = self._lazy_choice(value, *tir.as_choice(link).args[1:])
+            else:
+                value = self.combine(link, value, self.evaluate(link.b))
         return value
 
     def combine(self, expr: tir.BinaryOp, a: Value, b: Value) -> Value:
@@ -200,6 +208,17 @@ class Evaluator:
         return np.where(condition, *chosen) if len(chosen) == 2 else chosen[0]
 
 
+class SizeEvaluator(Evaluator):
+    """Evaluates the sizes of a graph's tensors, which may not overflow."""
+
+    def combine(self, expr: tir.BinaryOp, a: Value, b: Value) -> Value:
+        result = super().combine(expr, a, b)
+        grows = isinstance(expr, (tir.Add, tir.Sub, tir.Mul)) and expr.dtype in ("int32", "int64")
+        if grows and int(result) != scalars.BINARY[type(expr)](int(a), int(b)):
+            raise InterpreterError(f"the size `{expr!r}` overflows {expr.dtype}")
+        return result
+
+
 def _refuse_reduce(evaluator: Evaluator, expr: tir.Reduce) -> Value:
     raise InterpreterError("a reduction belongs in a tensor expression, not in a kernel")
 
@@ -228,8 +247,9 @@ def along_axis(values: np.ndarray, depth: int) -> np.ndarray:
     return values.reshape(-1, *[1] * (depth + 1))
 
 
-def iteration_count(extent: Any, step: Any) -> int:
-    """How often a loop runs; the most, if that differs between outer iterations."""
-    if np.any(step <= 0):
-        raise InterpreterError("a loop's step must be positive")
-    return max(0, int(np.max(-(-extent // step))))
+def _count_steps(start: Any, stop: Any, step: Any) -> int:
+    steps = -((int(start) - int(stop)) // int(step)) if step else 0
+    return min(max(steps, 0), 1 << 62)
+
+
+_trip_count = np.frompyfunc(_count_steps, 3, 1)

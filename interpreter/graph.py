@@ -24,7 +24,7 @@ from ..runtime.vm.bytecode import MAX_CALL_DEPTH
 from . import packed
 from .arguments import dense_copies
 from .errors import InterpreterError
-from .expressions import Evaluator
+from .expressions import Evaluator, SizeEvaluator
 from .kernel import find_function, run_prim_func
 from .matching import Matcher
 from .system import SYSTEM_RULES, allocate, truth
@@ -150,7 +150,7 @@ class Interpreter:
             case relax.Constant():
                 return expr.data.numpy()
             case relax.ShapeExpr():
-                return ShapeTuple(_scalar(size, scope) for size in expr.values)
+                return ShapeTuple(map(SizeEvaluator(scope).evaluate, expr.values))
             case relax.PrimValue():
                 return _scalar(expr.value, scope)
             case relax.StringImm() | relax.DataTypeImm():

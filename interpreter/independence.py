@@ -20,7 +20,7 @@ from ..analysis.arith import conjuncts
 from ..ir import dtype_info, find_all, tir, walk
 from ..ir.tir.intrinsics import PURE_INTRINSICS
 from .errors import InterpreterError
-from .expressions import Evaluator, along_axis, iteration_count
+from .expressions import Evaluator, along_axis
 from .initialization import inits_of
 from .memory import Pointer, Strided, View
 from .scalars import Value, convert
@@ -169,12 +169,12 @@ class _Survey(Evaluator):
         self._note_reads(bounds)
         self.values.pop(var, None)
         try:
-            start, extent, step = self.loop_range(bounds)
+            start, trips, step = self.loop_range(bounds)
         except _Unknown:
             self._dependent.add(loop)
             self.visit(loop.body)
             return
-        count, outer = iteration_count(extent, step), self._conditions
+        count, outer = int(np.max(trips)), self._conditions
         if count <= 1:
             self._dependent.add(loop)
             self.values[var] = convert(start, var.dtype)
@@ -185,11 +185,11 @@ class _Survey(Evaluator):
             return
         if count > _MOST_ELEMENTS or len(self._levels) == _MOST_AXES:
             raise _Unknown
-        done = along_axis(np.arange(count), len(self._levels)) * step
-        _require_small(start, done, extent)
-        self.values[var] = convert(start + done, var.dtype)
-        if isinstance(extent, np.ndarray):
-            self._conditions += (done < extent,)
+        done = along_axis(np.arange(count), len(self._levels))
+        _require_small(start, done, trips, step)
+        self.values[var] = convert(start + done * step, var.dtype)
+        if isinstance(trips, np.ndarray):
+            self._conditions += (done < trips,)
         self._levels.append(_Level(loop, count, len(self._levels)))
         self.visit(loop.body)
         self._levels.pop()

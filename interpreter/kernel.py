@@ -16,7 +16,7 @@ from ..printer.nesting import ROOM_TO_NEST
 from . import packed
 from .arguments import received
 from .errors import InterpreterError
-from .expressions import Evaluator, along_axis, iteration_count
+from .expressions import Evaluator, along_axis
 from .independence import Loop, independent_loops, is_regular, loop_parts
 from .initialization import inits_of
 from .memory import Pointer, active
@@ -205,16 +205,16 @@ class _Kernel(Evaluator):
 
     def _run_loop(self, loop: Loop) -> None:
         var, bounds, thread = loop_parts(loop)
-        start, extent, step = self.loop_range(bounds)
-        count = iteration_count(extent, step)
-        if isinstance(loop, tir.For) and np.any(extent <= 0):
-            self._execute_where(extent <= 0, inits_of(loop))
+        start, trips, step = self.loop_range(bounds)
+        count = int(np.max(trips))
+        if isinstance(loop, tir.For) and np.any(trips == 0):
+            self._execute_where(trips == 0, inits_of(loop))
         # Threads that wait for each other must advance together, as loops that run at once do.
         in_step = self._cooperates and thread is not None and thread.startswith("threadIdx")
 
         def iterate(done: Any) -> None:
-            self.values[var] = convert(start + done, var.dtype)
-            self._iterate_where(done < extent, loop.body)
+            self.values[var] = convert(start + done * step, var.dtype)
+            self._iterate_where(done < trips, loop.body)
 
         if thread in self._threads:
             iterate(self._threads[thread])
@@ -224,13 +224,13 @@ class _Kernel(Evaluator):
             if in_step and thread is not None:
                 self._threads = {**outer_threads, thread: positions}
             self._at_once.append((count, in_step))
-            iterate(positions * step)
+            iterate(positions)
             self._at_once.pop()
             self._threads = outer_threads
         else:
             with suppress(_Break):
                 for position in range(count):
-                    iterate(position * step)
+                    iterate(position)
 
     def call_with_effects(self, expr: tir.Call) -> Value:
         match expr.op, expr.args:

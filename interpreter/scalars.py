@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from ..ir import dtype_info, tir
+from ..ops.precision import cast_array
 from ..ops.unary import erf, erfc, lgamma
 from .errors import InterpreterError
 
@@ -32,6 +33,8 @@ def convert(value: Value, dtype: str) -> Value:
     """Convert as `Cast` does: integers wrap, and floats are truncated towards zero."""
     target = numpy_dtype(dtype)
     array = np.asarray(value)
+    if array.dtype.kind in "fV" and target.kind != "f" and dtype_info(dtype).is_integer:
+        return cast_array(array, target.name)[()]
     if not np.can_cast(array.dtype, target, "unsafe"):
         # Two of the small float types have no direct conversion.
         array = array.astype(np.float64)
@@ -47,7 +50,7 @@ def _divide(a: Value, b: Value) -> Value:
 
 
 def _subtract(a: Value, b: Value) -> Value:
-    return a ^ b if a.dtype == np.bool_ else a - b
+    return a ^ b if np.result_type(a) == np.bool_ else a - b
 
 
 BINARY: dict[type, Callable[[Value, Value], Value]] = {
@@ -79,7 +82,7 @@ _REAL_FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{name: getattr(np, name) for name in _SAME_IN_NUMPY.split()},
     "exp10": lambda x: np.power(10.0, x),
     "rsqrt": lambda x: 1 / np.sqrt(x),
-    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "sigmoid": lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),
     "erf": erf,
     "erfc": erfc,
     "lgamma": lgamma,

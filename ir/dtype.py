@@ -143,3 +143,13 @@ def round_float(value: float, dtype: str) -> float:
     import ml_dtypes
 
     return float(getattr(ml_dtypes, dtype)(value))
+
+
+def truncation_bits(dtype: str) -> int:
+    """The width of the signed integer through which a float converts to the integer `dtype`.
+
+    NaN, and a float beyond that width, give its least value, which then wraps as any other does.
+    That is what NumPy and PyTorch give on x86-64. Only uint64 also takes the floats up to 2**64.
+    """
+    info = dtype_info(dtype)
+    return 32 if info.bits < 32 or info.scalar == "int32" else 64

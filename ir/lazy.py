@@ -36,6 +36,10 @@ def simplify(expr: Any) -> Any:
     return _later("analysis.arith").simplify(expr)
 
 
+def simplify_value(expr: Any) -> Any:
+    return _later("analysis.arith").simplify_value(expr)
+
+
 def specialize(func: Any, values: Any) -> Any:
     return _later("builder").specialize(func, values)
 

@@ -14,7 +14,7 @@ from ..ir.relax import Expr, Fusion, StructInfo, TensorStructInfo
 from .attributes import DType
 from .base import TypedOperator
 from .elementwise import tensor_info_of
-from .precision import widen, widen_array, working_dtype
+from .precision import cast_array, widen, widen_array, working_dtype
 from .rules import normalize_axis, require_equal, require_float, require_kind, with_dtype
 
 
@@ -31,7 +31,7 @@ class AsType(TypedOperator):
         return with_dtype(x, self.dtype)
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return widen_array(x).astype(self.dtype)
+        return cast_array(widen_array(x), self.dtype).copy()
 
     def lower(self, x: te.Tensor) -> te.Tensor:
         return te.compute(x.shape, lambda *i: x(*i).astype(self.dtype), "T_cast")

@@ -78,7 +78,7 @@ class LogicalAnd(_Connective):
     meaning = np.logical_and
 
     def element(self, x1: PrimExpr, x2: PrimExpr) -> PrimExpr:
-        return tir.logical_and(x1.astype("bool"), x2.astype("bool"))
+        return tir.bitwise_and(x1.astype("bool"), x2.astype("bool"))
 
 
 class LogicalOr(_Connective):
@@ -88,7 +88,7 @@ class LogicalOr(_Connective):
     meaning = np.logical_or
 
     def element(self, x1: PrimExpr, x2: PrimExpr) -> PrimExpr:
-        return tir.logical_or(x1.astype("bool"), x2.astype("bool"))
+        return tir.bitwise_or(x1.astype("bool"), x2.astype("bool"))
 
 
 class LogicalXor(_Connective):

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..builder import te
 from ..ir import dtype_info, tir
+from ..ir.dtype import truncation_bits
 
 
 def working_dtype(dtype: str) -> str:
@@ -49,3 +50,17 @@ def narrowed(tensor: te.Tensor, dtype: str) -> te.Tensor:
     if tensor.dtype == dtype:
         return tensor
     return te.compute(tensor.shape, lambda *i: tir.cast(tensor(*i), dtype), f"{tensor.name}_cast")
+
+
+def cast_array(array: np.ndarray, dtype: str) -> np.ndarray:
+    """`array` as `dtype`. Unlike NumPy's, a float converts to the same integer on any machine."""
+    is_from_float = "float" in array.dtype.name
+    if not is_from_float or not dtype_info(dtype).is_integer:
+        return array.astype(dtype, copy=False)
+    x, bits = widen_array(array), truncation_bits(dtype)
+    fits = np.abs(x) < 2.0 ** (bits - 1)
+    whole = np.where(fits, x, -(2.0 ** (bits - 1))).astype(f"int{bits}").astype(dtype)
+    if dtype != "uint64":
+        return whole
+    is_large = (x > 0) & (x < 2.0**64)
+    return np.where(is_large, np.where(is_large, x, 0).astype(dtype), whole)

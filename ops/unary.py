@@ -93,7 +93,7 @@ class Sigmoid(_Intrinsic):
     name = "sigmoid"
 
     def meaning(self, x: np.ndarray) -> np.ndarray:
-        return 1 / (1 + np.exp(-x))
+        return np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))
 
     def gradient(self, upstream: Expr, x: Expr) -> tuple[Expr]:
         result = self(x)

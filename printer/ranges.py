@@ -14,7 +14,7 @@ def _plain_stops(start: tir.PrimExpr, extent: tir.PrimExpr) -> Iterator[tir.Prim
     if isinstance(start, tir.IntImm) and isinstance(extent, tir.IntImm):
         yield start + extent
     elif isinstance(extent, (tir.Add, tir.Sub)):
-        yield lazy.simplify(start + extent)
+        yield lazy.simplify_value(start + extent)
 
 
 def _stop(start: tir.PrimExpr, extent: tir.PrimExpr) -> tir.PrimExpr:

@@ -72,8 +72,13 @@ _SUGAR: dict[type, _Sugar] = {
 }
 
 
+_CEILDIV = _Sugar("ceildiv", _Precedence.ATOM, tir.ceildiv)
+
+
 def _sugar_of(expr: Any) -> _Sugar | None:
     """The short spelling of `expr`, if it is a binary operation that would survive it."""
+    if tir.as_ceildiv(expr):
+        return _CEILDIV
     sugar = _SUGAR.get(type(expr))
     if sugar is None:
         return None
@@ -201,7 +206,7 @@ def _binary(context: Context, expr: tir.BinaryOp) -> Doc:
         return call(f"{context.T}.{type(expr).__name__}", *scalars(context, (expr.a, expr.b)))
     level = sugar.precedence
     if level is _Precedence.ATOM:
-        operands = beside(context, expr.a), beside(context, expr.b)
+        operands = [beside(context, each) for each in tir.as_ceildiv(expr) or (expr.a, expr.b)]
         return call(f"{context.T}.{sugar.spelling}", *operands)
     # A long sum leans to the left, so its spine is followed in a loop.
     spine: list[Any] = [expr]

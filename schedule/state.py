@@ -12,6 +12,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, overload
 
 from typing_extensions import Self
 
+from ..analysis.arith import mark_wrapping
 from ..ir import Diagnostic, GlobalVar, IRError, IRModule, tir
 from ..ir.diagnostic import did_you_mean
 from .arguments import check_kinds
@@ -177,7 +178,7 @@ class ScheduleState:
 
     def _outline(self, function: str) -> Outline:
         if function not in self._outlines:
-            func, repeated = with_distinct_block_names(self._module[function])
+            func, repeated = with_distinct_block_names(mark_wrapping(self._module[function]))
             self._ambiguous |= {(function, name) for name in repeated}
             self._outlines[function] = Outline(func)
         return self._outlines[function]

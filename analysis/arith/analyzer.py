@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from ...ir import Node, children, dtype_info, map_children, rewrite, structural_equal, tir, walk
+from ...ir import Node, children, dtype_info, map_children, rewrite, structural_equal, tir
 from ...ir.tir.intrinsics import PURE_INTRINSICS
 from .algebra import Algebra
 from .conversion import INDEX_DTYPES, Reader, is_huge, try_write, write, write_atom
@@ -69,17 +69,21 @@ class LinearForm(NamedTuple):
 class Analyzer:
     """Knows the ranges of variables, and conditions that hold.
 
-    Arithmetic on int32 and int64 variables is taken not to overflow, unless it holds a huge
-    constant; and divisors not to be zero. Arithmetic on values from memory, on other
-    integers and on floats is never rearranged.
+    It reasons about exact integers, and takes divisors not to be zero. That is right for sizes,
+    which are checked, and for a kernel after `mark_wrapping`. Arithmetic on values from memory,
+    on integers other than int32 and int64, and on floats is never rearranged.
     """
 
-    def __init__(self, like: Analyzer | None = None) -> None:
-        """Start from nothing, or from what `like` knows now and has worked out."""
+    def __init__(self, like: Analyzer | None = None, *, wraps: bool = False) -> None:
+        """Start from nothing, or from what `like` knows now and has worked out.
+
+        With `wraps`, `simplify` rearranges only sums and products, which are free to wrap.
+        """
+        self._wraps = wraps
         self._atoms: dict[Hashable, Atom] = {} if like is None else like._atoms
         self._prover = Prover(Knowledge() if like is None else like._prover.known)
         self._algebra = Algebra(self._prover, self._atoms)
-        self._reader = Reader(self._prover, self._algebra, self._simplify_parts)
+        self._reader = Reader(self._prover, self._algebra, self._simplify_parts, wraps)
 
     @property
     def atom_count(self) -> int:
@@ -261,7 +265,8 @@ class Analyzer:
         return True
 
     def _compares_indices(self, comparison: tir.Comparison) -> bool:
-        return comparison.a.dtype in INDEX_DTYPES and self.is_index_arithmetic(comparison)
+        is_exact = comparison.a.dtype in INDEX_DTYPES and not self._wraps
+        return is_exact and self.is_index_arithmetic(comparison)
 
     def _decide(self, kind: type[tir.Comparison], difference: Polynomial) -> bool | None:
         """Whether `a` and `b` compare as `kind` says, given `b - a`; None if that is not known."""
@@ -308,6 +313,9 @@ class Analyzer:
     def _simplify_parts(self, expr: tir.PrimExpr) -> tir.PrimExpr:
         if isinstance(expr, tir.Call) and expr.op == "if_then_else":
             return self.simplify(expr)
+        if operands := tir.as_ceildiv(expr):
+            a, b = map(self.simplify, operands)
+            return expr if a is operands[0] and b is operands[1] else tir.ceildiv(a, b)
         return _fold(
             map_children(
                 expr, lambda part: self.simplify(part) if isinstance(part, tir.PrimExpr) else part
@@ -369,7 +377,7 @@ def _fold(expr: Any) -> Any:
     match expr:
         case tir.Logical() if isinstance(expr.a, tir.IntImm) or isinstance(expr.b, tir.IntImm):
             connect = tir.logical_and if isinstance(expr, tir.And) else tir.logical_or
-            return expr if has_effects(expr) else connect(expr.a, expr.b)
+            return expr if tir.has_effects(expr) else connect(expr.a, expr.b)
         case tir.BinaryOp(a=tir.IntImm()) | tir.BinaryOp(b=tir.IntImm()):
             folded = FOLDING[type(expr)](expr.a, expr.b)
             unchanged = type(folded) is type(expr) and folded is not expr.a and folded is not expr.b
@@ -382,7 +390,7 @@ def _fold(expr: Any) -> Any:
             return tir.logical_not(expr.a)
         case tir.Cast(value=tir.IntImm()):
             return tir.cast(expr.value, expr.dtype)
-        case tir.Select(condition=tir.IntImm() as condition) if not has_effects(expr):
+        case tir.Select(condition=tir.IntImm() as condition) if not tir.has_effects(expr):
             return expr.true_value if condition.value else expr.false_value
         case tir.Call(op="likely", args=(tir.IntImm() as condition,)):
             return condition
@@ -395,15 +403,15 @@ def _fold(expr: Any) -> Any:
             return expr
 
 
-def has_effects(expr: tir.PrimExpr) -> bool:
-    """Whether evaluating `expr` may do more than give a value."""
-    return any(isinstance(each, tir.Call) and each.op not in PURE_INTRINSICS for each in walk(expr))
-
-
 def simplify(expr: Any) -> tir.PrimExpr:
     """Simplify with no knowledge of the variables."""
     expr = tir.convert(expr)
     return expr if isinstance(expr, (tir.IntImm, tir.Var)) else Analyzer().simplify(expr)
+
+
+def simplify_value(expr: Any) -> tir.PrimExpr:
+    """Like `simplify`, for a value that may wrap, as opposed to a size."""
+    return Analyzer(wraps=True).simplify(expr)
 
 
 def can_prove(condition: Any) -> bool:

@@ -12,10 +12,11 @@ from .polynomial import Atom, AtomKind, Monomial, Polynomial, accumulate
 from .prover import Prover
 
 INDEX_DTYPES = ("int32", "int64")
-"""The dtypes that are analysed, on the assumption that their arithmetic does not overflow."""
+"""The dtypes that are analysed."""
 
 _HUGE = {dtype: integer_range(dtype)[1] // 32 for dtype in INDEX_DTYPES}
 _MOST_TERMS_OF_A_PRODUCT = 256
+_RING = (tir.Add, tir.Sub, tir.Mul)
 _NODES = {
     AtomKind.QUOTIENT: tir.FloorDiv,
     AtomKind.REMAINDER: tir.FloorMod,
@@ -37,7 +38,9 @@ class Reader:
         prover: Prover,
         algebra: Algebra,
         simplify_parts: Callable[[tir.PrimExpr], tir.PrimExpr],
+        wraps: bool,
     ) -> None:
+        self._wraps = wraps
         self._prover = prover
         self._algebra = algebra
         self._simplify_parts = simplify_parts
@@ -53,7 +56,11 @@ class Reader:
             return self._prover.known.values.get(expr) or self._algebra.variable(expr)
         if expr.dtype not in INDEX_DTYPES:
             return self._read_opaque(expr)
+        if self._wraps and (not isinstance(expr, _RING) or tir.as_ceildiv(expr)):
+            return self._read_opaque(expr)
         match expr:
+            case tir.Add() if operands := tir.as_ceildiv(expr):
+                return self._read_ceildiv(expr, *map(self.read, operands))
             case tir.Add() | tir.Sub():
                 return self._unless_it_wraps(expr, self._read_sum(expr))
             case tir.Cast(value=value) if value.dtype in INDEX_DTYPES:
@@ -77,12 +84,17 @@ class Reader:
         low, high = self._prover.interval(value)
         return value if least <= low and high <= greatest else self._read_opaque(expr)
 
+    def _read_ceildiv(self, expr: tir.PrimExpr, a: Polynomial, b: Polynomial) -> Polynomial:
+        if self._prover.nonnegative(b) and self._prover.interval(b) != (0, 0):
+            return self._unless_it_wraps(expr, self._algebra.quotient(a + b - 1, b))
+        return self._read_opaque(expr)
+
     def _read_sum(self, expr: tir.PrimExpr) -> Polynomial:
         terms: dict[Monomial, int] = {}
         pending = [(expr, 1)]
         while pending:
             part, sign = pending.pop()
-            if isinstance(part, (tir.Add, tir.Sub)):
+            if isinstance(part, (tir.Add, tir.Sub)) and not tir.as_ceildiv(part):
                 pending += [(part.b, sign if isinstance(part, tir.Add) else -sign), (part.a, sign)]
                 continue
             for monomial, coefficient in self.read(part).terms.items():

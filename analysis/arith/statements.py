@@ -7,6 +7,7 @@ from typing import Any
 
 from ...ir import map_children, tir
 from .analyzer import Analyzer
+from .fields import with_fields
 
 _MOST_SHARED_ATOMS = 2000
 
@@ -68,7 +69,7 @@ class _Simplifier:
                 indices = tuple(map(self._analyzer.simplify, node.indices))
                 value = self._analyzer.simplify(node.value)
                 predicate = None if node.predicate is None else self.visit(node.predicate)
-                return _with(node, indices=indices, value=value, predicate=predicate)
+                return with_fields(node, indices=indices, value=value, predicate=predicate)
             case _:
                 return map_children(node, self.visit)
 
@@ -77,12 +78,12 @@ class _Simplifier:
         start, extent = analyzer.simplify(loop.min), analyzer.simplify(loop.extent)
         if loop.step is not None and not analyzer.can_prove(loop.step > 0):
             with analyzer.constraint_scope():
-                return _with(loop, min=start, extent=extent, body=self.visit(loop.body))
+                return with_fields(loop, min=start, extent=extent, body=self.visit(loop.body))
         if isinstance(extent, tir.IntImm) and extent.value <= 0:
             return tir.Evaluate(0)
         with analyzer.constraint_scope():
             analyzer.enter_loop(loop.loop_var, tir.Range(start, extent))
-            return _with(loop, min=start, extent=extent, body=self.visit(loop.body))
+            return with_fields(loop, min=start, extent=extent, body=self.visit(loop.body))
 
     def _under(self, condition: tir.PrimExpr, stmt: tir.Stmt | None) -> Any:
         with self._analyzer.constraint_scope(condition):
@@ -95,7 +96,7 @@ class _Simplifier:
             return tir.Evaluate(0) if taken is None else self.visit(taken)
         then_case = self._under(condition, branch.then_case)
         else_case = self._under(tir.Not(condition), branch.else_case)
-        return _with(branch, condition=condition, then_case=then_case, else_case=else_case)
+        return with_fields(branch, condition=condition, then_case=then_case, else_case=else_case)
 
     def _block(self, block: tir.Block) -> tir.Stmt:
         analyzer = self._analyzer
@@ -109,16 +110,4 @@ class _Simplifier:
                 if axis.dom is not None and not tir.is_const(axis.dom.extent, 1):
                     analyzer.bind(axis.var, axis.dom)
             init, body = self._under(tir.convert(True), block.init), self.visit(block.body)
-        return _with(block, iter_values=values, predicate=predicate, init=init, body=body)
-
-
-def _with(node: Any, **fields: Any) -> Any:
-    """`node` with `fields`; itself if they are the ones it has."""
-
-    def same(new: Any, old: Any) -> bool:
-        if isinstance(new, tuple):
-            return all(a is b for a, b in zip(new, old, strict=True))
-        return new is old
-
-    unchanged = all(same(value, getattr(node, name)) for name, value in fields.items())
-    return node if unchanged else node.replace(**fields)
+        return with_fields(block, iter_values=values, predicate=predicate, init=init, body=body)

@@ -20,9 +20,11 @@ def _entered(place: Place, parent: tir.Stmt, child: tir.Stmt) -> Place:
     """The place of `child`, which is directly inside `parent`."""
     match parent:
         case tir.For():
-            inner = place.looping(parent.loop_var, tir.Range(parent.min, parent.extent))
+            inner = place.looping(parent.loop_var, parent.hull)
             if parent.step is None:
                 return inner
+            if not parent.counts_up:
+                return inner.under(_ALWAYS_UNKNOWN)
             return inner.under((parent.loop_var - parent.min) % parent.step == 0)
         case tir.LaunchThread():
             return place.looping(parent.var, tir.Range(0, parent.extent))
@@ -129,6 +131,8 @@ class Collector:
                         (chosen, place.under(condition)),
                         (condition, place),
                     ]
+                case tir.Logical(dtype="bool"):
+                    pending.append((tir.as_choice(expr), place))
                 case tir.Call(op="address_of", args=(tir.BufferLoad() as load,)):
                     pending += [(part, place) for part in (load.buffer.data, *load.indices)]
                 case tir.Let():

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from ...ir import IRError, dtype_info, tir, walk
 from ...ir.attrs import as_attrs
 from ...ir.node import set_field
+from ...ir.tir.arithmetic import unify_indices
 from ...ir.tir.buffer import access_dtype, as_indices
 from ...ir.tir.stmt import as_condition, check_step
 from .core import UNNAMED, Frame, IRBuilder
@@ -172,12 +173,20 @@ class _DescendingLoopFrame(LoopFrame):
     """`range(start, stop, -stride)`. Loops count upwards, so its variable is a binding."""
 
     def __init__(self, start: Any, stop: Any, stride: int, annotations: Any) -> None:
-        count = tir.ceildiv(tir.subtract(start, stop), stride)
-        super().__init__([loop_range(count)], annotations=annotations)
+        start, stop = unify_indices(start, stop)
+        ends_at_zero = isinstance(stop, tir.IntImm) and stop.value in (-1, 0)
+        is_counted = ends_at_zero and start.dtype in ("int32", "int64")
+        if is_counted:
+            count = tir.ceildiv(start - stop, stride)
+            super().__init__([loop_range(count)], annotations=annotations)
+        else:
+            # The same number of steps in the other direction: the distance itself might wrap.
+            super().__init__([loop_range(stop, start)], annotations=annotations, step=stride)
         (turn,) = self.ranges
         set_field(turn, "name", "turn")
         self._var = tir.Var(UNNAMED, turn.dtype)
-        self.statements.append(tir.Bind(self._var, start - turn * stride))
+        distance = turn * stride if is_counted else turn - stop
+        self.statements.append(tir.Bind(self._var, start - distance))
 
     def open(self) -> Any:
         return self._var

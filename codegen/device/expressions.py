@@ -193,6 +193,8 @@ class Expressions:
                         elements, self.conditions(expr, count), strict=True
                     )
                 ]
+            case tir.Logical() if len(operands) == 1:
+                return self._lazy_choice(operands[0][0], tir.as_choice(expr))
             case tir.BinaryOp():
                 return [self._binary(expr, a, b) for a, b in zip(*operands, strict=True)]
             case tir.Cast():

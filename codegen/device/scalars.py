@@ -9,6 +9,7 @@ import math
 import struct
 
 from ...ir import DataType, Diagnostic, dtype_info, tir
+from ...ir.dtype import truncation_bits
 from ..failures import CodegenError
 from .dialects import Dialect
 
@@ -114,8 +115,17 @@ class Scalars:
             return f"({value} != 0)"
         if _is_narrow(new):
             return self._narrowed(f"(float){value}", new)
-        through = "(i64)" if old.is_float and new.is_integer and new.scalar != "uint64" else ""
-        return f"({held}){through}{value}"
+        if not (old.is_float and new.is_integer):
+            return f"({held}){value}"
+        bits, wide = truncation_bits(target), "float64" if old.bits == 64 else "float32"
+        limit, least = (
+            self.constant(2.0 ** (bits - 1), wide),
+            self.constant(-(1 << (bits - 1)), f"int{bits}"),
+        )
+        whole = f"({held})({value} > -{limit} && {value} < {limit} ? (i{bits}){value} : {least})"
+        if new.scalar != "uint64":
+            return whole
+        return f"({value} > 0 && {value} < 2 * {limit} ? (u64){value} : {whole})"
 
     def reinterpret(self, value: str, source: str, target: str) -> str:
         old, new = c_type(source), c_type(target)
@@ -167,7 +177,8 @@ class Scalars:
         if name == "isnan":
             return f"({x} != {x})"
         if name == "sigmoid":
-            result = f"({one} / ({one} + exp{f}(-{x})))"
+            power = f"exp{f}(-fabs{f}({x}))"
+            result = f"(({x} < 0 ? {power} : {one}) / ({one} + {power}))"
         elif name == "ldexp":
             whole = f"fmin{f}(fmax{f}(trunc{f}({others[0]}), -4096 * {one}), 4096 * {one})"
             result = f"(ldexp{f}({x}, (int){whole}) * exp2{f}({others[0]} - {whole}))"

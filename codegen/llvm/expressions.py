@@ -118,6 +118,8 @@ class Expressions:
                 return self.frame.values[expr]
             case tir.IntImm():
                 return code.constant(register_type(expr.dtype), expr.value)
+            case tir.Logical() if len(operands) == 1:
+                return self._lazy_choice(operands[0], tir.as_choice(expr))
             case tir.BinaryOp():
                 return self._binary(expr, *operands)
             case tir.BufferLoad():
@@ -166,7 +168,7 @@ class Expressions:
     def _binary(self, expr: tir.BinaryOp, a: Value, b: Value) -> Value:
         info = dtype_info(expr.a.dtype)
         if _is_tail_mask(expr):
-            return self._lanes_below(b - a, info.lanes)
+            return self._lanes_below(a, b, info.lanes)
         if info.kind == "void" or (info.kind == "handle" and not isinstance(expr, tir.Comparison)):
             raise refusal(f"there is no arithmetic on values of dtype {info.name}", expr)
         if is_integer_division(expr) and not b.known:
@@ -176,8 +178,9 @@ class Expressions:
             self.frame.require(b.compare("ne", 0), failure)
         return numbers.combine(type(expr), a, b, info)
 
-    def _lanes_below(self, count: Value, lanes: int) -> Value:
-        """A mask of the first `count` lanes, compared in 32 bits since that is quicker."""
+    def _lanes_below(self, first: Value, end: Value, lanes: int) -> Value:
+        """A mask of the indices from `first` that are below `end`; 32 bits compare more quickly."""
+        count = end.intrinsic("ssub.sat", first)
         limit = count.intrinsic("smin", lanes).intrinsic("smax", 0).resize("i32")
         return self.code.vector(I32, range(lanes)) < limit.splat(lanes)
 
@@ -216,7 +219,7 @@ class Expressions:
                 return intrinsics.fixed_point_multiply(call, operands)
             case "get_active_lane_mask", [_, _]:
                 base, limit = map(numbers.convert, operands, dtypes, ["int64"] * 2)
-                return self._lanes_below(limit - base, lanes)
+                return self._lanes_below(base, limit, lanes)
             case "vectorlow" | "vectorhigh", [vector] if vector.type.lanes == 2 * lanes:
                 first = lanes if call.op == "vectorhigh" else 0
                 return vector.shuffle(range(first, first + lanes))

@@ -56,7 +56,9 @@ def _float_function(name: str, x: Value, *others: Value) -> Value:
         case "rsqrt":
             return x.like(1.0) / x.intrinsic("sqrt")
         case "sigmoid":
-            return x.like(1.0) / (_float_function("exp", -x) + 1.0)
+            # In this form no power overflows before a tiny result is reached.
+            power = _float_function("exp", -x.intrinsic("fabs"))
+            return (x < 0.0).select(power, 1.0) / (power + 1.0)
         case "exp10":
             return _float_function("pow", x.like(10.0), x)
         case "ldexp":

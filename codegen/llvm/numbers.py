@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from ...ir import DataType, dtype_info, tir
+from ...ir.dtype import truncation_bits
 from ..failures import CodegenError
 from . import narrow_floats
 from .text import Function, Type, Value
@@ -85,7 +86,7 @@ def float_constant(code: Function, value: float, dtype: str) -> Value:
 
 
 def convert(value: Value, source: str, target: str) -> Value:
-    """`Cast`. A float that the integer type cannot hold gives an unspecified value."""
+    """`Cast`."""
     old, new = dtype_info(source), dtype_info(target)
     if old.scalar == new.scalar:
         return value
@@ -105,11 +106,13 @@ def convert(value: Value, source: str, target: str) -> Value:
         return value.convert("fpext" if new.bits == 64 else "fptrunc", scalar)
     if not old.is_float:
         return value.resize(scalar, signed=old.kind == "int")
-    # Going through a wider signed integer makes small negative values wrap, as NumPy's do.
-    whole = value.convert("fptosi", "i32" if new.bits < 32 or new.scalar == "int32" else "i64")
+    bits = truncation_bits(new.scalar)
+    fits = value.intrinsic("fabs") < 2.0 ** (bits - 1)
+    whole = fits.select(value.convert("fptosi", f"i{bits}"), -(1 << (bits - 1)))
     if new.scalar == "uint64":
-        whole = (value < 0.0).select(whole, value.convert("fptoui", "i64"))
-    return value.code.pure(whole.type, f"freeze {whole}").resize(scalar)
+        is_large = (value > 0.0) & (value < 2.0**64)
+        whole = is_large.select(value.convert("fptoui", "i64"), whole)
+    return whole.resize(scalar)
 
 
 def combine(kind: type[tir.BinaryOp], a: Value, b: Value, info: DataType) -> Value:

@@ -16,6 +16,7 @@ _LN2_HIGH = 0.693359375
 _LN2_LOW = math.log(2) - _LN2_HIGH
 # Adding this rounds to an integer, and leaves the exponent field of half its power in the low bits.
 _ROUNDER = 1.5 * 2**23 + 126
+_LIFT = 26
 
 # exp(r) for |r| <= ln(2) / 2.
 _EXP = (1.0, 1.0, 0.49999994, 0.1666652, 0.041668393, 0.008368781, 0.0013814466)
@@ -50,34 +51,31 @@ def _clamped(x: Value, least: float, greatest: float) -> Value:
     return (x < least).select(least, x)
 
 
-def _scaled_exp(rounded: Value, rest: Value) -> Value:
-    """`exp(rest) * 2^n`, where `rounded` holds an `n` from -126 to 129.
+def _power_of_two(x: Value, factor: float, remainder: Callable[[Value, Value], Value]) -> Value:
+    """`2^(x * factor)`, as `2^n * exp(remainder(x, n))` for a whole number `n`.
 
-    The scale is half of `2^n`, so that it is zero and infinity at those ends. No result is then
-    subnormal, which would slow some processors a hundredfold.
+    The scale is half of `2^n`, so that it is zero and infinity at the ends of the range. A negative
+    power is first computed `2^_LIFT` times too large, so that a subnormal result is rounded once.
+    A far smaller one is a product with zero, which unlike an underflow slows no processor.
     """
-    return _polynomial(rest, [2 * each for each in _EXP]) * (rounded.bitcast("i32") << 23).bitcast(
-        "float"
-    )
+    x = _clamped(x, -(126 + _LIFT) / factor, 129 / factor)
+    is_negative = x < 0.0
+    rounder = is_negative.select(_ROUNDER + _LIFT, x.like(_ROUNDER))
+    rounded = _multiply_add(x, factor, rounder)
+    scale = (rounded.bitcast("i32") << 23).bitcast("float")
+    power = _polynomial(remainder(x, rounded - rounder), [2 * each for each in _EXP]) * scale
+    return power * is_negative.select(2.0**-_LIFT, x.like(1.0))
 
 
 def exp(x: Value) -> Value:
-    x = _clamped(x, -126 * math.log(2), 129 * math.log(2))
-    rounded = _multiply_add(x, 1 / math.log(2), _ROUNDER)
-    power = rounded - _ROUNDER
-    return _scaled_exp(
-        rounded, _multiply_add(power, -_LN2_LOW, _multiply_add(power, -_LN2_HIGH, x))
-    )
+    def remainder(x: Value, n: Value) -> Value:
+        return _multiply_add(n, -_LN2_LOW, _multiply_add(n, -_LN2_HIGH, x))
+
+    return _power_of_two(x, 1 / math.log(2), remainder)
 
 
 def exp2(x: Value) -> Value:
-    x = _clamped(x, -126.0, 129.0)
-    rounded = x + _ROUNDER
-    return _scaled_exp(rounded, (x - (rounded - _ROUNDER)) * math.log(2))
-
-
-def sigmoid(x: Value) -> Value:
-    return x.like(1.0) / (exp(-x) + 1.0)
+    return _power_of_two(x, 1.0, lambda x, n: (x - n) * math.log(2))
 
 
 def _split_logarithm(x: Value) -> tuple[Value, Value]:
@@ -130,5 +128,5 @@ def tanh(x: Value) -> Value:
 
 
 POLYNOMIALS: dict[str, Callable[[Value], Value]] = {
-    each.__name__: each for each in (exp, exp2, sigmoid, log, log2, log1p, erf, tanh)
+    each.__name__: each for each in (exp, exp2, log, log2, log1p, erf, tanh)
 }

@@ -168,7 +168,7 @@ class FunctionGenerator:
             case relax.ShapeExpr():
                 return self.make_shape(self.sizes(leaf))
             case relax.PrimValue():
-                return asm.make(bc.Box, self.scalar(leaf.value), leaf.value.dtype)
+                return asm.make(bc.Box, self.scalar(leaf.value, wraps=True), leaf.value.dtype)
             case relax.StringImm() | relax.DataTypeImm():
                 return tables.constant(leaf.value)
             case relax.ExternFunc():
@@ -194,8 +194,8 @@ class FunctionGenerator:
     def make_shape(self, sizes: tuple[bc.Scalar, ...]) -> bc.Value:
         return record(self.asm, self.asm.make(bc.MakeShape, sizes), Kind.SHAPE, sizes)
 
-    def scalar(self, expr: tir.PrimExpr) -> bc.Scalar:
-        return evaluate(self.asm, expr, self._sizes)
+    def scalar(self, expr: tir.PrimExpr, wraps: bool = False) -> bc.Scalar:
+        return evaluate(self.asm, expr, self._sizes, wraps)
 
     def sizes(self, shape: Expr) -> tuple[bc.Scalar, ...]:
         """The sizes of a leaf that is a shape of known length."""
@@ -208,7 +208,7 @@ class FunctionGenerator:
 
     def condition(self, leaf: Expr) -> bc.Scalar:
         if isinstance(leaf, relax.PrimValue):
-            return self.scalar(tir.cast(leaf.value, "bool"))
+            return self.scalar(tir.cast(leaf.value, "bool"), wraps=True)
         return truth_of(self.asm, self.value(leaf), leaf.struct_info)
 
     def kill(self, leaf: Expr) -> None:
@@ -274,7 +274,7 @@ class FunctionGenerator:
         if isinstance(expr, tir.Cast) and expr.value.dtype == "int64" and expr.dtype == "int32":
             # A size that is narrowed for a kernel is checked, not wrapped.
             expr = expr.value
-        return Unboxed(self.scalar(expr), expr.dtype)
+        return Unboxed(self.scalar(expr, wraps=True), expr.dtype)
 
     def call_kernel(
         self, name: str, arguments: Sequence[bc.Value], spans: Sequence[Span | None]

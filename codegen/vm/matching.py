@@ -106,6 +106,7 @@ class _Equation(NamedTuple):
     expected: tir.PrimExpr
     subject: str
     span: Span | None
+    wraps: bool
 
 
 class Matcher:
@@ -141,7 +142,7 @@ class Matcher:
             case relax.PrimStructInfo():
                 scalar = rounded(asm, unbox(asm, value, info.dtype, subject), info.dtype)
                 if info.value is not None:
-                    self.equate(scalar, info.value, subject)
+                    self.equate(scalar, info.value, subject, wraps=True)
                 if is_float(info.dtype) or info.dtype == "bool":
                     return asm.make(bc.Box, scalar, info.dtype)
             case relax.TupleStructInfo():
@@ -189,12 +190,14 @@ class Matcher:
             check = asm.tables.constant(bc.ExternalFunction("vm.builtin.check_shape"))
             asm.make(bc.CallValue, check, (value, shape))
 
-    def equate(self, actual: bc.Scalar, expected: tir.PrimExpr, subject: str) -> None:
+    def equate(
+        self, actual: bc.Scalar, expected: tir.PrimExpr, subject: str, wraps: bool = False
+    ) -> None:
         """Define `expected` if it is a new variable; otherwise `finish` compares the two."""
         if isinstance(expected, tir.Var) and expected not in self._sizes:
             self._define(expected, actual, subject)
         elif not isinstance(expected, tir.IntImm) or self._asm.number(actual) != expected.value:
-            self._equations.append(_Equation(actual, expected, subject, self._asm.span))
+            self._equations.append(_Equation(actual, expected, subject, self._asm.span, wraps))
 
     def _define(self, var: tir.Var, scalar: bc.Scalar, subject: str) -> None:
         asm = self._asm
@@ -210,9 +213,9 @@ class Matcher:
         asm, span = self._asm, self._asm.span
         while any(map(self._solve, self._equations)):
             pass
-        for actual, expected, subject, place in self._equations:
+        for actual, expected, subject, place, wraps in self._equations:
             asm.span = place
-            wanted = evaluate(asm, expected, self._sizes)
+            wanted = evaluate(asm, expected, self._sizes, wraps)
             if is_float(expected.dtype):
                 asm.require(asm.compute("eq", actual, wanted), f"{subject} must be {expected!r}")
             elif actual != wanted:

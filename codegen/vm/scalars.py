@@ -20,8 +20,6 @@ _OPERATIONS: dict[type, str] = {
     tir.Mod: "truncmod",
     tir.Min: "min",
     tir.Max: "max",
-    tir.And: "and",
-    tir.Or: "or",
     tir.EQ: "eq",
     tir.NE: "ne",
     tir.LT: "lt",
@@ -32,10 +30,17 @@ _MIRRORED: dict[type, str] = {tir.GT: "lt", tir.GE: "le"}
 Sizes = Mapping[tir.Var, bc.Scalar]
 
 
-def _has_instruction(expr: Node) -> bool:
-    """Whether the VM's arithmetic on int64 gives `expr` from its operands."""
+_OVERFLOWING = (tir.Add, tir.Sub, tir.Mul, tir.FloorDiv, tir.Div)
+
+
+def _has_instruction(expr: Node, wraps: bool) -> bool:
+    """Whether the VM's checked arithmetic on int64 gives `expr` from its operands."""
     match expr:
-        case tir.Comparison() | tir.Logical():
+        case tir.Logical():
+            return False
+        case tir.BinaryOp() if wraps and isinstance(expr, _OVERFLOWING):
+            return False
+        case tir.Comparison():
             return expr.a.dtype in ("int64", "int32", "bool")
         case tir.BinaryOp():
             return expr.dtype in ("int64", "int32")
@@ -45,14 +50,17 @@ def _has_instruction(expr: Node) -> bool:
             return isinstance(expr, (tir.Not, tir.Select))
 
 
-def evaluate(asm: Assembler, expr: tir.PrimExpr, sizes: Sizes) -> bc.Scalar:
-    """The register that holds `expr`. What has no instruction is computed by a small kernel."""
+def evaluate(asm: Assembler, expr: tir.PrimExpr, sizes: Sizes, wraps: bool = False) -> bc.Scalar:
+    """The register that holds `expr`. What has no instruction is computed by a small kernel.
+
+    A value `wraps`; for a size, overflow is an error.
+    """
     done: dict[int, bc.Scalar] = {}
     pending: list[Node] = [expr]
     while pending:
         current = pending[-1]
-        if not _has_instruction(current):
-            done[id(pending.pop())] = _leaf(asm, current, sizes)
+        if not _has_instruction(current, wraps):
+            done[id(pending.pop())] = _leaf(asm, current, sizes, wraps)
         elif waiting := [each for each in children(current) if id(each) not in done]:
             pending += reversed(waiting)
         else:
@@ -64,7 +72,7 @@ def evaluate(asm: Assembler, expr: tir.PrimExpr, sizes: Sizes) -> bc.Scalar:
 def _apply(asm: Assembler, expr: Node, operands: list[bc.Scalar]) -> bc.Scalar:
     if type(expr) in _OPERATIONS:
         result = asm.compute(_OPERATIONS[type(expr)], *operands)
-        if isinstance(expr, (tir.Add, tir.Sub, tir.Mul, tir.FloorDiv, tir.Div)):
+        if isinstance(expr, _OVERFLOWING):
             check_fits(asm, result, expr.dtype, f"{asm.subject}: the result of arithmetic")
         return result
     if type(expr) in _MIRRORED:
@@ -74,7 +82,7 @@ def _apply(asm: Assembler, expr: Node, operands: list[bc.Scalar]) -> bc.Scalar:
     return operands[0] if isinstance(expr, tir.Cast) else asm.load(bc.Select, *operands)
 
 
-def _leaf(asm: Assembler, expr: Node, sizes: Sizes) -> bc.Scalar:
+def _leaf(asm: Assembler, expr: Node, sizes: Sizes, wraps: bool) -> bc.Scalar:
     assert isinstance(expr, tir.PrimExpr)
     if isinstance(expr, (tir.IntImm, tir.FloatImm)):
         return asm.immediate(to_bits(expr.value, expr.dtype))
@@ -85,21 +93,23 @@ def _leaf(asm: Assembler, expr: Node, sizes: Sizes) -> bc.Scalar:
         return sizes[expr]
     if dtype_info(expr.dtype).is_vector or expr.dtype in ("handle", "void"):
         raise asm.error(f"a graph's scalar cannot be of type {expr.dtype}")
+    if isinstance(expr, tir.Logical):
+        return _choose(asm, tir.as_choice(expr), sizes, wraps)
     if isinstance(expr, tir.Call) and expr.op == "if_then_else":
-        return _choose(asm, expr, sizes)
+        return _choose(asm, expr, sizes, wraps)
     params = scalar_vars(expr)
     name = asm.tables.add_kernel(tir.PrimFunc(params, tir.Return(expr), expr.dtype), "scalar")
-    arguments, out = tuple(_leaf(asm, var, sizes) for var in params), asm.new_scalar()
+    arguments, out = tuple(_leaf(asm, var, sizes, wraps) for var in params), asm.new_scalar()
     asm.emit(bc.CallKernel(out, asm.tables.kernel(name), (), arguments, asm.site()))
     return out
 
 
-def _choose(asm: Assembler, call: tir.Call, sizes: Sizes) -> bc.Scalar:
+def _choose(asm: Assembler, call: tir.Call, sizes: Sizes, wraps: bool) -> bc.Scalar:
     """Only the chosen value is computed, since the other might overflow or divide by zero."""
-    condition, out = evaluate(asm, call.args[0], sizes), asm.new_scalar()
+    condition, out = evaluate(asm, call.args[0], sizes, wraps), asm.new_scalar()
 
     def assign(arm: tir.PrimExpr) -> None:
-        value = evaluate(asm, arm, sizes)
+        value = evaluate(asm, arm, sizes, wraps)
         asm.emit(bc.Select(out, condition, value, value))
 
     asm.choose(condition, call.args[1:], assign)

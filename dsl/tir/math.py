@@ -250,7 +250,7 @@ def truncmod(x: Any, y: Any, dtype: Any = None) -> tir.PrimExpr:
 
 
 def ceildiv(x: Any, y: Any, dtype: Any = None) -> tir.PrimExpr:
-    """Division by a positive `y`, rounded up."""
+    """Division, rounded up."""
     return tir.ceildiv(x, y)
 
 

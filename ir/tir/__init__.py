@@ -51,7 +51,11 @@ from .arithmetic import (
     bitwise_or,
     bitwise_xor,
     cast,
+    as_ceildiv,
+    as_choice,
     ceildiv,
+    has_effects,
+    intrinsic,
     const,
     equal,
     floordiv,
@@ -79,7 +83,6 @@ from .arithmetic import (
     truncdiv,
     truncmod,
 )
-from .intrinsics import intrinsic
 from .buffer import Buffer, BufferLoad, BufferRegion, MatchBufferRegion, decl_buffer
 from .stmt import (
     AllocBuffer,
@@ -176,6 +179,8 @@ __all__ = [
     "Var",
     "While",
     "add",
+    "as_ceildiv",
+    "as_choice",
     "bitwise_and",
     "bitwise_not",
     "bitwise_or",
@@ -190,6 +195,7 @@ __all__ = [
     "floormod",
     "greater",
     "greater_equal",
+    "has_effects",
     "if_then_else",
     "intrinsic",
     "is_const",

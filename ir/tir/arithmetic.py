@@ -13,9 +13,19 @@ from functools import reduce
 from typing import Any
 
 from ..diagnostic import Diagnostic, IRError
-from ..dtype import canonical_dtype, dtype_info, integer_range, round_float, wrap_integer
+from ..dtype import (
+    canonical_dtype,
+    dtype_info,
+    integer_range,
+    round_float,
+    with_lanes,
+    wrap_integer,
+)
+from ..structural import structural_equal
+from ..traverse import walk
 from . import expr as ex
 from .expr import FloatImm, IntImm, PrimExpr, convert
+from .intrinsics import ELEMENTWISE_INTRINSICS, PURE_INTRINSICS
 
 
 def const(value: Any, dtype: str | None = None) -> PrimExpr:
@@ -206,9 +216,28 @@ def floormod(a: Any, b: Any) -> PrimExpr:
 
 
 def ceildiv(a: Any, b: Any) -> PrimExpr:
-    """`a / b` rounded up, for a positive `b`."""
+    """`a / b` rounded up. Unlike `(a + b - 1) // b`, it is right for every sign and magnitude."""
     a, b = unify(a, b)
-    return floordiv(a + (b - 1) if isinstance(b, IntImm) else a + b - 1, b)
+    if is_const(b, 1):
+        return a
+    for operand in (a, b):
+        if has_effects(operand):
+            once = ex.Var("operand", operand.dtype)
+            return ex.Let(once, operand, ceildiv(once, b) if operand is a else ceildiv(a, once))
+    return floordiv(a, b) + cast(floormod(a, b) != 0, a.dtype)
+
+
+def as_ceildiv(expr: PrimExpr) -> tuple[PrimExpr, PrimExpr] | None:
+    """The operands of `expr`, if it is what `ceildiv` builds from scalar integers."""
+    match expr:
+        case ex.Add(
+            a=ex.FloorDiv(a=a, b=b),
+            b=ex.Cast(value=ex.NE(a=ex.FloorMod() as remainder, b=IntImm(value=0))),
+        ):
+            folds = isinstance(b, IntImm) and (isinstance(a, IntImm) or b.value == 1)
+            is_same = structural_equal((a, b), (remainder.a, remainder.b))
+            return (a, b) if is_same and not folds and not has_effects(expr) else None
+    return None
 
 
 def minimum(a: Any, b: Any) -> PrimExpr:
@@ -245,10 +274,13 @@ def greater_equal(a: Any, b: Any) -> PrimExpr:
 
 def _connect(kind: type[ex.Logical], deciding: int, a: Any, b: Any) -> PrimExpr:
     built = kind(*unify(a, b))
-    for one, other in ((built.a, built.b), (built.b, built.a)):
-        if isinstance(one, IntImm):
-            return one if one.value == deciding else other
-    return built
+    if isinstance(built.a, IntImm):
+        return built.a if built.a.value == deciding else built.b
+    if not isinstance(built.b, IntImm):
+        return built
+    if built.b.value != deciding:
+        return built.a
+    return built if has_effects(built.a) else built.b
 
 
 def logical_and(*conditions: Any) -> PrimExpr:
@@ -278,6 +310,18 @@ def if_then_else(condition: Any, true_value: Any, false_value: Any) -> PrimExpr:
     if isinstance(checked.condition, IntImm):
         return arguments[1 if checked.condition.value else 2]
     return ex.Call(checked.dtype, "if_then_else", arguments)
+
+
+def as_choice(connective: ex.Logical) -> ex.Call:
+    """`a and b`, or `a or b`, as the `if_then_else` that means the same."""
+    decided = const(isinstance(connective, ex.Or), connective.dtype)
+    arms = (connective.b, decided) if isinstance(connective, ex.And) else (decided, connective.b)
+    return ex.Call(connective.dtype, "if_then_else", (connective.a, *arms), span=connective.span)
+
+
+def has_effects(expr: PrimExpr) -> bool:
+    """Whether evaluating `expr` may do more than give a value."""
+    return any(isinstance(each, ex.Call) and each.op not in PURE_INTRINSICS for each in walk(expr))
 
 
 def _bitwise(name: str, fold: Callable[[int, int], int], a: Any, b: Any) -> PrimExpr:
@@ -336,3 +380,20 @@ def min_value(dtype: str) -> PrimExpr:
 def max_value(dtype: str) -> PrimExpr:
     """The greatest finite value of `dtype`."""
     return _extreme(dtype, 1)
+
+
+def intrinsic(name: str, *operands: Any) -> PrimExpr:
+    """Call an elementwise intrinsic on promoted operands; float ones take integers as float32."""
+    signature = ELEMENTWISE_INTRINSICS[name]
+    if len(operands) != signature.arity:
+        raise IRError(f"{name} takes {signature.arity} operand(s), not {len(operands)}")
+    widest = operands[0]
+    for operand in operands[1:]:
+        widest = unify(widest, operand)[0]
+    info = dtype_info(convert(widest).dtype)
+    if signature.operands == "integer" and not (info.is_integer or info.kind == "bool"):
+        raise IRError(f"{name} needs integers, not {info.name}")
+    scalar = "float32" if signature.operands == "float" and not info.is_float else info.scalar
+    dtype = with_lanes(scalar, info.lanes, info.scalable)
+    result = dtype if signature.result == "same" else with_lanes("bool", info.lanes, info.scalable)
+    return ex.Call(result, name, [cast(operand, dtype) for operand in operands])

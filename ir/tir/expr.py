@@ -349,7 +349,7 @@ class GE(Comparison):
 
 
 class Logical(BinaryOp):
-    """A connective. Both operands are evaluated; `if_then_else` is the lazy form."""
+    """A connective. Of scalars, `b` is evaluated only if `a` does not decide the result."""
 
     __slots__ = ()
 
@@ -496,7 +496,7 @@ class Range(Node):
             return Range(start, stop - start)
         if isinstance(stop, Add) and structural_equal(stop.a, start):
             return Range(start, stop.b)
-        return Range(start, lazy.simplify(stop - start))
+        return Range(start, lazy.simplify_value(stop - start))
 
     @property
     def stop(self) -> PrimExpr:

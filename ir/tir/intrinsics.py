@@ -1,13 +1,8 @@
-"""The intrinsics whose meaning Weft defines, and calls of them."""
+"""The intrinsics whose meaning Weft defines."""
 
 from __future__ import annotations
 
-from typing import Any, Literal, NamedTuple
-
-from ..diagnostic import IRError
-from ..dtype import dtype_info, with_lanes
-from . import arithmetic
-from .expr import Call, PrimExpr, convert_all
+from typing import Literal, NamedTuple
 
 
 class Intrinsic(NamedTuple):
@@ -52,20 +47,3 @@ PURE_INTRINSICS = frozenset(
     }
 )
 """Every other call may have effects: it is never moved, merged or dropped."""
-
-
-def intrinsic(name: str, *operands: Any) -> PrimExpr:
-    """Call an elementwise intrinsic on promoted operands; float ones take integers as float32."""
-    signature = ELEMENTWISE_INTRINSICS[name]
-    if len(operands) != signature.arity:
-        raise IRError(f"{name} takes {signature.arity} operand(s), not {len(operands)}")
-    widest = operands[0]
-    for operand in operands[1:]:
-        widest = arithmetic.unify(widest, operand)[0]
-    info = dtype_info(convert_all((widest,))[0].dtype)
-    if signature.operands == "integer" and not (info.is_integer or info.kind == "bool"):
-        raise IRError(f"{name} needs integers, not {info.name}")
-    scalar = "float32" if signature.operands == "float" and not info.is_float else info.scalar
-    dtype = with_lanes(scalar, info.lanes, info.scalable)
-    result = dtype if signature.result == "same" else with_lanes("bool", info.lanes, info.scalable)
-    return Call(result, name, [arithmetic.cast(operand, dtype) for operand in operands])

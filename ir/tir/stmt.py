@@ -22,9 +22,19 @@ from ..attrs import (
 from ..diagnostic import Diagnostic, IRError
 from ..dtype import canonical_dtype, dtype_info
 from ..node import Node, Role, as_tuple, field, node, set_field
-from .arithmetic import cast, is_const
+from .arithmetic import cast, is_const, maximum, minimum
 from .buffer import Buffer, BufferRegion, MatchBufferRegion, access_dtype
-from .expr import IntImm, IterKind, IterVar, PrimExpr, Var, convert, convert_all, convert_optional
+from .expr import (
+    IntImm,
+    IterKind,
+    IterVar,
+    PrimExpr,
+    Range,
+    Var,
+    convert,
+    convert_all,
+    convert_optional,
+)
 
 
 class Stmt(Node):
@@ -213,7 +223,10 @@ def check_step(step: Any) -> None:
 
 @node
 class For(Stmt):
-    """Run `body` for `loop_var` in `range(min, min + extent, step)`; no step stands for 1."""
+    """Run `body` for `loop_var` in `range(min, min + extent, step)`; no step stands for 1.
+
+    A step that is not a constant may be negative.
+    """
 
     opens_scope: ClassVar[bool] = True
 
@@ -242,6 +255,18 @@ class For(Stmt):
                 set_field(self, name, cast(fitted, dtype))
         if (self.kind is ForKind.THREAD_BINDING) != (self.thread_binding is not None):
             raise IRError("a loop names a thread exactly when its kind is THREAD_BINDING")
+
+    @property
+    def counts_up(self) -> bool:
+        """Whether the step is sure to be positive."""
+        return self.step is None or isinstance(self.step, IntImm)
+
+    @property
+    def hull(self) -> Range:
+        """A range that holds every value of the variable."""
+        if self.counts_up:
+            return Range(self.min, self.extent)
+        return Range(self.min + minimum(self.extent + 1, 0), maximum(self.extent, 0 - self.extent))
 
 
 @node

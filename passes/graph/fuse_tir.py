@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ...analysis.arith import simplify
+from ...analysis.arith import mark_wrapping, simplify
 from ...analysis.struct_info import same_value
 from ...analysis.symbolic_vars import (
     definable_tir_vars_in_struct_info,
@@ -239,8 +239,8 @@ class _Concatenation:
                 return map_children(new, _simplified)
             return new.replace() if isinstance(new, tir.Var) else new
 
-        is_leading = True
-        for stmt in tir.statements(rewrite(kernel.body, before=before, after=after)):
+        body, is_leading = (mark_wrapping(kernel) if sizes_changed else kernel).body, True
+        for stmt in tir.statements(rewrite(body, before=before, after=after)):
             is_leading = is_leading and isinstance(stmt, tir.AllocBuffer)
             (self._allocations if is_leading else self._body).append(stmt)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
-from ...analysis.arith import simplify
+from ...analysis.arith import simplify, simplify_value
 from ...analysis.symbolic_vars import definable_tir_vars_in_struct_info
 from ...ir import Node, relax, rewrite, substitute, tir
 
@@ -20,6 +20,9 @@ def substitute_sizes(root: _V, values: Mapping[tir.Var, Any]) -> _V:
             return old
         if isinstance(old, tir.Var):
             return old.conform(values[old]) if old in values else old
+        if isinstance(old, (relax.PrimValue, relax.PrimStructInfo)) and old.value is not None:
+            new = substitute(old.value, values)
+            return old if new is old.value else old.replace(value=simplify_value(new))
         if isinstance(old, tir.PrimExpr):
             new = substitute(old, values)
             return old if new is old else simplify(new)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .devices.threads import UnifyThreadBinding
     from .flatten import FlattenBuffer, Simplify
     from .hoisting import HoistDivisions
+    from .overflow import MarkWrapping
     from .pipeline import lower, lowering_passes, target_cpu
     from .placement import PlanAndUpdateBufferAllocationLocation
     from .spare_lanes import FillSpareLanes
@@ -35,6 +36,7 @@ __all__ = [
     "InstrumentBoundCheckers",
     "LowerCrossThreadReduction",
     "LowerOpaqueBlock",
+    "MarkWrapping",
     "NormalizeVectorLoops",
     "PlanAndUpdateBufferAllocationLocation",
     "Simplify",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
+from ...analysis.arith import INDEX_DTYPES, is_marked, marked
 from ...ir import rewrite, substitute, tir
 from ..manager import Pass
 from .initialization import at_start, hoist_init
@@ -94,16 +95,30 @@ def _plain_loop(loop: tir.For) -> tir.Stmt:
 def without_step(loop: tir.For) -> tir.Stmt:
     """`loop` as one that counts its iterations from zero."""
     dtype = loop.loop_var.dtype
-    count = tir.Var(loop.loop_var.name, dtype)
     start, extent, step = (tir.Var(name, dtype) for name in ("start", "extent", "step"))
-    trips = tir.FloorDiv(extent, step, span=loop.span) + tir.cast(extent % step != 0, dtype)
-    body = substitute(loop.body, {loop.loop_var: start + count * step})
-    counted = loop.replace(loop_var=count, min=0, extent=trips, step=None, body=body)
     values = {start: loop.min, extent: loop.extent, step: tir.convert(loop.step)}
-    if isinstance(loop.step, tir.IntImm) and loop.step.value > 0:
-        return _with_values(values, counted)
-    check = tir.AssertStmt(step > 0, "a loop's step must be positive", "ValueError", span=loop.span)
-    return _with_values(values, tir.seq([check, counted]))
+    if loop.counts_up and dtype in INDEX_DTYPES and not is_marked(loop.extent):
+        count, trips = tir.Var(loop.loop_var.name, dtype), tir.ceildiv(extent, step)
+        position = start + count * step
+    else:
+        count, trips = tir.Var(loop.loop_var.name, "int64"), _trip_count(start, extent, step)
+        position = start + tir.cast(count, dtype) * step
+        position = marked(position) if dtype in INDEX_DTYPES else position
+    body = substitute(loop.body, {loop.loop_var: position})
+    counted = loop.replace(loop_var=count, min=0, extent=trips, step=None, body=body)
+    check = tir.AssertStmt(step != 0, "a loop's step cannot be zero", "ValueError", span=loop.span)
+    return _with_values(values, counted if loop.counts_up else tir.seq([check, counted]))
+
+
+def _trip_count(start: tir.Var, extent: tir.Var, step: tir.Var) -> tir.PrimExpr:
+    """How often a loop runs, for a step of either sign, and for bounds that are far apart."""
+    stop, rises = start + extent, step > 0
+    first, last, stride = (tir.cast(each, "uint64") for each in (start, stop, step))
+    distance = tir.select(rises, last - first, first - last)
+    trips = tir.ceildiv(distance, tir.select(rises, stride, 0 - stride))
+    stop = marked(stop) if stop.dtype in INDEX_DTYPES else stop
+    runs = tir.select(rises, start < stop, start > stop)
+    return tir.select(runs, tir.cast(tir.minimum(trips, (1 << 62)), "int64"), 0)
 
 
 def _without_matches(block: tir.Block) -> tir.Block:

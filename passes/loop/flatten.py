@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...analysis.arith import analyzer_for, simplify, simplify_stmt
+from ...analysis.arith import analyzer_for, check_or_mark_wrapping, simplify, simplify_stmt
 from ...ir import rewrite, tir
-from ..manager import Pass
+from ..manager import Pass, pass_factory
 from .layout import flat_index, flat_size, is_flat
 from .rewriting import body_pass
 
@@ -16,9 +16,19 @@ def FlattenBuffer() -> Pass:
     return body_pass("FlattenBuffer", _flatten)
 
 
-def Simplify() -> Pass:
-    """Simplify integer arithmetic, and drop the tests whose outcome is known."""
-    return body_pass("Simplify", lambda func: simplify_stmt(func.body, analyzer_for(func)))
+@pass_factory
+def Simplify(wrapping_is_marked: bool = False) -> Pass:
+    """Simplify integer arithmetic, and drop the tests whose outcome is known.
+
+    Args:
+        wrapping_is_marked: Whether `tir.MarkWrapping` has run, so that this pass need not do that.
+    """
+
+    def simplified(func: tir.PrimFunc) -> tir.Stmt:
+        body = (func if wrapping_is_marked else check_or_mark_wrapping(func)).body
+        return simplify_stmt(body, analyzer_for(func))
+
+    return body_pass("Simplify", simplified)
 
 
 def _flatten(func: tir.PrimFunc) -> tir.Stmt:

@@ -16,6 +16,7 @@ from .devices.splitting import AnnotateDeviceRegions, SplitHostDevice
 from .devices.threads import UnifyThreadBinding
 from .flatten import FlattenBuffer, Simplify
 from .hoisting import HoistDivisions
+from .overflow import MarkWrapping
 from .placement import PlanAndUpdateBufferAllocationLocation
 from .spare_lanes import FillSpareLanes
 from .unroll import UnrollLoop
@@ -55,6 +56,7 @@ def lowering_passes(target: TargetLike = "llvm") -> list[Pass]:
     added, on_device = _added_passes(), as_target(target).kind in DEVICE_KINDS
     return [
         *added[0],
+        MarkWrapping(),
         *([LowerCrossThreadReduction()] if on_device else []),
         LowerOpaqueBlock(),
         InstrumentBoundCheckers(),
@@ -63,7 +65,7 @@ def lowering_passes(target: TargetLike = "llvm") -> list[Pass]:
         *([] if on_device else [FillSpareLanes()]),
         FlattenBuffer(),
         *added[1],
-        Simplify(),
+        Simplify(wrapping_is_marked=True),
         UnrollLoop(),
         *(
             [AnnotateDeviceRegions(), UnifyThreadBinding()]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeGuard, TypeVar
 
-from ...ir import Node, children, dtype_info, map_children, rewrite, tir, walk
+from ...ir import Node, children, dtype_info, map_children, rewrite, structural_key, tir, walk
 from ...ir.tir.intrinsics import PURE_INTRINSICS
 from ...ir.tir.stmt import is_no_op
 from ..manager import Pass, prim_func_pass
@@ -149,9 +149,25 @@ def constant_extent(loop: tir.For) -> int | None:
     return loop.extent.value if isinstance(loop.extent, tir.IntImm) and loop.step is None else None
 
 
+def short_circuits(connective: tir.Logical) -> bool:
+    """Whether the second operand must wait for the first: it may fail, or read other elements."""
+    if connective.dtype != "bool" or may_fail(connective.b):
+        return connective.dtype == "bool"
+    loads = {structural_key(n) for n in walk_code(connective.b) if isinstance(n, tir.BufferLoad)}
+    pending = [connective.a]
+    while loads and pending:
+        current = pending.pop()
+        if isinstance(current, tir.BufferLoad):
+            loads.discard(structural_key(current))
+        pending += (current.a,) if isinstance(current, tir.Logical) else eager_operands(current)
+    return bool(loads)
+
+
 def eager_operands(expr: tir.PrimExpr) -> Sequence[tir.PrimExpr]:
     """The operands that are always evaluated before `expr` itself."""
     match expr:
+        case tir.Logical() if short_circuits(expr):
+            return (expr.a,)
         case tir.BinaryOp():
             return expr.a, expr.b
         case tir.Var() | tir.IntImm() | tir.FloatImm():

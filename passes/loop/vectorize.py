@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import reduce
+from itertools import chain
 from typing import Any, NamedTuple
 
 from ...analysis.arith import conjuncts
@@ -18,6 +19,7 @@ from .rewriting import (
     is_integer_division,
     is_stable,
     rewrite_statements,
+    short_circuits,
 )
 from .vector_loops import MOST_LANES
 
@@ -69,6 +71,17 @@ _ALL_LANES = _Mask(None, True)
 
 def _is_vector(expr: tir.PrimExpr) -> bool:
     return dtype_info(expr.dtype).is_vector
+
+
+def _independent_tests(condition: tir.PrimExpr) -> list[list[tir.PrimExpr]]:
+    """The conjuncts of `condition`, in groups that can each be evaluated at once."""
+    first, *others = conjuncts(condition)
+    groups = [[first]]
+    for test in others:
+        if short_circuits(tir.And(reduce(tir.And, groups[-1]), test)):
+            groups.append([])
+        groups[-1].append(test)
+    return groups
 
 
 def _first_lane(condition: tir.PrimExpr) -> tir.PrimExpr | None:
@@ -140,7 +153,13 @@ class _Vectorizer:
         return var, value
 
     def _branch(self, branch: tir.IfThenElse, mask: _Mask) -> tir.Stmt:
-        tests = [self._expression(test, mask) for test in conjuncts(branch.condition)]
+        first, *others = _independent_tests(branch.condition)
+        if others and branch.else_case is None:
+            rest = guarded(tir.logical_and(*chain(*others)), branch.then_case)
+            return self._branch(
+                branch.replace(condition=tir.logical_and(*first), then_case=rest), mask
+            )
+        tests = [self._expression(test, mask) for test in ([branch.condition] if others else first)]
         varying = [test for test in tests if _is_vector(test)]
         shared = [test for test in tests if not _is_vector(test)]
         if not varying:
@@ -190,6 +209,8 @@ class _Vectorizer:
                 return expr
             case tir.BufferLoad(predicate=None):
                 return self._load(expr, operands, mask)
+            case tir.Logical() if len(operands) == 1:
+                return self._choice(tir.as_choice(expr), operands[0], mask)
             case tir.BinaryOp():
                 a, b = operands
                 if is_integer_division(expr):

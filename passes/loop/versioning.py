@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from ...analysis.arith import Analyzer, conjuncts
+from ...analysis.arith import INDEX_DTYPES, Analyzer, conjuncts
 from ...ir import children, rewrite, structural_equal, structural_key, substitute, tir
 from ...ir.tir.stmt import is_no_op
 from ...schedule.primitives.annotate import PREFETCH_AHEAD
@@ -82,9 +82,11 @@ def _peeled(loop: tir.For) -> tir.Stmt | None:
     stride = analyzer.stride(test.a - test.b, loop.loop_var)
     if not isinstance(stride, tir.IntImm) or stride.value <= 0 or branch.else_case is None:
         return None
-    room = substitute(test.b - test.a, {loop.loop_var: loop.min})
-    count = tir.minimum(tir.maximum(tir.ceildiv(room, stride), 0), loop.extent)
-    count = analyzer.simplify(tir.cast(count, loop.loop_var.dtype))
+    first, limit = substitute((test.a, test.b), {loop.loop_var: loop.min})
+    # If this wraps, it is negative, and the second loop takes every tile.
+    room = tir.maximum(analyzer.simplify(tir.maximum(limit, first) - first), 0)
+    count = tir.minimum(tir.ceildiv(room, stride), loop.extent)
+    count = tir.cast(count, loop.loop_var.dtype)
     rest = loop.replace(min=loop.min + count, extent=loop.extent - count, body=branch.else_case)
     return tir.seq([loop.replace(extent=count, body=branch.then_case), fresh_copy(rest)])
 
@@ -163,14 +165,15 @@ def _guards(nest: tir.For) -> list[_Guard]:
 
 def _throughout(guard: tir.Comparison, loops: list[tir.For]) -> tir.PrimExpr | None:
     """A condition under which `guard` holds in every iteration of `loops`."""
-    if guard.a.dtype not in ("int32", "int64") or not is_stable(guard):
+    if guard.a.dtype not in INDEX_DTYPES or not is_stable(guard) or may_fail(guard):
         return None
-    analyzer = Analyzer()
-    ends = analyzer.bounds(guard.a - guard.b, {loop.loop_var: loop_range(loop) for loop in loops})
-    if ends is None:
+    # Each side is bounded on its own, since their difference might wrap.
+    analyzer, ranges = Analyzer(), {loop.loop_var: loop_range(loop) for loop in loops}
+    left, right = analyzer.bounds(guard.a, ranges), analyzer.bounds(guard.b, ranges)
+    if left is None or right is None:
         return None
-    worst = ends[1] if isinstance(guard, (tir.LT, tir.LE)) else ends[0]
-    always = analyzer.simplify(type(guard)(worst, tir.const(0, worst.dtype)))
+    is_upper_limit = isinstance(guard, (tir.LT, tir.LE))
+    always = analyzer.simplify(type(guard)(left[is_upper_limit], right[not is_upper_limit]))
     return None if tir.is_const(always, 0) else always
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ...analysis.arith import can_prove_equal, has_effects
+from ...analysis.arith import analyzer_for, can_prove_equal, has_effects, mark_wrapping
 from ...analysis.dependence import as_reduction, decided_loops
 from ...analysis.regions import with_inferred_regions
 from ...ir import find_all, rewrite, structural_equal, substitute, tir
@@ -23,6 +23,7 @@ class _NotPlain(Exception):
 
 def as_stages(func: tir.PrimFunc) -> tir.PrimFunc:
     """`func` with its plain nests as blocks. A nest that does not come apart stays as it is."""
+    func = mark_wrapping(func)
     parts: list[tir.Stmt] = []
     for stmt in tir.statements(func.body):
         if not isinstance(stmt, tir.For) or _is_stage(stmt):
@@ -30,7 +31,7 @@ def as_stages(func: tir.PrimFunc) -> tir.PrimFunc:
             continue
         try:
             buffers: list[tir.Buffer] = []
-            plain = _without_locals(stmt, (), buffers)
+            plain = _without_locals(_with_natural_extents(stmt, func), (), buffers)
             _require_distributable(func.with_body(plain))
             stages = _stages(_stores(plain, ()), buffers)
         except _NotPlain:
@@ -47,6 +48,18 @@ def _is_stage(stmt: tir.Stmt) -> bool:
     while isinstance(stmt, tir.For):
         stmt = stmt.body
     return isinstance(stmt, tir.Block)
+
+
+def _with_natural_extents(stmt: tir.Stmt, func: tir.PrimFunc) -> tir.Stmt:
+    """Extents become the shapes of buffers, where a negative one would be an error."""
+    analyzer = analyzer_for(func)
+
+    def clamped(node: Any) -> Any:
+        if isinstance(node, tir.For) and not analyzer.can_prove(node.extent >= 0):
+            return node.replace(extent=tir.maximum(node.extent, 0))
+        return node
+
+    return rewrite(stmt, after=clamped)
 
 
 def _without_locals(

@@ -31,7 +31,8 @@ def test_floats(dtype, tolerance, device):
     def build(a, b):
         calls = intrinsics_of("float", a, b)
         calls = [each for each in calls if each.op != "nextafter" or not dtype.endswith("16")]
-        return [*(op(a, b) for op in ARITHMETIC + DIVISIONS), *calls]
+        casts = [tir.Cast(each, a) for each in ("uint8", "int32", "uint32", "int64", "uint64")]
+        return [*(op(a, b) for op in ARITHMETIC + DIVISIONS), *calls, *casts]
 
     check_on(
         device, *elementwise(build, pairs(samples(dtype), samples(dtype))), tolerance=tolerance

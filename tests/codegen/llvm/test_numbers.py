@@ -124,7 +124,7 @@ def test_only_an_accumulation_is_fused():
 def test_polynomials_keep_their_stated_error(name, reference, ulps):
     spread = np.arange(0, 1 << 32, 21_011).astype("uint32").view("float32")
     x = np.concatenate(
-        [spread[~np.isnan(spread)], np.linspace(-10, 10, 100_001), np.linspace(-90, 90, 20_001)]
+        [spread[~np.isnan(spread)], np.linspace(-10, 10, 100_001), np.linspace(-155, 90, 30_001)]
     )
     func, args = elementwise(lambda v: [tir.intrinsic(name, v)], [x.astype("float32")])
     native(func)(*args)
@@ -133,10 +133,8 @@ def test_polynomials_keep_their_stated_error(name, reference, ulps):
         rounded = exact.astype("float32")
     finite = np.isfinite(rounded)
     np.testing.assert_array_equal(args[1][~finite], rounded[~finite])
-    normal = finite & (np.abs(exact) >= 2.0**-125)
-    error = np.abs(args[1][normal] - exact[normal]) / np.spacing(np.abs(rounded[normal]))
+    error = np.abs(args[1][finite] - exact[finite]) / np.spacing(np.abs(rounded[finite]))
     assert error.max() <= ulps
-    assert np.all(np.abs(args[1][finite & ~normal]) <= 2.0**-125)
 
 
 def test_polynomials_are_exact_where_users_count_on_it():

@@ -223,8 +223,7 @@ def test_size_arithmetic_is_pythons(build):
         assert list(map(type, result)) == [ShapeTuple, bool, bool]
     with pytest.raises(ExecutionError, match="division by zero"):
         exe["quotient"](1, 0)
-    with pytest.raises(ExecutionError, match="overflows"):
-        exe["quotient"](INT64_MIN, -1)
+    assert exe["quotient"](INT64_MIN, -1) == INT64_MIN
 
 
 def test_a_kernels_size_is_solved_for(build):
@@ -423,9 +422,9 @@ FAULTS = {
         (V, (-1, 2)),
         "a size cannot be -1",
     ),
-    "int32 arithmetic that overflows": (
+    "an int32 size that overflows": (
         'x: R.Prim("int32")',
-        "n = T.int32(); k = R.match_cast(x, R.Prim(value=n)); y = R.prim_value(n * n)",
+        "n = T.int32(); k = R.match_cast(x, R.Prim(value=n)); y = R.shape([n * n])",
         (46341,),
         "does not fit in int32",
     ),

@@ -309,19 +309,6 @@ if n > 0:
     check_every_stage(kernel(body), *CASES)
 
 
-@pytest.mark.parametrize("step", [0, -2])
-def test_a_step_that_turns_out_not_to_be_positive_is_an_error(step):
-    func = weft.parse(
-        '@T.prim_func\ndef main(A: T.Buffer((12,), "int32"), step: T.int32):\n'
-        "    for i in T.serial(0, 10, step=step):\n        A[i] = 1\n"
-    )
-    kernel, values = weft.compile(func), np.zeros(12, "int32")
-    with pytest.raises(weft.WeftError, match="step must be positive"):
-        kernel(values, step)
-    kernel(values, 4)
-    assert np.flatnonzero(values).tolist() == [0, 4, 8]
-
-
 @pytest.mark.parametrize("effect", ["pass", 'T.call_packed("log", i)'])
 def test_a_checked_access_may_depend_on_a_prim_func_without_effects(effect):
     mod = as_module(f"""
