@@ -1,86 +1,85 @@
-"""The backend of `torch.compile(model, backend="weft")`.
+"""The back end of `torch.compile(model, backend="weft")`.
 
-Forward graphs are compiled. If gradients are asked for, PyTorch runs the backward graphs.
+Weft compiles the parts of each forward graph that it has operators for. PyTorch runs the rest, and
+the backward graphs. `pytorch/partition.py` says how a graph is divided.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from ..codegen.driver import compile
-from ..ir import IRModule
-from ..runtime import VirtualMachine
-from ..runtime.extras import import_extra
-from .pytorch.errors import TorchImportError
-from .pytorch.graph import Translator, decompositions
-from .pytorch.site import as_array, permuted, torch
+from .pytorch import internals
+from .pytorch.decomposition import Decomposer
+from .pytorch.errors import UnsupportedNodes
+from .pytorch.internals import torch
+from .pytorch.partition import Partition, Segment
+from .pytorch.segments import FAILURE, TranslatedSegment, logger
 
 
-def backend(module: Any, example_inputs: Sequence[Any]) -> Callable[..., Any]:
-    """Compile a graph that TorchDynamo captured."""
-    aot_autograd = import_extra("torch._dynamo.backends.common", "torch").aot_autograd
-    boxed = import_extra("functorch.compile", "torch").make_boxed_func
-    return aot_autograd(
-        fw_compiler=lambda graph, _: boxed(_compiled(graph)),
-        bw_compiler=lambda graph, _: boxed(graph.forward),
-        decompositions=decompositions({}),
-    )(module, example_inputs)
+def backend(
+    module: Any,
+    example_inputs: Sequence[Any],
+    *,
+    mode: str | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Callable[..., Any]:
+    """Compile a graph that TorchDynamo captured.
+
+    Args:
+        module: The graph module.
+        example_inputs: An example of each of its inputs.
+        mode: Accepted and unused: Inductor's modes choose between things that Weft lacks.
+        options: With "freezing", weights are packed again only after writes that autograd sees.
+            Other keys, such as Inductor's, are ignored with a line in the log.
+
+    Returns:
+        A function that does what `module` does.
+    """
+    options = dict(options or {})
+    is_frozen = bool(options.pop("freezing", False))
+    if options:
+        logger.warning("Weft ignores the option(s) %s", ", ".join(map(str, options)))
+    return internals.with_aot_autograd(module, example_inputs, partial(_compiled, is_frozen))
 
 
-def _memory_order(traced: Any) -> list[int]:
-    """The axes from the outermost in memory to the innermost. Later views depend on that."""
-    if not isinstance(traced, torch.Tensor):
-        return []
-    strides = [each if isinstance(each, int) else each.node.hint or 0 for each in traced.stride()]
-    return sorted(range(len(strides)), key=lambda axis: -strides[axis])
+def _compiled(is_frozen: bool, module: Any, weight_positions: Sequence[int]) -> Callable[..., Any]:
+    inputs = [node for node in module.graph.nodes if node.op == "placeholder"]
+    weights = {inputs[at] for at in weight_positions if not _is_written(inputs[at])}
+    translate = partial(
+        TranslatedSegment, decomposer=Decomposer(), weights=weights, is_frozen=is_frozen
+    )
+    refused: set[str] = set()
+    while True:
+        partition, known = Partition(module, refused), len(refused)
+        segments = [each for each in partition.steps if isinstance(each, Segment)]
+        translated = [_attempt(partial(translate, each), refused) for each in segments]
+        if len(refused) == known:
+            break
+    if partition.lacking:
+        logger.warning("PyTorch runs what Weft lacks: %s", ", ".join(partition.lacking))
+    functions = [each and _attempt(each.compiled, refused) for each in translated]
+    pairs = zip(functions, segments, strict=True)
+    return partition.joined([function or segment.module for function, segment in pairs])
 
 
-def _compiled(module: Any) -> Callable[..., list[Any]]:
-    nodes = list(module.graph.nodes)
-    inputs, outputs = [node for node in nodes if node.op == "placeholder"], nodes[-1].args[0]
-    for node in inputs:
-        device = getattr(node.meta["val"], "device", None)
-        if device is not None and device.type != "cpu":
-            raise TorchImportError(f"the backend runs on the CPU, but `{node.name}` is on {device}")
-    # An input that is kept for the backward pass is handed back as it came.
-    computed = [each for each in outputs if isinstance(each, torch.fx.Node) and each not in inputs]
-    orders = {node: _memory_order(node.meta["val"]) for node in computed}
-    main = VirtualMachine(compile(_translated(module, inputs, outputs, orders)))["main"]
-
-    def run(*args: Any) -> list[Any]:
-        results = main(*[as_array(x) if isinstance(x, torch.Tensor) else x for x in args])
-        values = dict(zip(inputs, args, strict=True))
-        for (node, order), result in zip(orders.items(), results, strict=True):
-            traced = node.meta["val"]
-            is_tensor = isinstance(traced, torch.Tensor)
-            values[node] = _as_torch(result, traced.dtype, order) if is_tensor else result
-        return [values[each] if isinstance(each, torch.fx.Node) else each for each in outputs]
-
-    return run
+def _attempt(step: Callable[[], Any], refused: set[str]) -> Any:
+    """The result of a step in compiling a segment, or None. Unsupported nodes join `refused`."""
+    try:
+        return step()
+    except UnsupportedNodes as error:
+        logger.debug("%s", error)
+        refused.update(node.name for node in error.nodes)
+    except Exception as error:
+        # A fault of the compiler's must not stop a model that PyTorch can run.
+        logger.warning(FAILURE, str(error).partition("\n")[0] or type(error).__name__)
+        logger.debug("The failure in full:", exc_info=True)
+    return None
 
 
-def _translated(
-    module: Any, inputs: Sequence[Any], outputs: Sequence[Any], orders: Any
-) -> IRModule:
-    translator = Translator(module, {})
-    builder, params = translator.builder, translator.parameters(inputs)
-    with builder.function("main", params):
-        with nullcontext() if translator.has_branches else builder.dataflow():
-            values = dict(zip(outputs, translator.translate(params), strict=True))
-            result = builder.emit_output(
-                [permuted(values[n], order) for n, order in orders.items()]
-            )
-        builder.emit_func_output(result)
-    return translator.finish()
-
-
-def _as_torch(result: Any, dtype: Any, order: Sequence[int]) -> Any:
-    """A copy, since a result may be a constant or a view of an input, and PyTorch may write it."""
-    array = np.asarray(result)
-    tensor = torch.empty(array.shape, dtype=dtype)
-    as_array(tensor)[...] = array
-    return tensor.permute(np.argsort(order).tolist())
+def _is_written(node: Any) -> bool:
+    """AOTAutograd writes the new value of an input with one `copy_`."""
+    return any(
+        user.target is torch.ops.aten.copy_.default and user.args[0] is node for user in node.users
+    )

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from ... import ops
 from ...ir import relax
 from ...ir.relax import Expr
 from ..spectra import dft, inverse_real_dft
 from . import indexing, pointwise, reductions, shaping
-from .site import Converter, Converters, Site, as_array, dims_of, permuted, rank_of
+from .internals import real_tensors
+from .site import Converter, Converters, Site, as_array, dims_of, permuted, rank_of, unpermuted
 
 
 @dataclass(frozen=True)
@@ -23,10 +22,10 @@ class Complex:
 
 
 def as_constant(tensor: Any) -> Expr | Complex:
-    if tensor.is_complex():
-        parts = tensor.resolve_conj().real, tensor.resolve_conj().imag
-        return Complex(*[relax.Constant(as_array(each)) for each in parts])
-    return relax.Constant(as_array(tensor))
+    if not tensor.is_complex():
+        return relax.Constant(as_array(tensor))
+    with real_tensors():
+        return Complex(*[relax.Constant(as_array(each)) for each in (tensor.real, tensor.imag)])
 
 
 def _parts(site: Site, value: Any) -> tuple[Expr, Expr]:
@@ -49,7 +48,7 @@ def _partwise(convert: Converter) -> Converter:
 
 _LINEAR = (
     (shaping, "view.default _unsafe_view squeeze unsqueeze permute expand repeat flip cat stack"),
-    (shaping, "slice.Tensor select.int split_with_sizes"),
+    (shaping, "slice.Tensor select.int split_with_sizes split.Tensor t transpose.int"),
     (indexing, "index.Tensor index_select gather"),
     (reductions, "sum.dim_IntList mean.dim"),
     (pointwise, "alias clone detach lift_fresh_copy neg"),
@@ -67,7 +66,7 @@ CONVERTERS = Converters(
             *[ops.take(x, relax.PrimValue(n), -1) for n in (0, 1)]
         ),
         "view_as_real": lambda site, z: ops.stack([z.real, z.imag], -1),
-        "abs": lambda site, z: ops.sqrt(z.real * z.real + z.imag * z.imag),
+        "abs": lambda site, z: ops.hypot(z.real, z.imag),
         "angle": lambda site, z: ops.atan2(z.imag, z.real),
         "exp": lambda site, z: Complex(*[ops.exp(z.real) * f(z.imag) for f in (ops.cos, ops.sin)]),
         **dict.fromkeys(("_conj", "conj_physical"), lambda site, z: Complex(z.real, -z.imag)),
@@ -108,7 +107,7 @@ def _along(site: Site, transform: Any, z: Any, axis: int, length: Any, normaliza
     def restored(part: Expr) -> Expr:
         if normalization:
             part = part / site.tensor(length, "float64") ** (normalization / 2)
-        return permuted(site.tensor(part), np.argsort(order).tolist())
+        return unpermuted(site.tensor(part), order)
 
     return restored(result) if isinstance(result, Expr) else Complex(*map(restored, result))
 

@@ -5,29 +5,47 @@ from __future__ import annotations
 import linecache
 import operator
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ... import ops
 from ...analysis.arith import can_prove_equal
+from ...analysis.purity import is_impure_call
 from ...builder import BlockBuilder
-from ...ir import Diagnostic, DiagnosticError, IRModule, Note, Source, Span, relax, tir
+from ...ir import DiagnosticError, IRModule, Source, Span, relax, tir
 from ...ir.relax import Expr, StructInfo, TensorStructInfo
+from ...passes.context import PassContext
+from ...passes.graph.dataflow import ConvertToDataflow
 from ...passes.graph.dead_code import without_dead_bindings
+from ...passes.rewriter import nested_bindings
 from ..idioms import recognize_idioms
-from . import complex_numbers, indexing, layers, pointwise, reductions, shaping, windows
+from . import (
+    assertions,
+    complex_numbers,
+    indexing,
+    internals,
+    layers,
+    losses,
+    pointwise,
+    reductions,
+    scattering,
+    shaping,
+    special,
+    strided,
+    windows,
+)
 from .complex_numbers import Complex, as_constant
-from .errors import TorchImportError
-from .site import Converter, Site, dtype_name, torch
-from .symbols import Symbols, is_symbolic
+from .decomposition import Decomposer
+from .errors import TorchImportError, UnsupportedNodes
+from .internals import torch
+from .site import Converter, Site, arguments_of, dtype_name
+from .symbols import Symbols, is_number, is_symbolic
 
-_FAMILIES = (pointwise, shaping, indexing, reductions, layers, windows)
+_FAMILIES = (
+    *(pointwise, special, shaping, indexing, scattering, strided),
+    *(reductions, layers, losses, windows, assertions),
+)
 _BUILT_IN = {name: each for family in _FAMILIES for name, each in family.CONVERTERS.items()}
-# These hold what tracing assumed. The sizes that matter are checked where they are used.
-_ASSUMPTIONS = re.compile(r"aten\.(_assert_\w+|sym_constrain_range\w*)\.\w+")
-_MOST_LISTED_NODES = 5
-_DECOMPOSED = "col2im im2col _weight_norm_interface"
-"""Operators that PyTorch can decompose, but does not by default."""
 
 
 def _find(converters: Mapping[str, Converter], target: Any) -> Converter | None:
@@ -35,15 +53,9 @@ def _find(converters: Mapping[str, Converter], target: Any) -> Converter | None:
     return converters.get(name) or converters.get(name.rpartition(".")[0])
 
 
-def decompositions(custom: Mapping[str, Converter]) -> dict[Any, Any]:
-    """PyTorch's rules that reach its core operators, less those for what converts directly."""
-    table = dict(torch.export.default_decompositions().items())
-    aten = torch.ops.aten
-    table.update(
-        torch._decomp.get_decompositions([getattr(aten, name) for name in _DECOMPOSED.split()])
-    )
-    converters = {**_BUILT_IN, **custom}
-    return {target: rule for target, rule in table.items() if not _find(converters, target)}
+def converter_of(target: Any, custom: Mapping[str, Converter]) -> Converter | None:
+    """The converter of an operator on real tensors."""
+    return _find(custom, target) or _find(_BUILT_IN, target)
 
 
 def span_of(node: Any) -> Span | None:
@@ -60,61 +72,34 @@ def span_of(node: Any) -> Span | None:
     )
 
 
-def _is_number(value: Any) -> bool:
-    return is_symbolic(value) or isinstance(value, (int, float))
-
-
 def _is_complex(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.is_complex()
 
 
-def _calls(module: Any) -> Iterator[Any]:
-    for each in module.modules():
-        yield from (node for node in each.graph.nodes if node.op == "call_function")
+def _is_empty(value: Any) -> bool:
+    """PyTorch's operators relax their rules for a result that has no elements."""
+    is_real = isinstance(value, torch.Tensor) and not value.is_complex()
+    return is_real and any(isinstance(size, int) and size == 0 for size in value.shape)
+
+
+class _NoConverter(TorchImportError):
+    """An operator has neither a converter nor a decomposition."""
+
+
+class _Untranslated(Exception):
+    """An operand of the node is the result of one that could not be translated."""
 
 
 class Translator:
-    """Emits the nodes of graphs into the open function of `builder`."""
+    """Emits the nodes of graphs into the open function of `builder`, which is named "main"."""
 
-    def __init__(self, module: Any, custom: Mapping[str, Converter]) -> None:
+    def __init__(self, custom: Mapping[str, Converter], decomposer: Decomposer) -> None:
         self.builder = BlockBuilder()
         self.symbols = Symbols()
-        self._module = module
         self._custom = custom
+        self._decomposer = decomposer
         self._values: dict[Any, Any] = {}
-        self._refuse_unknown_operators()
-
-    @property
-    def has_branches(self) -> bool:
-        return any(node.target is torch.ops.higher_order.cond for node in _calls(self._module))
-
-    def _converter(self, node: Any) -> Converter | None:
-        if any(_is_complex(each.meta.get("val")) for each in (node, *node.all_input_nodes)):
-            return _find(complex_numbers.CONVERTERS, node.target)
-        return _find(self._custom, node.target) or _find(_BUILT_IN, node.target)
-
-    def _refuse_unknown_operators(self) -> None:
-        missing: dict[str, list[Any]] = defaultdict(list)
-        for node in _calls(self._module):
-            is_known = (
-                node.target in (operator.getitem, torch.ops.higher_order.cond)
-                or _is_number(node.meta.get("val"))
-                or _ASSUMPTIONS.fullmatch(str(node.target))
-                or self._converter(node)
-            )
-            if not is_known:
-                missing[str(node.target)].append(node)
-        notes = []
-        for name, nodes in missing.items():
-            listed = ", ".join(f"`{node.name}`" for node in nodes[:_MOST_LISTED_NODES])
-            more = f" and {len(nodes) - _MOST_LISTED_NODES} more" * (
-                len(nodes) > _MOST_LISTED_NODES
-            )
-            notes.append(Note(f"{name}, at node {listed}{more}", span_of(nodes[0])))
-        if notes:
-            message = f"the program uses {len(notes)} unsupported operator(s): {', '.join(missing)}"
-            help = "give each a converter in `custom_convert_map`"
-            raise TorchImportError(Diagnostic(message, help=help, notes=tuple(notes)))
+        self._branch_depth = 0
 
     def describe(self, traced: Any) -> StructInfo:
         """The struct info of a tensor or a number that PyTorch traced."""
@@ -122,53 +107,89 @@ class Translator:
             return TensorStructInfo(self.symbols.dims(traced), dtype_name(traced.dtype))
         return relax.PrimValue(self.symbols.scalar(traced)).struct_info
 
-    def parameters(self, nodes: Sequence[Any]) -> list[relax.Var]:
-        """A variable for each input; their sizes define the symbols."""
-        traced = [node.meta["val"] for node in nodes]
-        self.symbols.define([size for each in traced for size in getattr(each, "shape", [each])])
-        return [relax.Var(n.name, self.describe(x)) for n, x in zip(nodes, traced, strict=True)]
+    def parameters(self, inputs: Mapping[str, Any]) -> list[relax.Var]:
+        """A variable for each traced input, by name. Their sizes define the symbols."""
+        self.symbols.define(inputs)
+        return [relax.Var(name, self.describe(traced)) for name, traced in inputs.items()]
 
-    def translate(self, inputs: Sequence[Any], module: Any = None) -> list[Any]:
-        """The outputs of the graph, given a value for each of its placeholders."""
-        module = module or self._module
-        given = iter(inputs)
-        for node in module.graph.nodes:
-            span = span_of(node)
+    def allow_negative(self, inputs: Sequence[Any], params: Sequence[relax.Var]) -> list[Expr]:
+        """The parameters as values, once those integers that may be negative are read as such."""
+        for traced in inputs:
+            if isinstance(traced, torch.SymInt) and internals.may_be_negative(traced):
+                symbol = internals.expression_of(traced)
+                if symbol.is_Symbol:
+                    number = ops.full((), self.symbols.expression(symbol), "int64")
+                    self.symbols.read(self.builder, symbol, number)
+        return [
+            self._bound(param, self._part_info(traced), param.name_hint)
+            if isinstance(traced, torch.Tensor)
+            else param
+            for traced, param in zip(inputs, params, strict=True)
+        ]
+
+    def translate(self, module: Any, inputs: Sequence[Any]) -> list[Any]:
+        """The outputs of a graph module, given a value for each of its placeholders.
+
+        Raises:
+            UnsupportedNodes: With every node that has no translation, not only the first.
+        """
+        problems: dict[Any, DiagnosticError | None] = {}
+        *nodes, output = self._bind_inputs(module, inputs)
+        for node in nodes:
             try:
-                with self.builder.located(span):
-                    if node.op == "output":
-                        return self._outputs(node)
-                    self._values[node] = (
-                        next(given) if node.op == "placeholder" else self._node(node, module)
-                    )
+                with self.builder.located(span_of(node)):
+                    self._values[node] = self._node(node, module)
+            except _Untranslated:
+                pass
             except DiagnosticError as error:
-                note = Note(f"while importing node `{node.name}`, which is {node.target}")
-                faults = [each._replace(notes=(*each.notes, note)) for each in error.diagnostics]
-                raise TorchImportError(*faults).located(span) from None
-        raise TorchImportError("the graph has no output")
+                problems[node] = None if isinstance(error, _NoConverter) else error
+                if isinstance(traced := node.meta.get("val"), torch.Tensor):
+                    self._values[node] = self._stand_in(node.name, traced)
+        if problems:
+            raise UnsupportedNodes.of(problems, span_of)
+        return list(self._argument(output.args[0]))
 
-    def finish(self) -> IRModule:
-        """The module, with the operators that the model spelled out put together again."""
-        return without_dead_bindings(recognize_idioms(self.builder.get()))
+    def finish(self, checks: Sequence[Expr] = ()) -> IRModule:
+        """The module, whose "main" begins with `checks`.
 
-    def _outputs(self, node: Any) -> list[Any]:
-        outputs = list(self._argument(node.args[0]))
-        if any(isinstance(each, Complex) for each in outputs):
-            help = "return torch.view_as_real of it"
-            raise TorchImportError(Diagnostic("an output cannot be complex", help=help))
-        return outputs
+        The operators that the model spelled out are put together again.
+        """
+        mod = self.builder.get()
+        main: Any = mod["main"]
+        calls = map(self.builder.normalize, checks)
+        first = [relax.VarBinding(relax.Var("_", each.struct_info), each) for each in calls]
+        bindings = [*first, *main.body.bindings]
+        body = main.body.replace(blocks=[relax.BindingBlock(bindings)])
+        is_pure = not any(is_impure_call(each.value) for each in nested_bindings(body))
+        mod = mod.with_functions({"main": main.replace(body=body, is_pure=is_pure)})
+        mod = ConvertToDataflow(min_size=1).apply(mod, PassContext())
+        return without_dead_bindings(recognize_idioms(mod))
+
+    def _bind_inputs(self, module: Any, inputs: Sequence[Any]) -> list[Any]:
+        """Give the placeholders their values, and list the other nodes."""
+        nodes = list(module.graph.nodes)
+        placeholders = [node for node in nodes if node.op == "placeholder"]
+        self._values.update(zip(placeholders, inputs, strict=True))
+        return [node for node in nodes if node.op != "placeholder"]
+
+    def _stand_in(self, name: str, traced: Any) -> Any:
+        """A value with which the nodes after an unsupported one can be tried."""
+        part = relax.Var(name, self._part_info(traced))
+        return Complex(part, part) if traced.is_complex() else part
+
+    def _part_info(self, traced: Any) -> TensorStructInfo:
+        return TensorStructInfo(self.symbols.dims(traced), dtype_name(traced.dtype.to_real()))
 
     def _argument(self, argument: Any) -> Any:
         return torch.fx.node.map_arg(argument, self._value)
 
     def _value(self, node: Any) -> Any:
         traced = node.meta.get("val")
-        if _is_number(traced):
+        if is_number(traced):
             return self.symbols.scalar(traced)
-        if (
-            isinstance(self._values[node], relax.Constant)
-            and self.builder.current_block_is_dataflow()
-        ):
+        if node not in self._values:
+            raise _Untranslated
+        if isinstance(self._values[node], relax.Constant) and not self._branch_depth:
             # A weight is bound under its own name where it is first used.
             self._values[node] = self.builder.emit(self._values[node], node.name)
         return self._values[node]
@@ -181,27 +202,39 @@ class Translator:
         if node.target is torch.ops.higher_order.cond:
             return self._branch(*self._argument(node.args))
         if node.target is operator.getitem:
-            if not node.users:
+            if not node.users or is_number(traced):
                 return None
             result = self._value(node.args[0])[node.args[1]]
-        elif converter := self._converter(node):
-            result = converter(Site(node, self.builder, self.symbols), *self._arguments(node))
         else:
-            # The symbolic value of a number says all about how it was computed.
-            return None
+            result = self._call(node, traced)
         if not isinstance(traced, torch.Tensor):
             return result
-        expected = TensorStructInfo(self.symbols.dims(traced), dtype_name(traced.dtype.to_real()))
+        expected = self._part_info(traced)
         if isinstance(result, Complex):
             parts = vars(result).items()
             return Complex(*[self._bound(x, expected, f"{node.name}_{part}") for part, x in parts])
         return self._bound(result, expected, node.name)
 
-    def _arguments(self, node: Any) -> list[Any]:
-        later = node.target._schema.arguments[len(node.args) :]
-        return self._argument(
-            [*node.args, *[node.kwargs.get(a.name, a.default_value) for a in later]]
-        )
+    def _call(self, node: Any, traced: Any) -> Any:
+        if any(_is_complex(each.meta.get("val")) for each in (node, *node.all_input_nodes)):
+            converter = _find(complex_numbers.CONVERTERS, node.target)
+        else:
+            converter = converter_of(node.target, self._custom)
+        if converter:
+            site = Site(node, self.builder, self.symbols, self._value)
+            if _is_empty(traced):
+                return site.full(site.dims, 0)
+            return converter(site, *self._argument(arguments_of(node)))
+        if is_number(traced):
+            # The symbolic value of a number says all about how it was computed.
+            if not internals.reads_elements(node.target) or not is_symbolic(traced):
+                return None
+        elif (parts := self._decomposer.decomposed(node)) is not None:
+            *nodes, output = self._bind_inputs(parts, self._argument(node.all_input_nodes))
+            for each in nodes:
+                self._values[each] = self._node(each, parts)
+            return self._argument(output.args[0])
+        raise _NoConverter(f"{node.target} is not supported")
 
     def _bound(self, value: Expr, expected: TensorStructInfo, name: str) -> Expr:
         """A variable for `value`, with the dtype and the sizes that PyTorch gives it."""
@@ -210,6 +243,9 @@ class Translator:
         assert isinstance(found, TensorStructInfo)
         if found.dtype != expected.dtype:
             value = value.astype(expected.dtype)
+        if found.ndim == 1 and expected.ndim == 0:
+            # The converter took `with_an_axis` of its operand.
+            return self.builder.emit(ops.reshape(value, []), name)
         pairs = zip(found.dims or (), expected.dims or (), strict=False)
         if (
             found.dims is None
@@ -222,13 +258,17 @@ class Translator:
     def _branch(self, condition: Any, on_true: Any, on_false: Any, operands: Any) -> list[Expr]:
         builder, branches = self.builder, []
         if isinstance(condition, Expr):
-            condition = condition.astype("bool")
+            condition = ops.reshape(condition.astype("bool"), [])
         condition = builder.normalize_argument(
-            tir.convert(condition) if _is_number(condition) else condition
+            tir.convert(condition) if is_number(condition) else condition
         )
-        for module in (on_true, on_false):
-            with builder.scope():
-                builder.begin_binding_block()
-                results = builder.normalize_argument(self.translate(operands, module))
-                branches.append(builder.make_sequence([builder.end_block()], results))
+        self._branch_depth += 1
+        try:
+            for module in (on_true, on_false):
+                with builder.scope():
+                    builder.begin_binding_block()
+                    results = builder.normalize_argument(self.translate(module, operands))
+                    branches.append(builder.make_sequence([builder.end_block()], results))
+        finally:
+            self._branch_depth -= 1
         return list(builder.emit(builder.make_if(condition, *branches), "branch"))

@@ -6,60 +6,68 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ... import ops
 from ...ir import structural_equal
 from ...ir.relax import Expr
+from ...ops.precision import working_dtype
 from ...ops.rules import product
-from .site import Converters, Site, dims_of, dtype_of, rank_of, torch
+from ..formulas import wide_matmul, widened
+from .site import Converters, Site, dims_of, dtype_of, rank_of, with_an_axis
 
 CONVERTERS = Converters()
 
 
 @CONVERTERS.of("_softmax", "softmax.int")
 def _softmax(site: Site, x: Expr, axis: int, *_: Any) -> Expr:
-    return ops.nn.softmax(site.tensor(x), axis) if rank_of(x) else ops.exp(x - x)
+    return ops.nn.softmax(with_an_axis(site.tensor(x)), axis)
 
 
 @CONVERTERS.of("_log_softmax", "log_softmax.int")
 def _log_softmax(site: Site, x: Expr, axis: int, *_: Any) -> Expr:
-    return ops.nn.log_softmax(site.tensor(x), axis) if rank_of(x) else x - x
+    return ops.nn.log_softmax(with_an_axis(site.tensor(x)), axis)
 
 
-def _affine(
-    site: Site, dims: Sequence[Any], weight: Any, bias: Any, dtype: str | None = None
-) -> list[Expr]:
-    """A norm's two parameters, with neutral ones for those that it lacks."""
+def _in_one_dtype(site: Site, *operands: Any) -> list[Any]:
+    """A half input may come with parameters or masks of float32, which must not be rounded."""
+    dtypes = {dtype_of(each) for each in operands if each is not None}
+    return [each if each is None or len(dtypes) == 1 else site.wide(each) for each in operands]
+
+
+def _affine(site: Site, x: Expr, dims: Sequence[Any], weight: Any, bias: Any) -> list[Expr]:
+    """A norm's input and its two parameters, with neutral ones for those that it lacks."""
+    x, weight, bias = _in_one_dtype(site, x, weight, bias)
     pairs = ((weight, 1), (bias, 0))
-    return [
-        site.full(dims, neutral, dtype) if x is None else site.tensor(x, dtype)
-        for x, neutral in pairs
-    ]
+    return [x, *[site.full(dims, value, dtype_of(x)) if p is None else p for p, value in pairs]]
 
 
 def _statistics(site: Site, x: Expr, axes: Sequence[int], epsilon: float) -> list[Expr]:
     """The mean and the inverse deviation, which PyTorch keeps for its backward pass."""
-    mean, factor = ops.mean(x, axes), ops.rsqrt(ops.variance(x, axes) + epsilon)
+    mean, factor = ops.mean(widened(x), axes), ops.rsqrt(ops.variance(widened(x), axes) + epsilon)
     return [ops.reshape(mean, site.dims_at(1)), ops.reshape(factor, site.dims_at(2))]
 
 
 @CONVERTERS.of("native_layer_norm")
 def _layer_norm(site: Site, x: Expr, shape: Any, weight: Any, bias: Any, epsilon: float) -> Any:
     axes = list(range(-len(shape), 0))
-    result = ops.nn.layer_norm(x, *_affine(site, shape, weight, bias), axes, epsilon)
+    result = ops.nn.layer_norm(*_affine(site, x, shape, weight, bias), axes, epsilon)
     return [result, *_statistics(site, x, axes, epsilon)]
 
 
 @CONVERTERS.of("rms_norm")
 def _rms_norm(site: Site, x: Expr, shape: Any, weight: Any, epsilon: float | None) -> Expr:
-    epsilon = torch.finfo(site.traced(0).dtype).eps if epsilon is None else epsilon
-    return ops.nn.rms_norm(x, _affine(site, shape, weight, None)[0], range(-len(shape), 0), epsilon)
+    epsilon = float(np.finfo(working_dtype(dtype_of(x))).eps) if epsilon is None else epsilon
+    x, weight, _ = _affine(site, x, shape, weight, None)
+    return ops.nn.rms_norm(x, weight, range(-len(shape), 0), epsilon)
 
 
 @CONVERTERS.of("native_group_norm")
 def _group_norm(site: Site, x: Expr, weight: Any, bias: Any, *sizes: Any) -> list[Expr]:
     batch, channels, area, groups, epsilon = sizes
-    parameters = _affine(site, [channels], weight, bias)
-    result = ops.nn.group_norm(x, *parameters, groups, 1, range(2, rank_of(x)), epsilon)
+    operands = _affine(site, x, [channels], weight, bias)
+    groups = site.constant(groups, "number of groups")
+    result = ops.nn.group_norm(*operands, groups, 1, range(2, rank_of(x)), epsilon)
     grouped = ops.reshape(x, (batch, groups, channels // groups * area))
     return [result, *_statistics(site, grouped, [2], epsilon)]
 
@@ -67,11 +75,9 @@ def _group_norm(site: Site, x: Expr, weight: Any, bias: Any, *sizes: Any) -> lis
 @CONVERTERS.of("_native_batch_norm_legit_functional", "_native_batch_norm_legit.default")
 def _batch_norm(site: Site, x: Expr, weight: Any, bias: Any, *rest: Any) -> list[Expr]:
     mean, variance, training, momentum, epsilon = rest
-    # The statistics of a half input may be float32, and too great for its dtype.
-    dtype = dtype_of(variance)
-    x = site.tensor(x, dtype)
-    parameters = (*_affine(site, dims_of(x)[1:2], weight, bias, dtype), mean, variance)
-    result = site.builder.emit(ops.nn.batch_norm(x, *parameters, 1, epsilon, training=training))[0]
+    x, weight, bias, mean, variance = _in_one_dtype(site, x, weight, bias, mean, variance)
+    operands = (*_affine(site, x, dims_of(x)[1:2], weight, bias), mean, variance)
+    result = site.builder.emit(ops.nn.batch_norm(*operands, 1, epsilon, training=training))[0]
     if not training:
         return [
             result,
@@ -82,8 +88,8 @@ def _batch_norm(site: Site, x: Expr, weight: Any, bias: Any, *rest: Any) -> list
         ]
     axes = [0, *range(2, rank_of(x))]
     count = product(dims_of(x)[axis] for axis in axes).astype("float64")
-    unbiased = ops.variance(x, axes) * site.tensor(count / (count - 1), dtype)
-    pairs = ((mean, ops.mean(x, axes)), (variance, unbiased))
+    unbiased = ops.variance(site.wide(x), axes) * site.wide(count / (count - 1))
+    pairs = ((site.wide(mean), ops.mean(site.wide(x), axes)), (site.wide(variance), unbiased))
     moved = [old * (1 - momentum) + new * momentum for old, new in pairs]
     return [result, *_statistics(site, x, axes, epsilon), *moved]
 
@@ -97,7 +103,7 @@ def _frozen_batch_norm(site: Site, *operands: Any) -> list[Expr]:
 def _stateless_batch_norm(site: Site, x: Expr, weight: Any, bias: Any, *options: Any) -> Any:
     axes, epsilon = [0, *range(2, rank_of(x))], options[-1]
     result = ops.nn.instance_norm(
-        x, *_affine(site, dims_of(x)[1:2], weight, bias), 1, axes, epsilon
+        *_affine(site, x, dims_of(x)[1:2], weight, bias), 1, axes, epsilon
     )
     return [result, *_statistics(site, x, axes, epsilon)]
 
@@ -111,7 +117,7 @@ def _dropout(site: Site, x: Expr, rate: float, training: bool | None) -> list[Ex
 
 def _additive(site: Site, mask: Expr) -> Expr:
     is_bool = dtype_of(mask) == "bool"
-    return ops.where(mask, site.tensor(0), site.tensor(-math.inf)) if is_bool else site.tensor(mask)
+    return ops.where(mask, site.tensor(0), site.tensor(-math.inf)) if is_bool else mask
 
 
 @CONVERTERS.of("scaled_dot_product_attention")
@@ -120,6 +126,7 @@ def _attention(site: Site, q: Expr, k: Expr, v: Expr, mask: Any, *options: Any) 
     if rate:
         site.refuse("is random with dropout; call `eval()` on the model first")
     *batch, _ = site.dims[:-2] or [1]
+    q, k, v, mask = _in_one_dtype(site, q, k, v, None if mask is None else _additive(site, mask))
 
     def by_head(x: Expr) -> Expr:
         """`x` as (batch, heads, rows, columns)."""
@@ -131,7 +138,6 @@ def _attention(site: Site, q: Expr, k: Expr, v: Expr, mask: Any, *options: Any) 
         return ops.reshape(ops.broadcast_to(x, batch + last), [product(batch), *last])
 
     operands = [ops.permute_dims(by_head(each), [0, 2, 1, 3]) for each in (q, k, v)]
-    mask = None if mask is None else _additive(site, mask)
     bias = mask if mask is None or rank_of(mask) <= 3 else by_head(mask)
     causal_mask = "TopLeft" if is_causal else None
     result = ops.nn.attention(*operands, bias, site.constant(scale, "scale"), causal_mask)
@@ -146,11 +152,12 @@ def _flash_attention(site: Site, q: Expr, k: Expr, v: Expr, *options: Any) -> li
     batch, heads, rows, features = dims_of(q)
     _, shared, columns, _ = dims_of(k)
     grouped = ops.reshape(q, (batch, shared, heads // shared * rows, features))
-    scores = ops.reshape(grouped @ ops.permute_dims(k, [0, 1, 3, 2]), (batch, heads, rows, columns))
-    logits = scores * (ops.rsqrt(site.tensor(features)) if scale is None else site.tensor(scale))
-    logits = logits if mask is None else logits + _additive(site, mask)
+    scores = wide_matmul(grouped, ops.permute_dims(k, [0, 1, 3, 2]))
+    logits = ops.reshape(scores, (batch, heads, rows, columns))
+    logits *= ops.rsqrt(site.wide(features)) if scale is None else site.wide(scale)
+    logits = logits if mask is None else logits + site.wide(_additive(site, mask))
     if is_causal:
-        logits += _additive(site, ops.tril(ops.ones((rows, columns), "bool")))
+        logits += site.wide(_additive(site, ops.tril(ops.ones((rows, columns), "bool"))))
     greatest = ops.max(logits, -1)
     divisor = ops.sum(ops.exp(logits - ops.expand_dims(greatest, -1)), -1)
     logarithm = ops.where(greatest > -math.inf, greatest + ops.log(divisor), 0)

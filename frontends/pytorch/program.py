@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Mapping
 from typing import Any
 
 from ... import ops
-from ...ir import Diagnostic, IRModule, relax, tir
+from ...builder import BlockBuilder, te
+from ...ir import Diagnostic, IRModule, relax
 from ...ir.relax import Expr
-from .complex_numbers import as_constant
+from . import internals
+from .complex_numbers import Complex, as_constant
+from .decomposition import Decomposer
 from .errors import TorchImportError
-from .graph import Translator, decompositions
-from .site import Converter, as_array, torch
+from .graph import Translator, converter_of
+from .guards import guard_checks
+from .internals import torch
+from .site import Converter, as_array
 
 
 def from_exported_program(
@@ -25,49 +29,113 @@ def from_exported_program(
     run_ep_decomposition: bool = True,
     custom_convert_map: Mapping[str, Converter] | None = None,
 ) -> IRModule:
-    """A module whose `main` takes the program's tensors in order, and gives a tuple of outputs.
+    """Import a program as a module whose `main` takes its tensors in order.
 
-    Weights are constants, or with `keep_params_as_input` follow the inputs, with their values
-    in the attribute "params". `custom_convert_map` adds converters by operator name.
+    An input that the program changes in place is changed by `main` too. Buffers that it changes
+    follow the inputs as parameters, and the attribute "buffers" holds their first values.
+
+    Args:
+        exported_program: The result of `torch.export.export` or of `torch.export.load`.
+        keep_params_as_input: Make the weights the last parameters, and not constants. The
+            attribute "params" holds their values, and "num_input" counts the other parameters.
+        unwrap_unit_return_tuple: Return a single output bare.
+        no_bind_return_tuple: Bind the outputs one by one, and not as a tuple.
+        run_ep_decomposition: False takes the graph as it is, which must then be functional.
+        custom_convert_map: More converters, by the name of an operator or of an overload.
+
+    Returns:
+        The module. Its `main` returns a tuple of the program's flattened outputs.
+
+    Raises:
+        TorchImportError: If the program has operators or dtypes without a translation.
     """
     if not isinstance(exported_program, torch.export.ExportedProgram):
         message = f"expected an ExportedProgram, not {type(exported_program).__name__}"
         raise TorchImportError(Diagnostic(message, help="call torch.export.export(model, inputs)"))
     custom = {name.removeprefix("aten."): each for name, each in (custom_convert_map or {}).items()}
-    program = exported_program
-    if run_ep_decomposition:
-        with warnings.catch_warnings():
-            # PyTorch warns here about its own use of its own deprecated classes.
-            warnings.simplefilter("ignore", FutureWarning)
-            program = program.run_decompositions(decompositions(custom))
-    _refuse_mutation(program)
-    translator = Translator(program.graph_module, custom)
-    nodes = [node for node in program.graph.nodes if node.op == "placeholder"]
-    stored = {**program.state_dict, **program.constants}
-    targets = {each.arg.name: each.target for each in program.graph_signature.input_specs}
-    weights = {node: stored[targets[node.name]] for node in nodes if targets[node.name] is not None}
-    inputs = [node for node in nodes if node not in weights and _varies(node.meta.get("val"))]
+    program = _functional(exported_program, custom) if run_ep_decomposition else exported_program
+    signature = _Signature(program)
+    names = [name for name, traced in signature.inputs.items() if _varies(traced)]
     attrs: dict[str, Any] = {}
+    if signature.buffers:
+        attrs["buffers"] = [as_array(each) for each in signature.buffers.values()]
+        names += signature.buffers
     if keep_params_as_input:
-        attrs = {"num_input": len(inputs), "params": [as_array(x) for x in weights.values()]}
-        inputs += weights
-    params = dict(zip(inputs, translator.parameters(inputs), strict=True))
-    constants = {n: as_constant(x) for n, x in weights.items() if n not in params}
-    values = [params.get(node, constants.get(node, node.meta.get("val"))) for node in nodes]
-    builder, checks = translator.builder, list(_range_checks(program, translator, inputs))
-    with builder.function("main", list(params.values()), attrs, pure=not checks):
-        for check in checks:
-            builder.emit(check, "_")
-        with nullcontext() if translator.has_branches else builder.dataflow():
-            outputs = [ops.null_value() if x is None else x for x in translator.translate(values)]
-            if unwrap_unit_return_tuple and len(outputs) == 1:
-                result: Any = builder.emit_output(outputs[0], "output")
-            elif no_bind_return_tuple:
-                result = [builder.emit_output(each, "output") for each in outputs]
+        attrs["num_input"] = len(names)
+        attrs["params"] = [as_array(each) for each in signature.weights.values()]
+        names += signature.weights
+
+    translator = Translator(custom, Decomposer())
+    builder = translator.builder
+    params = dict(
+        zip(names, translator.parameters({n: signature.traced[n] for n in names}), strict=True)
+    )
+    with builder.function("main", list(params.values()), attrs, pure=False):
+        values = {
+            **signature.traced,
+            **{name: as_constant(x) for name, x in signature.weights.items() if name not in params},
+            **params,
+            # The graph reads the old values, and may even return them, after they are replaced.
+            **{name: builder.emit_te(_copy, params[name]) for name in signature.written if name},
+        }
+        results = translator.translate(program.graph_module, list(values.values()))
+        outputs = []
+        for name, result in zip(signature.written, results, strict=True):
+            if name:
+                _overwrite(builder, params[name], result)
             else:
-                result = builder.emit_output(outputs, "outputs")
-        builder.emit_func_output(result)
-    return translator.finish()
+                outputs.append(_returned(result))
+        if unwrap_unit_return_tuple and len(outputs) == 1:
+            output: Any = builder.emit(outputs[0], "output")
+        elif no_bind_return_tuple:
+            output = [builder.emit(each, "output") for each in outputs]
+        else:
+            output = builder.emit(outputs, "outputs")
+        builder.emit_func_output(output)
+    inputs = list(signature.inputs.values())
+    return translator.finish(guard_checks(exported_program, program, inputs, translator.symbols))
+
+
+def _functional(program: Any, custom: Mapping[str, Converter]) -> Any:
+    """`program` without operators that work in place, or composite ones that lack a converter."""
+    table = {
+        operator: rule
+        for operator, rule in torch.export.default_decompositions().items()
+        if internals.is_composite(operator) and not converter_of(operator, custom)
+    }
+    with warnings.catch_warnings():
+        # PyTorch warns here about its own use of its own deprecated classes.
+        warnings.simplefilter("ignore", FutureWarning)
+        try:
+            return program.run_decompositions(table)
+        except Exception as error:
+            reason = str(error).partition("\n")[0]
+            raise TorchImportError(f"PyTorch cannot decompose the program: {reason}") from error
+
+
+class _Signature:
+    """The roles of a program's placeholders and outputs. Placeholders go by their names."""
+
+    def __init__(self, program: Any) -> None:
+        specs = program.graph_signature
+        nodes = [node for node in program.graph.nodes if node.op == "placeholder"]
+        self.traced = {node.name: node.meta.get("val") for node in nodes}
+        targets = dict(zip(self.traced, [each.target for each in specs.input_specs], strict=True))
+        stored = {**program.state_dict, **program.constants}
+        owners = {target: name for name, target in targets.items()}
+        self.written = [
+            None
+            if "MUTATION" not in each.kind.name
+            else each.target
+            if "USER_INPUT" in each.kind.name
+            else owners[each.target]
+            for each in specs.output_specs
+        ]
+        """For each output of the graph, the placeholder whose new value it is, or None."""
+        self.inputs = {n: self.traced[n] for n, target in targets.items() if target is None}
+        held = {name: stored[target] for name, target in targets.items() if target is not None}
+        self.buffers = {name: x for name, x in held.items() if name in self.written}
+        self.weights = {name: x for name, x in held.items() if name not in self.written}
 
 
 def _varies(traced: Any) -> bool:
@@ -75,28 +143,18 @@ def _varies(traced: Any) -> bool:
     return isinstance(traced, (torch.Tensor, torch.SymInt))
 
 
-def _refuse_mutation(program: Any) -> None:
-    outputs = program.graph_signature.output_specs
-    changed = [f"`{each.target}`" for each in outputs if "MUTATION" in each.kind.name]
-    if changed:
-        help = "call `eval()` on the model, or return the new values as outputs"
-        raise TorchImportError(
-            Diagnostic(f"the program changes {', '.join(changed)} in place", help=help)
-        )
+def _returned(result: Any) -> Any:
+    if isinstance(result, Complex):
+        help = "return torch.view_as_real of it"
+        raise TorchImportError(Diagnostic("an output cannot be complex", help=help))
+    return ops.null_value() if result is None else result
 
 
-def _range_checks(program: Any, translator: Translator, inputs: Sequence[Any]) -> Iterator[Expr]:
-    """Outside the ranges that it was traced for, the graph may not be what the model computes."""
-    sizes = [size for node in inputs for size in getattr(node.meta["val"], "shape", ())]
-    symbolic = {size.node.expr for size in sizes if isinstance(size, torch.SymInt)}
-    for expr, allowed in program.range_constraints.items():
-        if expr not in symbolic:
-            continue
-        size = translator.symbols.expression(expr)
-        # A lower bound of 2 only says that tracing did not consider the sizes 0 and 1.
-        bounds = [size >= int(allowed.lower)] if allowed.lower > 2 else []
-        bounds += [size <= int(allowed.upper)] if allowed.upper.is_Integer else []
-        if bounds:
-            holds = tir.logical_and(*bounds)
-            message = f"the program was exported for {holds!r}, but the size is {{}}"
-            yield ops.assert_op(relax.PrimValue(holds), [relax.PrimValue(size)], message)
+def _copy(x: te.Tensor) -> te.Tensor:
+    return te.compute(x.shape, lambda *i: x(*i), "copy")
+
+
+def _overwrite(builder: BlockBuilder, param: relax.Var, value: Expr) -> None:
+    kernel, _, *sizes = builder.call_te(_copy, value).args
+    call = ops.call_tir_inplace(kernel, (value, param), [1], param.struct_info, *sizes)
+    builder.emit(call, f"{param.name_hint}_updated")

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ... import ops
-from ...ir import relax, tir
+from ...ir import dtype_info, relax, tir
 from ...ir.relax import Expr
 from ...ops.rules import product
-from ..formulas import widened
-from .site import Converter, Converters, Site, dims_of, dtype_name, dtype_of, rank_of, torch
+from ..formulas import gemm, widened
+from .shaping import section
+from .site import Converter, Converters, Site, dims_of, dtype_of, rank_of, with_an_axis
 
 
 def _axes(x: Expr, axes: Any) -> Any:
@@ -52,6 +53,19 @@ def _scanning(scan: Callable[..., Expr]) -> Converter:
     return lambda site, x, axis, *_: scan(site.tensor(x), axis) if rank_of(x) else x
 
 
+def _running(scan: Callable[..., Expr]) -> Converter:
+    """A running extreme, and the last position so far that holds it."""
+
+    def convert(site: Site, x: Expr, axis: int) -> list[Expr]:
+        x = with_an_axis(x)
+        size, extremes = dims_of(x)[axis], site.builder.emit(scan(x, axis))
+        places = ops.reshape(ops.arange(size), [size] + [1] * (~axis % rank_of(x)))
+        holds = ops.logical_or(ops.equal(x, extremes), ops.isnan(x))
+        return [extremes, ops.cummax(ops.where(holds, places, 0), axis)]
+
+    return convert
+
+
 CONVERTERS = Converters(
     {
         "amax": _reducing(ops.max),
@@ -70,24 +84,42 @@ CONVERTERS = Converters(
         "max.dim": _with_position(ops.max, ops.argmax),
         "min.dim": _with_position(ops.min, ops.argmin),
         "median.dim": lambda site, x, axis, keep: list(
-            site.builder.emit(ops.median(x, axis, keep))
+            site.builder.emit(ops.median(with_an_axis(x), axis, keep))
         ),
+        "cummax": _running(ops.cummax),
+        "cummin": _running(ops.cummin),
+        **dict.fromkeys(("logcumsumexp", "_logcumsumexp"), _scanning(ops.log_cumsum_exp)),
         "cumsum": _scanning(ops.cumsum),
         "cumprod": _scanning(ops.cumprod),
         **dict.fromkeys(("mm", "bmm", "matmul", "mv", "dot"), lambda site, a, b: a @ b),
-        "linear": lambda site, x, weight, bias: ops.linear(x, weight, bias),
+        "linear": lambda site, x, weight, bias: gemm(x, ops.permute_dims(weight), bias),
     }
 )
+
+
+@CONVERTERS.of("addmm", "baddbmm", "addmv")
+def _add_product(site: Site, bias: Expr, a: Expr, b: Expr, beta: Any, alpha: Any) -> Expr:
+    beta, alpha = site.constant([beta, alpha], "`beta` and `alpha`")
+    if not dtype_info(site.dtype).is_float:
+        beta, alpha = int(beta), int(alpha)
+    return gemm(a, b, bias, alpha, beta)
+
+
+@CONVERTERS.of("addbmm")
+def _add_products(site: Site, bias: Expr, a: Expr, b: Expr, beta: Any, alpha: Any) -> Expr:
+    (count, rows, inner), columns = dims_of(a), dims_of(b)[2]
+    beside = ops.reshape(ops.permute_dims(a, [1, 0, 2]), [rows, count * inner])
+    return _add_product(site, bias, beside, ops.reshape(b, [count * inner, columns]), beta, alpha)
 
 
 @CONVERTERS.of("var.correction")
 def _variance(site: Site, x: Expr, axes: Any, correction: Any, keep: bool) -> Expr:
     axes, correction = _axes(x, axes), 1 if correction is None else correction
-    biased = ops.variance(x, axes, keep)
+    biased = ops.variance(site.wide(x), axes, keep)
     if correction == 0:
         return biased
     count = product(dims_of(x)[axis] for axis in axes or range(rank_of(x))).astype("float64")
-    return biased * site.tensor(count / tir.maximum(count - correction, 0))
+    return biased * site.wide(count / tir.maximum(count - correction, 0))
 
 
 @CONVERTERS.of("var_mean.correction")
@@ -97,7 +129,7 @@ def _variance_and_mean(site: Site, x: Expr, axes: Any, correction: Any, keep: bo
 
 @CONVERTERS.of("linalg_vector_norm")
 def _norm(site: Site, x: Expr, order: float, axes: Any, keep: bool, *_: Any) -> Expr:
-    size, axes = ops.abs(widened(site.tensor(x))), _axes(x, axes)
+    size, axes = ops.abs(site.wide(x)), _axes(x, axes)
     if math.isinf(order):
         return (ops.max if order > 0 else ops.min)(size, axes, keep)
     if order in (0, 1):
@@ -109,7 +141,8 @@ def _norm(site: Site, x: Expr, order: float, axes: Any, keep: bool, *_: Any) -> 
 
 @CONVERTERS.of("_cdist_forward")
 def _distances(site: Site, a: Expr, b: Expr, order: float, *_: Any) -> Expr:
-    return _norm(site, ops.expand_dims(a, -2) - ops.expand_dims(b, -3), order, [-1], False)
+    differences = ops.expand_dims(widened(a), -2) - ops.expand_dims(widened(b), -3)
+    return _norm(site, differences, order, [-1], False)
 
 
 @CONVERTERS.of("sort")
@@ -127,18 +160,19 @@ def _top(site: Site, x: Expr, k: Any, axis: int, largest: bool, _: bool) -> list
     if isinstance(k, int) and k > 0:
         return list(site.builder.emit(ops.topk(x, k, axis, "both", largest, "int64")))
     ordered = _sort(site, x, axis, largest)
-    return [ops.strided_slice(each, [axis], [0], [k], assume_inbound=True) for each in ordered]
+    return [section(each, axis, 0, k) for each in ordered]
 
 
 @CONVERTERS.of("kthvalue")
 def _kth(site: Site, x: Expr, k: Any, axis: int, keep: bool) -> list[Expr]:
-    chosen = [ops.take(each, relax.PrimValue(k - 1), axis) for each in _sort(site, x, axis, False)]
+    ordered = _sort(site, with_an_axis(x), axis, False)
+    chosen = [ops.take(each, relax.PrimValue(k - 1), axis) for each in ordered]
     return [ops.reshape(each, site.dims) for each in chosen]
 
 
-@CONVERTERS.of("searchsorted.Tensor")
-def _search(site: Site, edges: Expr, x: Expr, _: bool, right: bool, side: Any, sorter: Any) -> Expr:
-    common = dtype_name(torch.promote_types(site.traced(0).dtype, site.traced(1).dtype))
+@CONVERTERS.of("searchsorted")
+def _search(site: Site, edges: Expr, x: Any, _: bool, right: bool, side: Any, sorter: Any) -> Expr:
+    common = site.common_dtype()
     right, edges, x = right or side == "right", site.tensor(edges, common), site.tensor(x, common)
     if rank_of(edges) == 1 and sorter is None:
         return ops.bucketize(x, edges, False, right)
@@ -147,7 +181,7 @@ def _search(site: Site, edges: Expr, x: Expr, _: bool, right: bool, side: Any, s
     return ops.sum(site.tensor(ops.logical_not(edges > x if right else edges >= x)), -1)
 
 
-@CONVERTERS.of("bucketize.Tensor")
+@CONVERTERS.of("bucketize")
 def _bucketize(site: Site, x: Expr, edges: Expr, narrow: bool, right: bool) -> Expr:
     return _search(site, edges, x, narrow, right, None, None)
 

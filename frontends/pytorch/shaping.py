@@ -9,16 +9,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from ... import ops
-from ...analysis.arith import can_prove_equal
+from ...analysis.arith import can_prove_equal, simplify
 from ...ir import dtype_info, relax, tir
 from ...ir.relax import Expr
 from ...ops.rules import replaced
+from ...ops.slicing import general_slice
+from .internals import example_of
 from .site import Converters, Site, dims_of, permuted, rank_of
-from .symbols import is_symbolic
 
 CONVERTERS = Converters(
     {
         "permute": lambda site, x, order: permuted(x, [axis % len(order) for axis in order]),
+        "t": lambda site, x: permuted(x, range(rank_of(x))[::-1]),
         "stack": lambda site, xs, axis: ops.stack(list(map(site.tensor, xs)), axis),
         "unsqueeze": lambda site, x, axis: ops.expand_dims(x, axis),
         "tril": lambda site, x, diagonal: ops.tril(x, diagonal),
@@ -40,6 +42,14 @@ def _reshape(site: Site, x: Expr, *_: Any) -> Expr:
     return x if _has_shape(x, site.dims) else ops.reshape(x, site.dims)
 
 
+@CONVERTERS.of("transpose.int")
+def _transpose(site: Site, x: Expr, first: int, second: int) -> Expr:
+    order = list(range(rank_of(x)))
+    if order:
+        order[first], order[second] = order[second], order[first]
+    return permuted(x, order)
+
+
 @CONVERTERS.of("expand")
 def _expand(site: Site, x: Expr, *_: Any) -> Expr:
     return x if _has_shape(x, site.dims) else ops.broadcast_to(x, site.dims)
@@ -50,9 +60,25 @@ def _full(site: Site, _: Any, value: Any, *options: Any) -> Expr:
     return site.full(site.dims, value)
 
 
+@CONVERTERS.of("zeros", "zeros_like", "new_zeros", "new_empty", "new_empty_strided")
 @CONVERTERS.of("empty", "empty_like", "empty_strided", "empty_permuted")
-def _empty(site: Site, *_: Any) -> Expr:
+def _zeros(site: Site, *_: Any) -> Expr:
     return site.full(site.dims, 0)
+
+
+@CONVERTERS.of("ones", "ones_like", "new_ones")
+def _ones(site: Site, *_: Any) -> Expr:
+    return site.full(site.dims, 1)
+
+
+@CONVERTERS.of("arange.default")
+def _count_to(site: Site, end: Any, *_: Any) -> Expr:
+    return _arange(site, 0, end, 1)
+
+
+@CONVERTERS.of("arange.start")
+def _count_from(site: Site, start: Any, end: Any, *_: Any) -> Expr:
+    return _arange(site, start, end, 1)
 
 
 @CONVERTERS.of("arange.start_step")
@@ -91,31 +117,39 @@ def _flip(site: Site, x: Expr, axes: Sequence[int]) -> Expr:
     return x
 
 
-def _section(x: Expr, axis: int, start: Any, length: Any, step: Any = 1) -> Expr:
-    end = start + (length - 1) * step + 1 if step != 1 else start + length
+def section(x: Expr, axis: int, start: Any, length: Any, step: Any = 1) -> Expr:
+    """`length` positions along `axis`, which the kernel checks to lie inside it."""
+    if can_prove_equal(length, dims_of(x)[axis]):
+        return x
+    end = start + length
+    if not can_prove_equal(step, 1):
+        end = start + tir.maximum((length - 1) * step + 1, 0)
     return ops.strided_slice(x, [axis], [start], [end], [step], assume_inbound=True)
 
 
 @CONVERTERS.of("slice.Tensor")
 def _slice(site: Site, x: Expr, axis: int, start: Any, end: Any, step: Any) -> Expr:
-    if _has_shape(x, site.dims):
-        return x
-    size, length = dims_of(x)[axis], site.dims[axis]
-    if tir.is_const(length, 0):
+    size, start = dims_of(x)[axis], 0 if start is None else start
+    example = 0 if site.traced(2) is None else example_of(site.traced(2))
+    lengths = [each.shape[axis] for each in (site.traced(0), site.node.meta["val"])]
+    if None in (example, *map(example_of, lengths)):
+        # Nothing is known about bounds that depend on data: neither their signs nor their order.
+        bounds = [tir.cast(each, "int64") for each in (start, size if end is None else end, step)]
+        part = general_slice(size, *bounds)
+        return section(x, axis, *map(simplify, part))
+    if tir.is_const(site.dims[axis], 0):
         return site.full(site.dims, 0)
-    example: Any = 0 if start is None else site.traced(2)
-    if is_symbolic(example):
-        # The program was traced for one sign of the bound, and is valid only for that.
-        example = example.node.hint or 0
-    start = 0 if start is None else tir.maximum(size + start, 0) if example < 0 else start
-    return _section(x, axis, start, length, step)
+    # A guard holds the program to the sign that the bound had when it was traced.
+    start = tir.maximum(size + start, 0) if example < 0 else start
+    return section(x, axis, start, site.dims[axis], step)
 
 
-@CONVERTERS.of("split_with_sizes")
-def _split(site: Site, x: Expr, sizes: Sequence[Any], axis: int) -> list[Expr]:
+@CONVERTERS.of("split_with_sizes", "split.Tensor")
+def _split(site: Site, x: Expr, _: Any, axis: int) -> list[Expr]:
     parts, start = [], 0
-    for size in sizes:
-        parts.append(_section(x, axis, start, size))
+    for position in range(len(site.node.meta["val"])):
+        size = site.dims_at(position)[axis]
+        parts.append(section(x, axis, start, size))
         start += size
     return parts
 
@@ -135,7 +169,8 @@ def _slice_scatter(
 
 @CONVERTERS.of("select_scatter")
 def _select_scatter(site: Site, x: Expr, source: Expr, axis: int, index: Any) -> Expr:
-    start = index % dims_of(x)[axis]
+    size = dims_of(x)[axis]
+    start = simplify(tir.select(tir.cast(index, "int64") < 0, index + size, index))
     part = ops.reshape(source, replaced(dims_of(x), axis % rank_of(x), 1))
     return _slice_scatter(site, x, part, axis, start, start + 1, 1)
 
@@ -164,5 +199,13 @@ def _pad(site: Site, x: Expr, pad: Sequence[Any], value: Any) -> Expr:
 
 @CONVERTERS.of(*[f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in "123"])
 def _continue_edges(site: Site, x: Expr, pad: Sequence[Any]) -> Expr:
-    mode = "reflect" if "reflection" in str(site.node.target) else "replicate"
-    return ops.nn.pad(x, site.constant(_widths(x, pad), "padding"), mode)
+    is_mirror, widths = "reflection" in str(site.node.target), _widths(x, pad)
+    if all(isinstance(each, int) and each >= 0 for each in widths):
+        return ops.nn.pad(x, widths, "reflect" if is_mirror else "replicate")
+    for axis in range(rank_of(x) - len(pad) // 2, rank_of(x)):
+        places = ops.arange(site.dims[axis]) - site.tensor(widths[2 * axis], "int64")
+        if is_mirror:
+            last = site.tensor(dims_of(x)[axis] - 1, "int64")
+            places = last - ops.abs(last - ops.abs(places))
+        x = ops.take(x, places, axis, "clip")
+    return x

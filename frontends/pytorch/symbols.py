@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any
 
+from ... import ops
 from ...analysis.arith import simplify
+from ...builder import BlockBuilder
 from ...ir import tir
+from ...ir.relax import Expr, ShapeStructInfo
 from .errors import TorchImportError
+from .internals import dim_name_of, expression_of, torch
 
 
 def _real(x: Any) -> tir.PrimExpr:
@@ -29,7 +33,12 @@ def _folding(combine: Callable[[Any, Any], Any]) -> Callable[..., tir.PrimExpr]:
     return lambda *operands: reduce(combine, operands)
 
 
-_FUNCTIONS: dict[str, Callable[..., tir.PrimExpr]] = {
+def _piecewise(*cases: tuple[tir.PrimExpr, tir.PrimExpr]) -> tir.PrimExpr:
+    (value, condition), *others = cases
+    return tir.select(condition, value, _piecewise(*others)) if others else value
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Add": _folding(tir.add),
     "Mul": _folding(tir.multiply),
     "Max": _folding(tir.maximum),
@@ -44,11 +53,16 @@ _FUNCTIONS: dict[str, Callable[..., tir.PrimExpr]] = {
     "StrictGreaterThan": tir.greater,
     "GreaterThan": tir.greater_equal,
     "Where": tir.select,
+    "ExprCondPair": lambda value, condition: (value, condition),
+    "Piecewise": _piecewise,
     "Abs": lambda x: tir.maximum(x, -x),
     "Identity": lambda x: x,
     "ToFloat": _real,
     "CeilDiv": tir.ceildiv,
     "ModularIndexing": lambda x, divisor, modulus: x // divisor % modulus,
+    "TruncToFloat": lambda x: tir.intrinsic("trunc", _real(x)),
+    "BitwiseFn_bitwise_and": lambda a, b: a & b,
+    "BitwiseFn_bitwise_or": lambda a, b: a | b,
     "TruncToInt": _rounded("trunc"),
     "RoundToInt": _rounded("round"),
     "PowByNatural": lambda *operands: _power(*operands).astype("int64"),
@@ -66,7 +80,30 @@ _FUNCTIONS: dict[str, Callable[..., tir.PrimExpr]] = {
 
 
 def is_symbolic(value: Any) -> bool:
-    return type(value).__name__ in ("SymInt", "SymFloat", "SymBool")
+    return isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool))
+
+
+def is_number(value: Any) -> bool:
+    return is_symbolic(value) or isinstance(value, (int, float))
+
+
+def numbers_in(traced: Any) -> list[Any]:
+    """The sizes of a traced tensor or of several, or a traced number itself."""
+    if isinstance(traced, (tuple, list)):
+        return [number for each in traced for number in numbers_in(each)]
+    return list(traced.shape) if isinstance(traced, torch.Tensor) else [traced]
+
+
+def symbols_in(traced: Any) -> set[Any]:
+    """The SymPy symbols that `numbers_in(traced)` mention."""
+    expressions = [expression_of(each) for each in numbers_in(traced) if is_symbolic(each)]
+    return {symbol for each in expressions for symbol in each.free_symbols}
+
+
+def read_sizes(builder: BlockBuilder, parts: Sequence[Expr], sizes: Sequence[tir.PrimExpr]) -> None:
+    """Define each of `sizes` as the one element of the int64 tensor beside it."""
+    vector = ops.concat([ops.reshape(each, [1]) for each in parts])
+    builder.match_cast(ops.tensor_to_shape(vector), ShapeStructInfo(sizes))
 
 
 class Symbols:
@@ -75,26 +112,54 @@ class Symbols:
     def __init__(self) -> None:
         self._values: dict[Any, tir.PrimExpr] = {}
 
-    def define(self, sizes: Sequence[Any]) -> None:
-        """Name the symbols among the inputs' sizes, as their `torch.export.Dim`s were named."""
-        symbolic = [size.node for size in sizes if is_symbolic(size)]
-        for each in symbolic:
-            if each.expr.is_Symbol and each.expr not in self._values:
-                self._values[each.expr] = tir.Var(_source_name(each), "int64")
-        for each in symbolic:
-            unknown = each.expr.free_symbols - self._values.keys()
+    def define(self, inputs: Mapping[str, Any]) -> None:
+        """Define the symbols of the traced inputs. Each is named after its `Dim` or its input."""
+        numbers = [
+            (f"{name}_size{axis}" if isinstance(traced, torch.Tensor) else f"{name}_value", number)
+            for name, traced in inputs.items()
+            for axis, number in enumerate(numbers_in(traced))
+            if is_symbolic(number)
+        ]
+        for name, number in numbers:
+            expr = expression_of(number)
+            if expr.is_Symbol and expr not in self._values:
+                self._values[expr] = _variable(expr, dim_name_of(number) or name)
+        for name, number in numbers:
+            expr = expression_of(number)
+            unknown = expr.free_symbols - self._values.keys()
             if len(unknown) == 1:
                 # A size such as 2 * n + 1, where no input has n itself.
                 (symbol,) = unknown
-                offset, factor = each.expr.subs(symbol, 0), each.expr.coeff(symbol)
-                size = self._values[each.expr] = tir.Var(f"{symbol}_size", "int64")
+                offset, factor = expr.subs(symbol, 0), expr.coeff(symbol)
+                size = self._values[expr] = tir.Var(name, "int64")
                 self._values[symbol] = (size - self.expression(offset)) // self.expression(factor)
+
+    def are_defined(self, symbols: Iterable[Any]) -> bool:
+        return all(symbol in self._values for symbol in symbols)
+
+    def read(self, builder: BlockBuilder, symbol: Any, x: Expr) -> None:
+        """From here on, let `symbol` stand for the one element of the tensor `x`.
+
+        Weft's symbolic variables are sizes, which are never negative. So an integer is held as
+        the difference of two, and a float as the two halves of its bits.
+        """
+        if symbol.is_integer:
+            x = x.astype("int64")
+            above, below = (tir.Var(f"{symbol}_{side}", "int64") for side in ("above", "below"))
+            read_sizes(builder, [ops.maximum(x, 0), -ops.minimum(x, 0)], [above, below])
+            self._values[symbol] = above - below
+        else:
+            bits, mask = ops.memory.view(x.astype("float64"), dtype="int64"), (1 << 32) - 1
+            high, low = (tir.Var(f"{symbol}_{half}", "int64") for half in ("high", "low"))
+            halves = [ops.bitwise_and(each, mask) for each in (ops.right_shift(bits, 32), bits)]
+            read_sizes(builder, halves, [high, low])
+            self._values[symbol] = tir.Call("float64", "reinterpret", [high << 32 | low])
 
     def scalar(self, value: Any) -> Any:
         """A Python number as it is, and a symbolic one as a number or an expression."""
         if not is_symbolic(value):
             return value
-        result = simplify(self.expression(value.node.expr))
+        result = simplify(self.expression(expression_of(value)))
         return result.value if isinstance(result, (tir.IntImm, tir.FloatImm)) else result
 
     def dims(self, tensor: Any) -> list[tir.PrimExpr]:
@@ -104,9 +169,8 @@ class Symbols:
         if expr in self._values:
             return self._values[expr]
         if expr.is_Symbol:
-            # It depends on data; the binding that computes it defines it.
-            dtype = "int64" if expr.is_integer else "float64"
-            return self._values.setdefault(expr, tir.Var(expr.name, dtype))
+            # It is a size that depends on data; the binding that has this size defines it.
+            return self._values.setdefault(expr, _variable(expr, expr.name))
         kind = type(expr).__name__
         if kind in ("BooleanTrue", "BooleanFalse"):
             return tir.const(bool(expr))
@@ -117,12 +181,5 @@ class Symbols:
         return _FUNCTIONS[kind](*map(self.expression, expr.args))
 
 
-def _source_name(size: Any) -> str:
-    environment = size.shape_env
-    names = getattr(environment, "source_name_to_debug_name", {})
-    for source in environment.var_to_sources.get(size.expr, ()):
-        # `name` is a method in some versions of PyTorch.
-        name = names.get(source.name() if callable(source.name) else source.name, "")
-        if name.isidentifier():
-            return name
-    return size.expr.name
+def _variable(symbol: Any, name: str) -> tir.Var:
+    return tir.Var(name, "int64" if symbol.is_integer else "float64")

@@ -8,11 +8,13 @@ from typing import Any
 
 from ... import ops
 from ...builder.te.reduction import lowest
-from ...ir import relax, tir
+from ...ir import dtype_info, relax, tir
 from ...ir.relax import Expr
 from ...ops.attributes import python_value
+from ...ops.precision import working_dtype
 from ...ops.rules import product
-from .site import Converter, Converters, Site, as_array, dims_of, permuted, rank_of, torch
+from .internals import real_tensors, torch
+from .site import Converter, Converters, Site, as_array, dims_of, permuted, rank_of
 
 
 def _convolution(site: Site, x: Expr, weight: Expr, bias: Any, *options: Any) -> Expr:
@@ -21,9 +23,14 @@ def _convolution(site: Site, x: Expr, weight: Expr, bias: Any, *options: Any) ->
     attributes = {"strides": strides, "padding": padding, "dilation": dilation, "groups": groups}
     if transposed:
         attributes["output_padding"] = output_padding
+    attributes = {key: site.constant(value, key) for key, value in attributes.items()}
+    if bias is not None and working_dtype(site.dtype) != site.dtype:
+        attributes["out_dtype"] = working_dtype(site.dtype)
     convolve = ops.operator_function(f"nn.conv{rank}d{'_transpose' if transposed else ''}")
-    result = convolve(x, weight, **{key: site.constant(v, key) for key, v in attributes.items()})
-    return result if bias is None else result + ops.reshape(bias, dims_of(bias) + [1] * rank)
+    result = convolve(x, weight, **attributes)
+    if bias is None:
+        return result
+    return result + ops.reshape(site.wide(bias), dims_of(bias) + [1] * rank)
 
 
 def _batched(site: Site, name: str, rank: int, x: Expr, *args: Any, **keywords: Any) -> Expr:
@@ -96,6 +103,8 @@ def _adaptive_max_pool(site: Site, x: Expr, counts: Sequence[Any]) -> list[Expr]
 def _resize_smoothly(site: Site, x: Expr, *options: Any) -> Expr:
     """With antialiasing: a product along each axis, with what PyTorch makes of the identity."""
     mode = "bicubic" if "bicubic" in str(site.node.target) else "bilinear"
+    if not dtype_info(site.dtype).is_float:
+        site.refuse("needs floats")
     corners, *scales = options[1:]
     scales = scales[0] if isinstance(scales[0], (list, tuple)) else scales
     resize = getattr(torch.ops.aten, f"_upsample_{mode}2d_aa")
@@ -104,10 +113,10 @@ def _resize_smoothly(site: Site, x: Expr, *options: Any) -> Expr:
     ):
         if not (isinstance(length, tir.IntImm) and isinstance(count, tir.IntImm)):
             site.refuse("needs constant sizes")
-        with torch._subclasses.fake_tensor.unset_fake_temporarily():
+        with real_tensors():
             identity = torch.eye(length.value, dtype=torch.float64)[None, :, None]
             matrix = as_array(resize(identity, [1, count.value], corners, None, scale)[0, :, 0])
-        x = ops.permute_dims(x, [0, 1, 3, 2]) @ relax.const(matrix, site.dtype)
+        x = ops.permute_dims(site.wide(x), [0, 1, 3, 2]) @ site.wide(relax.const(matrix))
     return x
 
 
@@ -117,6 +126,7 @@ def _average_pool(rank: int) -> Converter:
         if divisor is not None and ceil_mode:
             site.refuse("cannot have both `divisor_override` and `ceil_mode`")
         window = [site.constant(each, "window") for each in (size, strides or size, padding)]
+        x = x if divisor is None else site.wide(x)
         mean = _batched(
             site, "nn.avg_pool{}d", rank, x, *window, 1, ceil_mode, counts_padding or bool(divisor)
         )

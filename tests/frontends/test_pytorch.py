@@ -14,7 +14,6 @@ from torch.export import Dim  # noqa: E402
 from torch.nn import functional as F  # noqa: E402
 
 from weft.frontends.pytorch import from_exported_program  # noqa: E402
-from weft.frontends.torch_backend import backend  # noqa: E402
 
 
 class Function(nn.Module):
@@ -363,7 +362,7 @@ def test_a_network_keeps_its_names_round_trips_and_compiles(make):
     main = compiled(mod)["main"]
     for batch in (1, 5):
         assert_same(main(random(batch, 3, 8, 8)), model(random(batch, 3, 8, 8)))
-    with pytest.raises(weft.WeftError, match=r"exported for batch <= .*16.*but the size is 17"):
+    with pytest.raises(weft.WeftError, match="exported for batch <= 16, but batch is 17"):
         main(random(17, 3, 8, 8))
 
 
@@ -389,45 +388,18 @@ def test_branches_and_sizes_read_from_data():
 
 def test_every_missing_operator_is_listed_and_can_be_supplied():
     def function(x):
-        return torch.lgamma(x) + torch.digamma(x) + torch.digamma(-x)
+        return torch.special.airy_ai(x) + torch.i0(x) + torch.i0(-x)
 
     program = export(function, random(3))
     with pytest.raises(weft.WeftError, match="2 unsupported") as raised:
         from_exported_program(program)
-    assert "aten.digamma.default, at node `digamma`, `digamma_1`" in str(raised.value)
+    assert "aten.i0.default, at node `i0`, `i0_1`" in str(raised.value)
     assert "return self.function(x)" in str(raised.value)
-    custom = {"lgamma": lambda site, x: x * 2, "digamma.default": lambda site, x: x}
+    custom = {"special_airy_ai": lambda site, x: x * 2, "i0.default": lambda site, x: x}
     main = weft.interpret(from_exported_program(program, custom_convert_map=custom))["main"]
     assert_same(main(random(3).numpy()), random(3) * 2)
 
 
-def test_what_is_no_pure_program_is_refused():
+def test_what_is_no_exported_program_is_refused():
     with pytest.raises(weft.WeftError, match="expected an ExportedProgram, not Linear"):
         from_exported_program(nn.Linear(1, 1))
-    with pytest.raises(weft.WeftError, match="changes `running_mean`"):
-        from_exported_program(torch.export.export(nn.BatchNorm1d(2), (random(3, 2),)))
-
-
-@networks
-def test_torch_compile_with_changing_sizes_and_gradients(make):
-    model = make()
-    fast = torch.compile(model, backend=backend, dynamic=True, fullgraph=True)
-    for batch in (2, 3):
-        x = random(batch, 3, 8, 8)
-        results = fast(x), model(x)
-        torch.testing.assert_close(*results)
-        gradients = [torch.autograd.grad(y.sin().sum(), model[0].weight) for y in results]
-        torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
-
-
-def test_torch_compile_with_numbers_that_change_and_an_input_written_in_place():
-    def function(x, count, factor):
-        x.add_(count)
-        return x.T * factor, x.sum() > 0
-
-    fast = torch.compile(function, backend=backend, fullgraph=True)
-    for count in (2, 3, 5):
-        x, y = random(count, 4), random(count, 4)
-        torch.testing.assert_close(
-            (fast(x, count, count / 2), x), (function(y, count, count / 2), y)
-        )

@@ -1,0 +1,33 @@
+"""How PyTorch lays out the tensors of a graph in memory. Weft's own tensors are all row-major."""
+
+from __future__ import annotations
+
+from operator import getitem
+from typing import Any
+
+from .internals import example_of, is_operator
+
+
+def is_view(node: Any) -> bool:
+    """Whether the result of a node shares the memory of its first argument."""
+    if node.target is getitem:
+        return is_view(node.args[0])
+    return is_operator(node.target) and node.target.is_view
+
+
+def memory_order(tensor: Any) -> list[int] | None:
+    """The axes of a traced tensor, from the outermost in memory to the innermost.
+
+    Returns:
+        None if the tensor has gaps or overlaps, or if its strides depend on data.
+    """
+    sizes, strides = ([*map(example_of, each)] for each in (tensor.shape, tensor.stride()))
+    if None in sizes or None in strides:
+        return None
+    order = sorted(range(len(sizes)), key=lambda axis: (-strides[axis], sizes[axis] == 1))
+    expected = 1
+    for axis in reversed(order):
+        if sizes[axis] > 1 and strides[axis] != expected:
+            return None
+        expected *= max(sizes[axis], 1)
+    return order

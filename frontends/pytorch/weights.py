@@ -1,0 +1,125 @@
+"""Pack a model's weights once for `torch.compile`, and again whenever they change.
+
+PyTorch does not record every write to a tensor: not those through `.data`, NumPy or another
+process. So each call takes a checksum of the weights that it has a packed copy of. That reads them
+once more, which pays only where a product uses each element many times.
+"""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import ops
+from ...builder import BlockBuilder
+from ...codegen.driver import compile
+from ...ir import relax, tir
+from ...runtime import VirtualMachine
+from . import internals
+from .internals import torch
+from .layouts import is_view
+from .partition import Segment
+from .site import as_array
+from .symbols import symbols_in
+
+_LEAST_REUSE = 16
+"""With fewer uses of each element, a product is faster on the original than on a checked copy."""
+
+_CHANNEL_AXES = {"aten.mm.default": -1, "aten.addmm.default": -1, "aten.convolution.default": 1}
+"""The products, each with the axis of its result that selects a slice of the weight."""
+
+
+def _readers(node: Any) -> Iterator[Any]:
+    for user in node.users:
+        yield from _readers(user) if is_view(user) else [user]
+
+
+def _reuse(weight: Any) -> float:
+    """How often products use each element of a weight, at the sizes that were traced."""
+    total = 0.0
+    for reader in _readers(weight):
+        if (axis := _CHANNEL_AXES.get(str(reader.target))) is not None:
+            sizes = [internals.example_of(each) or 1 for each in reader.meta["val"].shape]
+            total += math.prod(sizes) / sizes[axis]
+    return total
+
+
+def weights_to_pack(segment: Segment, weights: Collection[Any], is_frozen: bool) -> list[Any]:
+    """The inputs of a segment on which work is done ahead of the calls.
+
+    Those are the matrices and kernels that gain from packing, and then also the vectors, from which
+    such things as the scales of a batch norm are computed.
+    """
+    matrices, vectors = [], []
+    for node, copy in zip(segment.inputs, segment.module.graph.nodes, strict=False):
+        traced = node.meta["val"]
+        if node not in weights or not isinstance(traced, torch.Tensor) or symbols_in(traced):
+            continue
+        if traced.ndim == 1:
+            vectors.append(node)
+        elif _reuse(copy) >= (1 if is_frozen else _LEAST_REUSE):
+            matrices.append(node)
+    return matrices and matrices + vectors
+
+
+@cache
+def _checksum_of_words() -> Callable[..., Any]:
+    """A 64-bit sum of products, in which each word's term depends on its position too."""
+    size, builder = tir.Var("size", "int64"), BlockBuilder()
+    words = relax.Var("words", relax.TensorStructInfo([size], "uint32"))
+    with builder.function("main", [words]):
+        keys = ops.arange(size).astype("uint32") * 0x9E3779B1
+        left, right = ops.bitwise_xor(words, keys), words + keys + 0x85EBCA6B
+        builder.emit_func_output(ops.sum(left.astype("uint64") * right.astype("uint64")))
+    return VirtualMachine(compile(builder.get()))["main"]
+
+
+def checksum(tensor: Any) -> tuple[int, bytes]:
+    """A value that changes with any change of a tensor's elements, but for a chance of 2^-32."""
+    data = as_array(tensor).reshape(-1).view(np.uint8)
+    whole = data.size // 4 * 4
+    return int(_checksum_of_words()(data[:whole].view(np.uint32))), data[whole:].tobytes()
+
+
+class _Entry(NamedTuple):
+    state: list[Any]
+    packed: list[Any]
+    watchers: list[weakref.ref]
+
+
+class PackedWeights:
+    """The results of a `transform_params` function, for each set of weights that still exists.
+
+    One compiled graph serves all instances of a class of modules, so there may be several sets.
+    """
+
+    def __init__(self, transform: Callable[..., Any], is_frozen: bool) -> None:
+        self._transform = transform
+        self._state_of = internals.version_of if is_frozen else checksum
+        self._entries: dict[tuple[int, ...], _Entry] = {}
+
+    def of(self, weights: Sequence[Any]) -> list[Any]:
+        key = tuple(each.data_ptr() for each in weights)
+        state = [*map(self._state_of, weights)]
+        entry = self._entries.get(key)
+        if entry is None or entry.state != state:
+            entries = self._entries
+            watchers = [
+                weakref.ref(each.untyped_storage(), lambda _: entries.pop(key, None))
+                for each in weights
+            ]
+            entry = entries[key] = _Entry(state, self._packed(weights), watchers)
+        return entry.packed
+
+    def _packed(self, weights: Sequence[Any]) -> list[Any]:
+        """A weight that comes back as it is gets copied, or the entry would keep it alive."""
+        arrays = tuple(map(as_array, weights))
+        results = map(np.asarray, self._transform(arrays))
+        return [
+            x.copy() if any(np.may_share_memory(x, each) for each in arrays) else x for x in results
+        ]
