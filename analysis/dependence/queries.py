@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
+from dataclasses import replace
 from functools import reduce
+from itertools import takewhile
 from typing import NamedTuple
 
 from ...ir import find_all, structural_equal, tir
 from ..arith import Analyzer
-from .access import Access, Place
+from .access import Access, Loop, Place
 from .collect import OUTSIDE_WORLD, Collector, place_of
 
 
@@ -118,9 +120,26 @@ class Accesses:
             if write.starts is not None and read.is_inside(write.starts):
                 if _init_precedes(write.starts, write, read, depth):
                     return True
-            elif write.place.reaches(write.indices, read.indices, shared, analyzer):
+            elif _where_it_runs(write).reaches(write.indices, read.indices, shared, analyzer):
                 return True
         return False
+
+
+def _where_it_runs(write: Access) -> Place:
+    """The place of a write. An `init` runs even if the reduction loops around it are empty."""
+    if write.starts is None:
+        return write.place
+    above = takewhile(lambda stmt: stmt is not write.starts, write.path)
+    nest = takewhile(lambda stmt: isinstance(stmt, tir.For), reversed(list(above)))
+    spatial, reducing = set[tir.Var](), set[tir.Var]()
+    for axis, value in zip(write.starts.iter_vars, write.starts.iter_values, strict=True):
+        (reducing if axis.kind is tir.IterKind.REDUCE else spatial).update(find_all(value, tir.Var))
+    steps = {loop.loop_var for loop in nest if isinstance(loop, tir.For)} & (reducing - spatial)
+    loops = [
+        Loop(var, span.replace(extent=tir.maximum(span.extent, 1)) if var in steps else span)
+        for var, span in write.place.loops
+    ]
+    return replace(write.place, loops=tuple(loops))
 
 
 def _init_precedes(block: tir.Block, init: Access, read: Access, depth: int) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ...analysis.arith import can_prove_equal, simplify
 from ...analysis.dependence import as_reduction
-from ...ir import dtype_info, tir
+from ...ir import dtype_info, find_all, tir
 from ..handles import BlockRV, LoopRV
 from ..primitives.annotate import PREFETCH_AHEAD
 from .register_tile import Tile, best_tile, fitting_tiles
@@ -168,7 +168,7 @@ def _tile(
     copy = None
     if is_constant:
         sch.transform_layout(block, _operand(plan, block, product), packing)
-    elif volume(product.rows) > height or not _is_last(product.packed, product.columns):
+    elif _is_worth_copying(product, height):
         copy = sch.cache_read(block, _operand(plan, block, product)[1], "global", [block])
         sch.transform_layout(copy, ("write", 0), packing)
 
@@ -214,6 +214,13 @@ def _tile(
         if distance := plan.choices.pick(f"{name} prefetch", usual, (0, 1024, 4096, 16384)):
             sch.annotate(steps[-1], PREFETCH_AHEAD, distance)
         plan.packings[product.packed.buffer.data] = packing
+
+
+def _is_worth_copying(product: _Product, height: int) -> bool:
+    """Whether to pack the operand inside the kernel. Pages that a table picks are read in place."""
+    if not _is_last(product.packed, product.columns):
+        return True
+    return volume(product.rows) > height and not find_all(product.packed.indices, tir.BufferLoad)
 
 
 def _panels_per_copy(plan: Plan, name: str, product: _Product, width: int) -> int:

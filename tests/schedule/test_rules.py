@@ -98,6 +98,7 @@ def accumulating(A: T.Buffer((13, 9)), B: T.Buffer((9, 40)), C: T.Buffer((13, 40
 PRODUCTS = {
     "symbolic rows": lambda: dense(n, 40),
     "symbolic columns": lambda: dense(13, m),
+    "symbolic depth": lambda: dense(n, 40, m),
     "several panels in a copy": lambda: dense(13, 2040, 3),
     "fused epilogue": lambda: loop_nests.dense_relu,
     "batched, transposed": batched_transposed,
@@ -183,6 +184,12 @@ def test_other_kernels_keep_their_results(name):
 @pytest.mark.parametrize("sizes", [(0, 40, 9), (13, 0, 9), (13, 40, 0)])
 def test_an_empty_axis_needs_no_tile(sizes):
     loop_nests.assert_same_results(schedule_for_cpu(dense(*sizes), CPUS[0]).func, dense(*sizes))
+
+
+def test_a_sum_over_a_symbolic_size_that_is_zero_is_zero():
+    result = np.ones((13, 40), "float32")
+    weft.compile(dense(13, 40, m))(np.ones((13, 0), "float32"), np.ones((0, 40), "float32"), result)
+    assert not result.any()
 
 
 def test_a_kernel_of_many_stages_is_scheduled_in_segments(monkeypatch):
