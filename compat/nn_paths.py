@@ -18,6 +18,9 @@ _SUBMODULES = {
     ".core": Path((), names_from("nn", _CORE)),
     ".exporter": Path((), names_from("nn", "add_extern")),
     ".extern": Path((), names_from("nn", "ExternModule ObjectModule SourceModule")),
+    ".llm": Path(("nn.llm",)),
+    ".llm.kv_cache": Path(("nn.llm.kv_cache",)),
+    ".llm.position_embedding": Path(("nn.llm.position_embedding",)),
     ".modules": Path((), names_from("nn", _LAYERS)),
     ".op": Path(("nn.op",), names_from("nn", "IntExpr Tensor get_default_dtype")),
     ".spec": Path(("nn.spec",), is_alias=True),
@@ -27,3 +30,13 @@ _SUBMODULES = {
 }
 
 NN_PATHS = {f"tvm.relax.frontend.nn{rest}": row for rest, row in _SUBMODULES.items()}
+
+_TREE_KERNELS = ("", "_cpu", "_with_paged_kv_cache", "_with_paged_kv_cache_cpu")
+NN_INSTEAD = {
+    **{
+        f"tvm.relax.frontend.nn.llm.{name}": "give vm.builtin.kv_state_begin_forward the tree"
+        for name in ("tree_attn", *(f"kv_cache.tree_attn{kind}" for kind in _TREE_KERNELS))
+    },
+    "tvm.relax.frontend.nn.llm.kv_cache.FlashInferPagedKVCache": "use TIRPagedKVCache",
+}
+"""The kernels that only TVM's own runtime calls."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .nn_paths import NN_PATHS
+from .nn_paths import NN_INSTEAD, NN_PATHS
 from .path import Path
 from .path import names_from as _from
 
@@ -239,6 +239,7 @@ PATHS: dict[str, Path] = {
 }
 
 INSTEAD = {
+    **NN_INSTEAD,
     "tvm.relay": "weft.frontends.from_relay reads Relay's text",
     "tvm.rpc": "`weft serve` and weft.runtime.remote.connect run artifacts on other machines",
     "tvm.autotvm": "tvm.meta_schedule tunes kernels",

@@ -5,7 +5,7 @@ of `layers.py`, and its methods apply the operators of `op/`. `exporter.py` trac
 by a `spec`. `llm/` has the paged KV cache. Each operator is also a name of this package.
 """
 
-from . import op, spec
+from . import llm, op, spec
 from .containers import ModuleDict, ModuleList, ParameterDict, ParameterList
 from .diffusion import Attention, TimestepEmbedding, Timesteps
 from .effects import Effect, IOEffect, KVCache
@@ -185,6 +185,7 @@ __all__ = [
     "layer_norm",
     "less",
     "less_equal",
+    "llm",
     "log",
     "matmul",
     "max",

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import codegen, runtime
+from ..ir import relax
 from ..runtime.extras import import_extra
 from ..runtime.values import is_array
 from ..runtime.vm.boundary import bind_arguments
@@ -21,11 +22,33 @@ from .tree import ModelError
 from .weights import values_of
 
 _TRANSFORM = "transform_params"
-_FORMATS: dict[str, Callable[[], Callable[[runtime.Tensor], Any]]] = {
-    "torch": lambda: import_extra("torch", "torch").from_dlpack,
-    "numpy": lambda: np.asarray,
-    "weft": lambda: lambda tensor: tensor,
-}
+
+
+class _Signature(NamedTuple):
+    """How to call one method. It does not hold the model, whose own weights can then be freed."""
+
+    parameters: list[Parameter]
+    specs: list[spec.ArgSpec]
+    takes_effects: bool
+    takes_weights: bool
+    result: relax.StructInfo
+
+
+def _unpacked(method: spec.MethodSpec) -> spec.MethodSpec:
+    modes = {name: getattr(method, name) for name in ("param_mode", "effect_mode")}
+    return replace(method, **{name: "plain" for name, mode in modes.items() if mode == "packed"})
+
+
+def _converter(out_format: str) -> Callable[[runtime.Tensor], Any]:
+    match out_format:
+        case "torch":
+            torch = import_extra("torch", "torch")
+            return lambda tensor: torch.from_dlpack(runtime.Tensor(np.asarray(tensor)))
+        case "numpy":
+            return np.asarray
+        case "weft":
+            return lambda tensor: tensor
+    raise ModelError(f'`out_format` is "torch", "numpy" or "weft", not {out_format!r}')
 
 
 class CompiledModel:
@@ -44,45 +67,46 @@ class CompiledModel:
         out_format: str,
         debug: bool,
     ) -> None:
-        if out_format not in _FORMATS:
-            raise ModelError(f'`out_format` is "torch", "numpy" or "weft", not {out_format!r}')
-        self._convert = _FORMATS[out_format]()
-        self._methods = dict(zip(module_spec.method_names, module_spec.method_specs, strict=True))
-        self._device = runtime.device(device)
-        plain = [
-            replace(each, param_mode="none" if each.param_mode == "none" else "plain")
-            for each in module_spec.method_specs
-        ]
-        mod, parameters, externs = export(replace(module_spec, method_specs=plain), debug, True)
-        self._weights = self._placed(values_of(parameters))
+        self._convert, self._device = _converter(out_format), runtime.device(device)
+        methods = list(map(_unpacked, module_spec.method_specs))
+        mod, parameters, externs = export(replace(module_spec, method_specs=methods), debug, True)
+        self._weights = list(map(self._placed, values_of(parameters)))
         target = "llvm" if self._device.kind == "cpu" else self._device.kind
         executable = codegen.compile(AttachExternModules(externs)(mod), target, pipeline=pipeline)
         self.vm = runtime.VirtualMachine(executable, self._device)
         if any(each.name == _TRANSFORM for each in executable.program.functions):
             self._weights = self.vm[_TRANSFORM](self._weights)
-        self.effects = self.vm[INITIALIZER]() if INITIALIZER in mod else None
+        self.effects = self.vm[INITIALIZER]() if INITIALIZER in mod else ()
+        self._signatures = {
+            name: _Signature(
+                [Parameter(each, "") for each in method.arg_names],
+                method.arg_specs,
+                INITIALIZER in mod and method.effect_mode != "none",
+                method.param_mode != "none",
+                mod[name].ret_struct_info,
+            )
+            for name, method in zip(module_spec.method_names, methods, strict=True)
+        }
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
-        if name not in self._methods:
-            raise ModelError(f"`{name}` is not in the spec, which has {', '.join(self._methods)}")
+        if name not in self._signatures:
+            raise ModelError(
+                f"`{name}` is not in the spec, which has {', '.join(self._signatures)}"
+            )
         return partial(self._call, name)
 
     def _call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        method = self._methods[name]
-        parameters = [Parameter(each, "", "") for each in method.arg_names]
-        given = map(
-            self._argument, method.arg_specs, bind_arguments(name, parameters, args, kwargs)
+        method = self._signatures[name]
+        given = bind_arguments(name, method.parameters, args, kwargs)
+        returned = self.vm[name](
+            *map(self._argument, method.specs, given),
+            *(self.effects if method.takes_effects else ()),
+            *(self._weights if method.takes_weights else ()),
         )
-        has_effects = self.effects is not None and method.effect_mode != "none"
-        state = [self.effects or ()] if method.effect_mode == "packed" else self.effects or ()
-        result = self.vm[name](
-            *given,
-            *(() if method.effect_mode == "none" else state),
-            *(() if method.param_mode == "none" else self._weights),
-        )
-        if has_effects:
-            result, self.effects = result
-        return self._result(result)
+        result = self._result(method.result, returned)
+        if method.takes_effects:
+            result, self.effects = result[0], returned[1]
+        return result
 
     def _argument(self, expected: spec.ArgSpec, value: Any) -> Any:
         if isinstance(expected, spec.Int):
@@ -90,14 +114,13 @@ class CompiledModel:
         if isinstance(expected, spec.Tuple) and isinstance(value, (tuple, list)):
             fits = len(value) == len(expected.elements)
             return list(map(self._argument, expected.elements, value)) if fits else value
-        return self._placed([value])[0] if is_array(value) else value
+        return self._placed(value) if is_array(value) else value
 
-    def _placed(self, arrays: list[Any]) -> list[Any]:
-        if self._device.kind == "cpu":
-            return arrays
-        return [runtime.tensor(each, self._device) for each in arrays]
+    def _placed(self, array: Any) -> Any:
+        is_there = self._device.kind == "cpu" or getattr(array, "device", None) == self._device
+        return array if is_there else runtime.tensor(array, self._device)
 
-    def _result(self, value: Any) -> Any:
-        if type(value) is tuple:
-            return tuple(map(self._result, value))
-        return self._convert(value) if isinstance(value, runtime.Tensor) else value
+    def _result(self, info: relax.StructInfo, value: Any) -> Any:
+        if isinstance(info, relax.TupleStructInfo):
+            return tuple(map(self._result, info.fields, value))
+        return self._convert(value) if isinstance(info, relax.TensorStructInfo) else value

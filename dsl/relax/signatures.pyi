@@ -412,6 +412,15 @@ class nn:
         They are `pad_value`, or mirror the data, repeat its edge, or wrap around.
         A negative width removes elements."""
     @staticmethod
+    def paged_attention(query: _t.Any, key_pages: _t.Any, value_pages: _t.Any, page_table: _t.Any, mask: _t.Any, return_lse: _t.Any = False) -> _t.Any:
+        """`softmax(query @ keys) @ values` over the pages that `page_table` lists, read in place.
+
+        `query` is (batch, heads, rows, features), and is scaled already. `key_pages` is (heads, pages,
+        features, slots), `value_pages` is (heads, pages, slots, features), and `page_table` is
+        (batch, n). A row sees the slots for which `mask`, of (batch, rows, n, slots), is true, and
+        gives zeros if there are none. With `return_lse`, the logarithm of each row's sum of
+        exponentials comes second."""
+    @staticmethod
     def pixel_shuffle(data: _t.Any, upscale_factor: _t.Any) -> _t.Any:
         """Move channels into space: (..., C * r * r, H, W) becomes (..., C, H * r, W * r)."""
     @staticmethod

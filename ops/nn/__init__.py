@@ -7,6 +7,7 @@ FAMILIES = {
     "softmaxes": "log_softmax softmax",
     "norms": "batch_norm group_norm instance_norm layer_norm rms_norm",
     "attending": "attention attention_bias attention_var_len",
+    "paged": "paged_attention",
     "convolutions": "conv1d conv1d_transpose conv2d conv2d_transpose conv3d conv3d_transpose",
     "pooling": "avg_pool1d avg_pool2d avg_pool3d max_pool1d max_pool2d max_pool3d",
     "adaptive_pooling": "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d",

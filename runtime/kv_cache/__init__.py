@@ -7,6 +7,9 @@ says what the compiled code reads; `paged` keeps the sequences and writes each s
 from collections.abc import Callable
 from typing import Any
 
-from . import growing
+from . import growing, paged
+from .paged import PagedState, state_of
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {**growing.FUNCTIONS}
+__all__ = ["FUNCTIONS", "PagedState", "state_of"]
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {**growing.FUNCTIONS, **paged.FUNCTIONS}

@@ -10,7 +10,8 @@ pytestmark = pytest.mark.oracle
 
 REASONS = {
     "TVM lacks the operator or the attribute": """max_pool1d_backward avg_pool1d_backward
-        max_pool3d_backward avg_pool3d_backward resize1d resize2d-scales""",
+        max_pool3d_backward avg_pool3d_backward resize1d resize2d-scales paged_attention
+        paged_attention-lse""",
     "TVM cannot compile it": """attention-window-and-blind-rows attention_var_len conv2d-blocked
         conv3d_transpose-NDHWC instance_norm pixel_shuffle resize3d take_backward""",
     "TVM differs from PyTorch": "attention-grouped-causal",

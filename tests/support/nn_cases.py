@@ -164,7 +164,35 @@ def fixed(*values, dtype="int32"):
     return Input(str(len(values)), dtype=dtype, make=lambda *_: values)
 
 
+def paged_twin(q, key_pages, value_pages, table, mask):
+    keys = key_pages[:, table].permute(1, 0, 2, 4, 3).flatten(2, 3)
+    values = value_pages[:, table].transpose(0, 1).flatten(2, 3)
+    logits = (q @ keys.mT).masked_fill(~mask.flatten(2)[:, None], -torch.inf)
+    return logits.softmax(-1).nan_to_num() @ values, logits.logsumexp(-1)
+
+
+PAGED = [
+    "a 2 c d",
+    "2 e d 4",
+    "2 e 4 3",
+    indices("a b", "e", False),
+    Input("a c b 4", dtype="bool"),
+]
 ATTENTION = [
+    attends(
+        "paged_attention",
+        nn.paged_attention,
+        PAGED,
+        lambda *operands: paged_twin(*operands)[0],
+        differentiable=False,
+    ),
+    attends(
+        "paged_attention-lse",
+        call("nn.paged_attention", return_lse=True),
+        PAGED,
+        paged_twin,
+        differentiable=False,
+    ),
     attends(
         "attention", nn.attention, ["a b 2 d", "a c 2 d", "a c 2 3", "a 1 1 c"], attention_twin
     ),
