@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, MutableMapping, Sequence
-from itertools import chain, cycle
+from collections.abc import Iterable, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
 import onnx
@@ -256,14 +255,16 @@ class GraphWalker:
         """Expand the function by which ONNX defines `node`. It rounds half floats only once."""
         resolved = helper.make_node(node.op_type, node.input, node.output, domain=node.domain)
         resolved.attribute.extend(attributes.values())
-        inputs, dtypes = _widened_inputs(schema, inputs)
-        inputs = [self._emitter.emit(each) for each in inputs]
+        dtypes = _dtypes_to_restore(schema, inputs)
+        inputs = [self._emitter.emit(widened(x)) if dtypes and is_half(x) else x for x in inputs]
         function = _function(schema, resolved, inputs, scope.opsets[domain_of(node)])
         outputs = self._expand(function, node, inputs, defaults | attributes, scope)
-        return [
-            value.astype(dtypes[formal.type_str]) if value and formal.type_str in dtypes else value
-            for value, formal in zip(outputs, _formals(schema.outputs), strict=False)
-        ]
+        for position, (value, formal) in enumerate(zip(outputs, schema.outputs, strict=False)):
+            if dtypes and value and tensor_info_of(value).dtype == "float32":
+                # A type that no input decides is that of the first input.
+                dtype = dtypes.get(formal.type_str, dtypes[schema.inputs[0].type_str])
+                outputs[position] = value.astype(dtype)
+        return outputs
 
     def _expand(
         self,
@@ -356,24 +357,13 @@ def _type_of(value: Any) -> onnx.TypeProto:
     return helper.make_tensor_type_proto(code, None if info.dims is None else dims)
 
 
-def _formals(declared: Sequence[Any]) -> Iterator[Any]:
-    """A schema's inputs or outputs. The last one may stand for any number."""
-    return chain(declared, cycle(declared[-1:]))
-
-
-def _widened_inputs(schema: Any, inputs: list[Any]) -> tuple[list[Any], dict[str, str]]:
-    """The inputs of one of ONNX's functions, with float32 in the place of half floats.
-
-    Also gives the dtype of each of the schema's type variables that was widened.
-    """
+def _dtypes_to_restore(schema: Any, inputs: list[Any]) -> dict[str, str]:
+    """The dtype of each type variable, if ONNX's function is to get float32 for half floats."""
     takes_graph = any(int(each.type) == AttributeProto.GRAPH for each in schema.attributes.values())
-    dtypes, values = {}, []
-    for value, formal in zip(inputs, _formals(schema.inputs), strict=False):
-        if not takes_graph and is_half(value):
-            dtypes[formal.type_str] = tensor_info_of(value).dtype
-            value = widened(value)
-        values.append(value)
-    return values, dtypes
+    if takes_graph or not inputs or not is_half(inputs[0]):
+        return {}
+    pairs = zip(schema.inputs, inputs, strict=False)
+    return {formal.type_str: tensor_info_of(value).dtype for formal, value in pairs if value}
 
 
 def _function(schema: Any, node: NodeProto, inputs: list[Any], opset: int) -> onnx.FunctionProto:

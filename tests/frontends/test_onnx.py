@@ -283,3 +283,77 @@ def test_the_lengths_of_a_split_must_fill_the_axis():
     assert [each.shape for each in run(model, floats(4))] == [(2,), (2,)]
     with pytest.raises(weft.WeftError, match="must be 4, not 6"):
         run(model, floats(6))
+
+
+@pytest.mark.parametrize("build", [weft.interpret, compiled])
+def test_squeeze_of_an_output_drops_the_sizes_that_are_one_at_run_time(build):
+    model = model_of("g(float[n, 1, m, 3] x) => (y) { y = Squeeze(x) }")
+    inputs = [[floats(n, 1, m, 3)] for n in (1, 2) for m in (1, 4)]
+    check_against_runtime(model, *inputs, build=build)
+
+
+@pytest.mark.parametrize(
+    ("body", "refused", "message"),
+    [
+        ("s = Squeeze(x) y = Softmax<axis = 0>(s)", 1, "Squeeze without `axes` would drop an axis"),
+        ("wide = Concat<axis = 1>(x, x) y = Squeeze(wide, none)", 1, "Squeeze has empty `axes`"),
+        (
+            """t = Transpose<perm = [1, 2, 0]>(x)
+            y = MaxPool<kernel_shape = [2], strides = [2], auto_pad = "VALID", ceil_mode = 1>(t)""",
+            5,
+            "ONNX Runtime pools one more window",
+        ),
+    ],
+)
+def test_size_without_one_right_result_is_an_error_that_names_the_cause(body, refused, message):
+    model = model_of(f"g(float[n, 1, 3] x) => (y) {{ {body} }}", none=np.int64([]))
+    mod = check_against_runtime(model, [floats(4, 1, 3)])
+    assert mod["main"].is_pure
+    for build in (weft.interpret, compiled):
+        with pytest.raises(weft.WeftError, match=message):
+            build(mod)["main"](floats(refused, 1, 3))
+
+
+def test_slice_backwards_to_the_greatest_integer_is_refused():
+    text = "g(float[4] x, int64[1] end) => (y) {{ y = Slice(x, back, {}, axes, back) }}"
+    constants = {"back": [-1], "axes": [0], "greatest": [2**63 - 1]}
+    with pytest.raises(weft.WeftError, match="backwards to the greatest integer"):
+        from_onnx(model_of(text.format("greatest"), **constants))
+    model = model_of(text.format("end"), **constants)
+    check_against_runtime(model, [floats(4), [1]])
+    with pytest.raises(weft.WeftError, match="backwards to the greatest integer"):
+        run(model, floats(4), [2**63 - 1])
+
+
+@pytest.mark.parametrize("name", ["None", "-1", "?", "unk", "dynamic"])
+def test_placeholders_for_sizes_are_not_one_size(name):
+    model = model_of("g(float[a, a] x, float[a] v) => (y) { y = Add(x, v) }")
+    for each in model.graph.input:
+        for size in each.type.tensor_type.shape.dim:
+            size.dim_param = name
+    sets = [floats(2, 3), floats(3)], [floats(2, 3), floats(1)]
+    check_against_runtime(model, *sets, build=weft.interpret)
+
+
+def test_input_with_an_initializer_can_be_overridden():
+    model = model_of("g(float[2] w, float[2] x) => (y) { y = Sub(x, w) }", w=np.float32([1, 2]))
+    x, other = np.float32([10, 20]), np.float32([5, 5])
+    assert run(model, x).tolist() == [9, 18]
+    assert weft.interpret(from_onnx(model, {"w": [2]}))["main"](other, x).tolist() == [5, 15]
+    prepared = onnx_backend.prepare(model)
+    for inputs, expected in (([x], [9, 18]), ({"x": x, "w": other}, [5, 15]), ([x, x], [0, 0])):
+        assert prepared.run(inputs)[0].tolist() == expected
+
+
+def test_attention_operator_becomes_the_fast_one():
+    model = model_of(
+        """g(float[b, 4, s, 8] q, float[b, 2, s, 8] k, float[b, 2, p, 8] past) => (y, k2, v2) {
+            y, k2, v2 = Attention<is_causal = 1>(q, k, k, , past, past)
+        }""",
+        23,
+    )
+    sets = [
+        [floats(2, 4, s, 8), floats(2, 2, s, 8), floats(2, 2, p, 8)] for s, p in [(5, 2), (1, 7)]
+    ]
+    script = check_against_runtime(model, *sets).script()
+    assert 'causal_mask="BottomRight"' in script and "matmul" not in script

@@ -14,6 +14,8 @@ from weft.frontends import onnx_backend
 
 pytestmark = pytest.mark.slow
 
+RANDOM = {"Bernoulli", "Dropout", "RandomUniformLike"}
+
 
 def arrays(values):
     return [onnx.numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else x for x in values]
@@ -42,6 +44,8 @@ def outcome(case):
             return "passed"
     except weft.WeftError as error:
         return "refused" if isinstance(error, weft.ir.DiagnosticError) else "failed"
+    if RANDOM & {node.op_type for node in case.model.graph.node}:
+        return "expects the reference's random numbers"
     names = [each.name for each in case.model.graph.input]
 
     def reference(inputs):

@@ -45,6 +45,12 @@ def test_every_missing_operator_is_listed_with_its_node():
         ("y = DepthToSpace<blocksize = 2>(x)", "do not fit the operator"),
         ("y = Cast<to = 8>(x)", "STRING"),
         ("y = Cast<to = 999>(x)", "type 999"),
+        ("y = Gelu(x)", "Gelu is newer than the model's opset, which is 18"),
+        ("y = com.microsoft.nchwc.ReorderInput(x)", "ORT_ENABLE_EXTENDED"),
+        ("y = com.microsoft.Gelu<alpha = 1.0>(x)", "the attribute `alpha` is not supported"),
+        ("y = com.microsoft.BiasGelu(x)", "argument: 'bias'"),
+        ("y = com.microsoft.Attention<num_heads = 1, do_rotary = 1>(x, x)", "`do_rotary` is not"),
+        ('y = com.microsoft.FusedGemm<activation = "Odd", transB = 1>(x, x)', "activation 'Odd'"),
     ],
 )
 def test_faulty_node_is_named(body, message):
@@ -79,11 +85,17 @@ def test_deeply_nested_loops_are_refused():
 
 
 @pytest.mark.parametrize(
-    "content", [b"", b"version https://git-lfs.github.com/spec/v1\n", b"PK\x03\x04" * 9]
+    ("content", "reason"),
+    [
+        (b"", "no graph"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        (b"\x14\0\0\0ORTM" + bytes(24), "own .ort format"),
+        (b"PK\x03\x04" * 9, "another format"),
+    ],
 )
-def test_foreign_file_is_named(tmp_path, content):
+def test_foreign_file_is_named(tmp_path, content, reason):
     (tmp_path / "other.onnx").write_bytes(content)
-    with pytest.raises(weft.WeftError, match=r"other\.onnx is not an ONNX model"):
+    with pytest.raises(weft.WeftError, match=rf"other\.onnx is not an ONNX model: .*{reason}"):
         from_onnx(tmp_path / "other.onnx")
 
 

@@ -12,7 +12,7 @@ from weft.ir import assert_structural_equal, find_all, relax
 
 def model_of(text, opset=18, **initializers):
     model = onnx.parser.parse_model(
-        f'<ir_version: 10, opset_import: ["": {opset}, "own": 1]> {text}'
+        f'<ir_version: 10, opset_import: ["": {opset}, "own": 1, "com.microsoft": 1]> {text}'
     )
     for name, value in initializers.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))

@@ -11,9 +11,9 @@ from ....builder.te.broadcast import same_size
 from ....ir import tir
 from ....ir.relax import Expr
 from ....ops.rules import as_int, product
-from ...formulas import gemm, narrowed_like
+from ...formulas import narrowed_like, wide_gemm, widened
 from ..errors import ONNXError
-from ..node import Node, refuse_if_given
+from ..node import Node, in_float32, refuse_if_given
 from . import attention as standard
 from .attention import (
     DotProductAttention,
@@ -41,12 +41,15 @@ def _add_padding_mask(
         return
     if len(dims) != 1:
         raise ONNXError(f"a mask of {len(dims)} axes is not supported")
+    length, count = node.scalar(dims[0]), node.scalar(batch)
+    if not same_size(dims[0], batch):
+        fits = ops.logical_or(ops.equal(length, count), ops.equal(length, count * 2))
+        node.emitter.require(fits, "a vector mask has one or two elements for each example")
+    bounds = ops.concat([mask, ops.zeros([batch], node.dtype(mask))])
+    ends, starts = (ops.take(bounds, ops.arange(batch) + first) for first in (0, count))
     columns = ops.arange(attention.columns)
-    if same_size(dims[0], batch * 2):
-        ends, starts = map(attention.per_example, pieces(node, mask, [batch, batch], 0))
-        attention.allow(ops.logical_and(columns >= starts, columns < ends), penalty)
-    else:
-        attention.allow(columns < attention.per_example(mask), penalty)
+    is_inside = [columns >= attention.per_example(starts), columns < attention.per_example(ends)]
+    attention.allow(ops.logical_and(*is_inside), penalty)
 
 
 def Attention(
@@ -72,19 +75,21 @@ def Attention(
     sizes = node.sizes(qkv_hidden_sizes or [node.dims(weights)[1] // 3] * 3)
     biases = [None] * 3 if bias is None else pieces(node, bias, sizes, 0)
     query, key, value = (
-        split_heads(node, gemm(x, *each), num_heads)
+        split_heads(node, wide_gemm(x, *each), num_heads)
         for each in zip(pieces(node, weights, sizes, 1), biases, strict=True)
     )
-    key, present_key = with_past(past and ops.take(past, 0, 0), key)
-    value, present_value = with_past(past and ops.take(past, 1, 0), value)
+    key, present_key = with_past(past and widened(ops.take(past, 0, 0)), key)
+    value, present_value = with_past(past and widened(ops.take(past, 1, 0)), value)
     attention = DotProductAttention(node, query, key, value, scale or None)
     _add_padding_mask(node, attention, mask, mask_filter_value)
     attention.add_bias(attention_bias)
     if unidirectional:
         attention.allow_window(attention.columns - attention.rows)
-    return merge_heads(node, attention.result()), ops.stack([present_key, present_value])
+    result = narrowed_like(merge_heads(node, attention.result()), x)
+    return result, ops.stack([present_key, present_value]).astype(node.dtype(x))
 
 
+@in_float32
 def MultiHeadAttention(
     node: Node,
     query: Expr,
@@ -127,9 +132,15 @@ def MultiHeadAttention(
     _add_padding_mask(node, attention, mask, mask_filter_value)
     attention.add_bias(attention_bias)
     if unidirectional:
-        attention.allow_window(0 if past_key is None else node.dims(past_key)[2])
+        offset: Any = tir.cast(0 if past_key is None else node.dims(past_key)[2], "int64")
+        if not same_size(offset + attention.rows, attention.columns):
+            # In ONNX Runtime the last query sees every key, however many there are.
+            is_last = ops.equal(ops.arange(attention.rows), node.scalar(attention.rows - 1))
+            offsets = ops.where(is_last, node.scalar(attention.columns), node.scalar(offset))
+            offset = ops.expand_dims(offsets, 1)
+        attention.allow_window(offset)
     outputs = merge_heads(node, attention.result()), present_key, present_value
-    return (*outputs, narrowed_like(attention.logits(), query)) if node.wants(3) else outputs
+    return (*outputs, attention.logits()) if node.wants(3) else outputs
 
 
 def _appended(node: Node, past: Expr | None, new: Expr, starts: Expr, capacity: Any) -> Expr:
@@ -148,6 +159,7 @@ def _appended(node: Node, past: Expr | None, new: Expr, starts: Expr, capacity: 
     )
 
 
+@in_float32
 def GroupQueryAttention(
     node: Node,
     query: Expr,

@@ -39,7 +39,7 @@ def _folding(name: str) -> Callable[..., Expr]:
 
 Abs, Neg, Sign = _same_as("abs"), _same_as("negative"), _same_as("sign")
 Floor, Ceil, Round = _same_as("floor"), _same_as("ceil"), _same_as("round")
-Exp, Log, Sqrt, Erf = _same_as("exp"), _same_as("log"), _same_as("sqrt"), _same_as("erf")
+Exp, Log, Sqrt = _same_as("exp"), _same_as("log"), _same_as("sqrt")
 Sin, Cos, Tan = _same_as("sin"), _same_as("cos"), _same_as("tan")
 Asin, Acos, Atan = _same_as("asin"), _same_as("acos"), _same_as("atan")
 Sinh, Cosh, Tanh = _same_as("sinh"), _same_as("cosh"), _same_as("tanh")
@@ -62,6 +62,11 @@ def Identity(node: Node, value: Any) -> Any:
 @in_float32
 def Mean(node: Node, *inputs: Expr) -> Expr:
     return Sum(node, *inputs) / len(inputs)
+
+
+def Erf(node: Node, x: Expr) -> Expr:
+    dtype = node.dtype(x)  # Opset 9 takes integers too.
+    return ops.erf(x if dtype_info(dtype).is_float else x.astype("float64")).astype(dtype)
 
 
 def Reciprocal(node: Node, x: Expr) -> Expr:
@@ -124,6 +129,11 @@ def PRelu(node: Node, x: Expr, slope: Expr) -> Expr:
 @in_float32
 def Elu(node: Node, x: Expr, *, alpha: float) -> Expr:
     return ops.where(x < 0, Expm1(node, x) * alpha, x)
+
+
+@in_float32
+def Celu(node: Node, x: Expr, *, alpha: float) -> Expr:
+    return ops.where(x < 0, formulas.expm1(x / alpha) * alpha, x)
 
 
 @in_float32

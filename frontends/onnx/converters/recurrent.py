@@ -13,7 +13,7 @@ from ..loops import scan
 from ..node import Node, in_float32
 from .elementwise import activation
 
-Activation = Callable[[Expr], Expr]
+Activation = Callable[..., Expr]
 
 
 def _activation(
@@ -22,8 +22,9 @@ def _activation(
     function, defaults = activation(name)
     values = {key: next(given[key], default) for key, default in defaults.items()}
 
-    def apply(x: Expr) -> Expr:
-        x = x if clip is None else ops.clip(x, -clip, clip)
+    def apply(x: Expr, is_gate: bool = True) -> Expr:
+        # As in ONNX Runtime, `clip` bounds the sums of the gates, and not an LSTM's memory.
+        x = ops.clip(x, -clip, clip) if clip is not None and is_gate else x
         if name.lower() == "thresholdedrelu":  # Unlike the operator, this keeps the threshold.
             return ops.where(x >= values["alpha"], x, 0)
         return function(node, x, **values)
@@ -169,6 +170,6 @@ def LSTM(node: Node, *inputs: Any, input_forget: int = 0, **attributes: Any) -> 
         admitted = opened(0, memory)
         kept = 1 - admitted if input_forget else opened(2, memory)
         memory = kept * memory + admitted * squash(sums[3])
-        return [opened(1, memory) * reveal(memory), memory]
+        return [opened(1, memory) * reveal(memory, is_gate=False), memory]
 
     return _recurrence(node, cell, ["Sigmoid", "Tanh", "Tanh"], others, **attributes)

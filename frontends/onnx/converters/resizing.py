@@ -44,10 +44,18 @@ class _Sampling:
     extrapolation_value: float = 0.0
     antialias: int = 0
 
-    def coordinates(self, node: Node, axis: _Axis, size: Expr) -> Expr:
+    def coordinates(self, node: Node, axis: _Axis, size: Expr, by_scales: bool) -> Expr:
         """Where each position of the result lies in an input axis of `size`."""
         index, length = ops.arange(axis.length, dtype=_REAL), node.scalar(axis.length, _REAL)
-        centred, steps = (index + 0.5) / axis.scale - 0.5, ops.maximum(length - 1, 1)
+
+        def unscaled(position: Expr) -> Expr:
+            if not by_scales:  # One division gives a whole coordinate exactly.
+                return position * size / length
+            # A scale is a float32, and 6 / 1.2 is 5 only at that precision.
+            quotient = position / axis.scale
+            return quotient.astype("float32").astype(_REAL) if self.mode == "nearest" else quotient
+
+        centred, steps = unscaled(index + 0.5) - 0.5, ops.maximum(length - 1, 1)
         match self.coordinate_transformation_mode:
             case "half_pixel":
                 return centred
@@ -56,7 +64,7 @@ class _Sampling:
             case "pytorch_half_pixel":
                 return ops.where(length > 1, centred, 0)
             case "asymmetric":
-                return index / axis.scale
+                return unscaled(index)
             case "tf_half_pixel_for_nn":
                 return ops.where(ops.equal(axis.scale, 1), index, centred + 0.5)
             case "align_corners":
@@ -100,7 +108,7 @@ class _Sampling:
         spread = ops.expand_dims(weights, range(axis.position + 1 - node.rank(x), 0))
         return ops.sum(samples * spread, axis.position + 1)
 
-    def resized(self, node: Node, x: Expr, axes: Sequence[_Axis]) -> Expr:
+    def resized(self, node: Node, x: Expr, axes: Sequence[_Axis], by_scales: bool) -> Expr:
         dtype, dims = node.dtype(x), node.dims(x)
         is_float = dtype_info(dtype).is_float
         if self.mode != "nearest":
@@ -108,7 +116,7 @@ class _Sampling:
         outside = relax.const(False)
         for axis in axes:
             size = node.scalar(dims[axis.position], _REAL)
-            at = self.coordinates(node, axis, size)
+            at = self.coordinates(node, axis, size, by_scales)
             beyond = ops.logical_or(at < 0, at > size - 1)
             outside = ops.logical_or(outside, node.along(beyond, axis.position, len(dims)))
             if self.mode == "nearest":
@@ -133,18 +141,19 @@ class _Sampling:
             return None
         if (by_scales and None in scales.values()) or not dtype_info(node.dtype(x)).is_float:
             return None
-        rounding = self.nearest_mode
-        if rounding == _CEIL_IF_SHRINKING:
-            if self.mode == "nearest" and min(scales.values()) < 1:
-                return None
-            rounding = "floor"
+        is_old = self.nearest_mode == _CEIL_IF_SHRINKING
+        # The image operator divides in float64, and has one rounding for all axes.
+        if (self.mode == "nearest" and by_scales) and any(
+            not _is_exact(scale) or (is_old and scale < 1) for scale in scales.values()
+        ):
+            return None
         spatial = range(2, len(dims))
         return ops.operator_function(f"image.resize{len(spatial)}d")(
             x,
             [lengths.get(axis, dims[axis]) for axis in spatial],
             method="nearest_neighbor" if self.mode == "nearest" else self.mode,
             coordinate_transformation_mode=self.coordinate_transformation_mode,
-            rounding_method=rounding,
+            rounding_method="floor" if is_old else self.nearest_mode,
             cubic_alpha=self.cubic_coeff_a,
             cubic_exclude=self.exclude_outside,
             scales=[scales.get(axis, 1.0) for axis in spatial] if by_scales else None,
@@ -156,11 +165,15 @@ def _given(node: Node, tensor: Expr | None) -> Expr | None:
     return None if tensor is None or tir.is_const(node.dims(tensor)[0], 0) else tensor
 
 
+def _is_exact(scale: float) -> bool:
+    """Whether a scale is a short binary fraction, which float32 has not rounded."""
+    return (scale * 64).is_integer()
+
+
 def _scaled_length(node: Node, size: tir.PrimExpr, scale: Expr) -> tir.PrimExpr:
-    if (factor := node.number(scale)) is not None:
-        numerator, denominator = float(factor).as_integer_ratio()
-        if denominator <= 64:
-            return simplify(size * numerator // denominator)
+    if (factor := node.number(scale)) is not None and _is_exact(factor):
+        numerator, denominator = factor.as_integer_ratio()
+        return simplify(size * numerator // denominator)
     return node.sizes(ops.floor(node.scalar(size, "float32") * scale.astype("float32")))[0]
 
 
@@ -212,7 +225,7 @@ def Resize(
         )
     ]
     return sampling.as_image_operator(node, x, changed, by_scales) or sampling.resized(
-        node, x, changed
+        node, x, changed, by_scales
     )
 
 
