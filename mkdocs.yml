@@ -18,6 +18,7 @@ nav:
       - builder.md
       - tvm-users.md
   - Models:
+      - nn.md
       - onnx.md
       - pytorch.md
       - relay.md

@@ -37,6 +37,11 @@ NN_INSTEAD = {
         f"tvm.relax.frontend.nn.llm.{name}": "give vm.builtin.kv_state_begin_forward the tree"
         for name in ("tree_attn", *(f"kv_cache.tree_attn{kind}" for kind in _TREE_KERNELS))
     },
+    **{
+        f"tvm.relax.frontend.nn{package}.ccl_{name}": "a model runs on one device"
+        for package in ("", ".op")
+        for name in ("allgather", "allreduce", "broadcast_from_worker0")
+    },
     "tvm.relax.frontend.nn.llm.kv_cache.FlashInferPagedKVCache": "use TIRPagedKVCache",
 }
-"""The kernels that only TVM's own runtime calls."""
+"""What serves only TVM's own runtime: its cache's kernels, and its collectives."""

@@ -16,7 +16,6 @@ import numpy as np
 
 import weft
 from weft import nn
-from weft.builder import te
 from weft.nn import op, spec
 from weft.nn.llm import PagedKVCache, TIRPagedKVCache, state_of
 from weft.runtime.extras import import_extra
@@ -117,10 +116,6 @@ class Decoder(nn.Module):
         return self.norm(x)
 
 
-def last_row(x):
-    return te.compute((x.shape[0], 1, x.shape[2]), lambda b, _, d: x[b, x.shape[1] - 1, d])
-
-
 class Llama(nn.Module):
     """Its parameters have the names that Hugging Face's checkpoints use."""
 
@@ -139,7 +134,7 @@ class Llama(nn.Module):
 
     def prefill(self, tokens, cache):
         """The logits of the token after the last of `tokens`."""
-        return self.lm_head(op.tensor_expr_op(last_row, "last_row", [self.model(tokens, cache)]))
+        return self.lm_head(self.model(tokens, cache)[:, -1])
 
     def create_cache(self, length):
         return TIRPagedKVCache(

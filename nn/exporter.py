@@ -14,7 +14,7 @@ from . import spec
 from .effects import Effect, IOEffect
 from .tensor import Object, Parameter, Tensor, tensor_info
 from .tracing import Trace, add_module_path, emitting, tracing, user_span, variable_name
-from .tree import Branch, ModelError, named_parts
+from .tree import Branch, ModelError, distinct_parts, named_parts
 
 INITIALIZER = "_initialize_effect"
 """The name of the function that returns the first state of all effects."""
@@ -23,10 +23,10 @@ INITIALIZER = "_initialize_effect"
 def export(module_spec: spec.ModuleSpec, debug: bool, allow_extern: bool) -> Any:
     """What `Module.export_tvm` returns."""
     model = module_spec.module
-    paths = {id(part): path for path, part in reversed(list(named_parts(model, Branch)))}
+    paths = {id(part): path for path, part in distinct_parts(model, Branch)}
     parameters = list(named_parts(model, Parameter))
     io_effect = IOEffect()
-    effects = [*([("_io", io_effect)] if debug else []), *named_parts(model, Effect)]
+    effects = [*([("_io", io_effect)] if debug else []), *distinct_parts(model, Effect)]
     shared, builder = Trace({**paths, id(model): ""}), BlockBuilder()
     if effects:
         with builder.function(INITIALIZER, []):
@@ -85,10 +85,8 @@ def _export_method(
             for (_, effect), own in zip(effects, states, strict=True):
                 effect.set_state(list(islice(unpacked, len(own))))
             trace.parameters.update(zip((p for _, p in parameters), weights.unpack(), strict=True))
-            try:
-                result = result_expr(method.method(**arguments), f"`{name}`")
-            finally:
-                final = [var for _, effect in effects for var in effect.finalize()]
+            result = result_expr(method.method(**arguments), f"`{name}`")
+            final = [var for _, effect in effects for var in effect.finalize()]
             output = builder.emit_output([result, final] if effects else result)
         builder.emit_func_output(output)
 

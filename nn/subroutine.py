@@ -15,7 +15,7 @@ from .effects import Effect
 from .exporter import object_of_type, result_expr, weight_variables
 from .tensor import Object, Parameter, Tensor
 from .tracing import Trace, current_trace, emitting, tracing, variable_name
-from .tree import Branch, named_parts
+from .tree import Branch, distinct_parts
 
 
 class SubroutineMixin(Branch):
@@ -57,13 +57,13 @@ def _call_subroutine(
     operands: dict[relax.Var, relax.Expr] = {}
     for key, value in call.arguments.items():
         call.arguments[key] = _as_parameters(value, key, operands)
-    effects = list(named_parts(module, Effect))
+    effects = distinct_parts(module, Effect)
     for path, effect in effects:
         state = effect.finalize()
         params = effect.create(variable_name(path))
         operands.update(zip(params, state, strict=True))
         effect.set_state(params)
-    parameters = list(named_parts(module, Parameter))
+    parameters = distinct_parts(module, Parameter)
     weights = dict(zip(weight_variables(parameters), (p for _, p in parameters), strict=True))
     operands.update({var: parameter._expr for var, parameter in weights.items()})
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from contextvars import ContextVar
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -18,17 +17,17 @@ from .tree import ModelError
 IntExpr = int | tir.PrimExpr
 
 _NARROWER = {"float64": "float32", "int64": "int32"}
-_DEFAULT_DTYPE = ContextVar("weft_nn_default_dtype", default="float32")
+_defaults = {"dtype": "float32"}
 
 
 def get_default_dtype() -> str:
     """The dtype of parameters that are given none: "float32", unless it has been set."""
-    return _DEFAULT_DTYPE.get()
+    return _defaults["dtype"]
 
 
 def set_default_dtype(dtype: str) -> None:
-    """Give `dtype` to the parameters that this thread makes from now on without one."""
-    _DEFAULT_DTYPE.set(canonical_dtype(dtype))
+    """Give `dtype` to the parameters that are made from now on without one."""
+    _defaults["dtype"] = canonical_dtype(dtype)
 
 
 def tensor_info(
@@ -36,6 +35,11 @@ def tensor_info(
 ) -> relax.TensorStructInfo:
     """The struct info for a shape in which a string names a symbolic size."""
     sizes = [size_named(size) if isinstance(size, str) else size for size in shape]
+    if any(isinstance(size, int) and size < 0 for size in sizes):
+        hint = 'name a size that varies with a string, such as "n"'
+        raise ModelError(
+            Diagnostic(f"a tensor cannot have the shape {sizes}", user_span(), help=hint)
+        )
     return relax.TensorStructInfo(sizes, dtype)
 
 
@@ -141,6 +145,17 @@ class Tensor:
 
     def __neg__(self) -> Tensor:
         return wrap_nested(ops.negative(self._expr), "neg")
+
+    def __getitem__(self, index: Any) -> Tensor:
+        """NumPy's indexing, with integers, sizes, slices, `None`, `...` and integer tensors."""
+        key = tuple(unwrap(index)) if isinstance(index, tuple) else unwrap(index)
+        return wrap_nested(self._expr[key], "index")
+
+    def __iter__(self) -> NoReturn:
+        hint = "cut it with `op.split`, or index it"
+        raise ModelError(
+            Diagnostic(f"cannot unpack {self!r}: it is one tensor", user_span(), help=hint)
+        )
 
     def astype(self, dtype: str) -> Tensor:
         """The elements converted to `dtype`; the tensor itself if it has that dtype."""

@@ -20,9 +20,8 @@ from ..ir.diagnostic import Note
 from ..ir.span import Source
 from .tree import ModelError
 
-_PACKAGE = __name__.rpartition(".")[0]
-_WEFT = _PACKAGE.rpartition(".")[0]
-_LIBRARY = tuple(f"{_WEFT}.{each}." for each in ("nn", "ir", "ops", "builder", "analysis"))
+_WEFT = __name__.partition(".")[0]
+_LIBRARY = tuple(f"{_WEFT}.{each}." for each in ("nn", "ir", "analysis", "builder", "ops", "dsl"))
 """The packages whose frames lie between a user's line and the place where it fails."""
 
 

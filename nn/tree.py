@@ -28,16 +28,18 @@ def child_path(path: str, key: Any) -> str:
     return f"{path}.{key}" if path else str(key)
 
 
-def named_parts(
-    root: Branch, kind: type[_Part], prefix: str = "", _above: tuple[Branch, ...] = ()
-) -> Iterator[tuple[str, _Part]]:
+def named_parts(root: Branch, kind: type[_Part], prefix: str = "") -> Iterator[tuple[str, _Part]]:
     """Each instance of `kind` below `root` with its dotted path, in the order of assignment."""
-    above = (*_above, root)
     for key, child in root._children():
-        # A reference back to a parent is not a part of the child.
-        if any(child is each for each in above):
-            continue
         if isinstance(child, kind):
             yield f"{prefix}{key}", child
         if isinstance(child, Branch):
-            yield from named_parts(child, kind, f"{prefix}{key}.", above)
+            yield from named_parts(child, kind, f"{prefix}{key}.")
+
+
+def distinct_parts(root: Branch, kind: type[_Part]) -> list[tuple[str, _Part]]:
+    """`named_parts`, with a part that has several paths only under its first."""
+    first: dict[int, tuple[str, _Part]] = {}
+    for path, part in named_parts(root, kind):
+        first.setdefault(id(part), (path, part))
+    return list(first.values())

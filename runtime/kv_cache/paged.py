@@ -292,7 +292,10 @@ class PagedState:
         self._write([*header, *(word for section in rows for row in section for word in row)])
 
     def _write(self, words: Sequence[int]) -> None:
-        self._plan.view((len(words),)).copyfrom(np.array(words, np.int32))
+        if self._plan.device == devices.HOST:
+            np.asarray(self._plan)[: len(words)] = words
+        else:
+            self._plan.view((len(words),)).copyfrom(np.array(words, np.int32))
 
     # Questions
 

@@ -81,7 +81,8 @@ def call_with_python_values(
     given = bind_arguments(function.name, parameters, args, kwargs)
     outputs: list[Output] = []
     for index, parameter in enumerate(parameters):
-        given[index] = follow_hint(given[index], parameter.hint)
+        if parameter.hint:
+            given[index] = follow_hint(given[index], parameter.hint)
         if parameter.is_written:
             with naming(function.name, parameter):
                 given[index] = _writable(given[index], parameter.name, function.is_kernel, outputs)

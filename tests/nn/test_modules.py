@@ -18,7 +18,6 @@ class Model(nn.Module):
         self.layers = nn.ModuleList([nn.ModuleList([nn.Linear(3, 2)]), nn.ReLU()])
         self.heads = nn.ModuleDict({"a": nn.Linear(2, 1, bias=False, out_dtype="float32")})
         self.tables = nn.ParameterDict({"codes": nn.Parameter(("n",), "uint8")})
-        self.layers[1].parent = self
 
 
 def arrays():
@@ -47,7 +46,6 @@ def test_containers_behave_as_lists_and_dictionaries():
 
 def test_to_converts_float_parameters_with_their_values():
     model = Model()
-    del model.layers[1].parent
     model.load_state_dict(arrays())
     model.to("float16")
     assert [each.dtype for each in model.parameters()] == ["float16"] * 4 + ["uint8"]

@@ -86,6 +86,15 @@ def test_tensors_mix_with_numbers_and_symbolic_sizes():
     np.testing.assert_allclose(compiled["forward"](x), (2 / x**2 - 1) / 3 @ -x.T, rtol=1e-5)
 
 
+def test_tensors_are_indexed_as_arrays_are():
+    def parts(x, rows):
+        return x[:, -1], x[1:, ::2, None], x[rows], x[..., 0]
+
+    x, rows = normal(3, 5, 2), np.array([2, 0])
+    for actual, expected in zip(evaluate(parts, x, rows), parts(x, rows), strict=True):
+        np.testing.assert_array_equal(actual, expected)
+
+
 def test_top_p_and_top_k_keep_the_likeliest_tokens():
     prob = RANDOM.dirichlet(np.ones(9), 40).astype("float32")
     order = np.argsort(-prob, 1)

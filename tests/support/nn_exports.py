@@ -149,8 +149,9 @@ def exports():
         return model.export_tvm(spec, debug=debug)[0]
 
     def add_one(nn, x, y):
-        body = lambda a: te.compute(a.shape, lambda i, j: a[i, j] + 1)  # noqa: E731
-        return nn.tensor_expr_op(body, "add_one", [x], attrs={"note": 1})
+        total = lambda a: te.compute(a.shape, lambda i, j: a[i, j] + a[i, j])  # noqa: E731
+        first = nn.tensor_expr_op(lambda a: a + 1, "add_one", [x])
+        return first, nn.tensor_expr_op(total, "total", [x], attrs={"note": 1})
 
     for name, (shapes, body) in {**FUNCTIONS, "te": (MATRICES, add_one)}.items():
         yield name, export(Function(body), {"forward": tensors("xy", shapes)})
