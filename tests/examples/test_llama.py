@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+import weft
 from weft.nn.llm import state_of
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "llama.py"
@@ -62,3 +63,21 @@ def test_smollm2_has_pytorchs_logits(llama):
     question = "A compiler translates programs from one language into another. " * 12 + "Why?"
     prompt = codec.encode(f"<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n").ids
     check_against_pytorch(llama, folder, prompt, 40)
+
+
+def test_layers_that_are_subroutines_share_the_cache(llama, monkeypatch):
+    model, rng = llama.Llama(llama.Config(9, 8, 8, 2, 2, 1)), np.random.default_rng(0)
+    weights = [rng.standard_normal(each.shape, "float32") for each in model.parameters()]
+
+    def logits():
+        functions = weft.interpret(model.export_tvm(llama.SPEC)[0])
+        cache = functions["create_cache"](weft.runtime.ShapeTuple([4]))
+        state_of(cache).add_sequence(0)
+        for method, tokens in (("prefill", [1, 2, 3]), ("decode", [4])):
+            with state_of(cache).step([0], [len(tokens)]):
+                result = functions[method](np.array([tokens]), cache, *weights)
+        return result
+
+    expected = logits()
+    monkeypatch.setattr(llama.DecoderLayer, "define_subroutine", True)
+    np.testing.assert_array_equal(logits(), expected)
