@@ -15,8 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import ops
-from ...builder import BlockBuilder
+from ...builder import BlockBuilder, te
 from ...codegen.driver import compile
 from ...ir import relax, tir
 from ...runtime import VirtualMachine
@@ -29,6 +28,8 @@ from .symbols import symbols_in
 
 _LEAST_REUSE = 16
 """With fewer uses of each element, a product is faster on the original than on a checked copy."""
+
+_ROW_WORDS = 1024
 
 _CHANNEL_AXES = {"aten.mm.default": -1, "aten.addmm.default": -1, "aten.convolution.default": 1}
 """The products, each with the axis of its result that selects a slice of the weight."""
@@ -67,23 +68,37 @@ def weights_to_pack(segment: Segment, weights: Collection[Any], is_frozen: bool)
     return matrices and matrices + vectors
 
 
+def _hash_rows(words: te.Tensor, keys: te.Tensor) -> te.Tensor:
+    """The NH hash of UMAC: add a key to each word, multiply its two halves, and sum."""
+    j = te.reduce_axis((0, _ROW_WORDS), "j")
+
+    def row(i: tir.PrimExpr) -> tir.PrimExpr:
+        keyed = words[i, j] + keys[j]
+        return te.sum((keyed & 0xFFFFFFFF) * (keyed >> 32), j)
+
+    return te.compute(words.shape[:1], row, "hashes")
+
+
 @cache
-def _checksum_of_words() -> Callable[..., Any]:
-    """A 64-bit sum of products, in which each word's term depends on its position too."""
-    size, builder = tir.Var("size", "int64"), BlockBuilder()
-    words = relax.Var("words", relax.TensorStructInfo([size], "uint32"))
+def _row_hasher() -> Callable[..., Any]:
+    """Unlike the hashes of Python's library, this keeps up with memory, and uses all threads."""
+    shape, builder = [tir.Var("rows", "int64"), _ROW_WORDS], BlockBuilder()
+    words = relax.Var("words", relax.TensorStructInfo(shape, "uint64"))
+    keys = np.random.default_rng(0).integers(1 << 64, size=_ROW_WORDS, dtype="uint64")
     with builder.function("main", [words]):
-        keys = ops.arange(size).astype("uint32") * 0x9E3779B1
-        left, right = ops.bitwise_xor(words, keys), words + keys + 0x85EBCA6B
-        builder.emit_func_output(ops.sum(left.astype("uint64") * right.astype("uint64")))
+        builder.emit_func_output(builder.emit_te(_hash_rows, words, relax.const(keys)))
     return VirtualMachine(compile(builder.get()))["main"]
 
 
-def checksum(tensor: Any) -> tuple[int, bytes]:
-    """A value that changes with any change of a tensor's elements, but for a chance of 2^-32."""
-    data = as_array(tensor).reshape(-1).view(np.uint8)
-    whole = data.size // 4 * 4
-    return int(_checksum_of_words()(data[:whole].view(np.uint32))), data[whole:].tobytes()
+def checksum(tensor: Any) -> bytes:
+    """Bytes that change with any change of a tensor's elements, but for a chance of about 2^-32."""
+    array = as_array(tensor)
+    if array.nbytes <= 8 * _ROW_WORDS:
+        return array.tobytes()
+    data, start = array.reshape(-1).view(np.uint8), -tensor.data_ptr() % 8
+    stop = data.size - (data.size - start) % (8 * _ROW_WORDS)
+    hashes = _row_hasher()(data[start:stop].view(np.uint64).reshape(-1, _ROW_WORDS))
+    return b"".join([data[:start], np.asarray(hashes), data[stop:]])
 
 
 class _Entry(NamedTuple):

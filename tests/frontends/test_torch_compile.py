@@ -256,3 +256,14 @@ def test_a_single_row_is_multiplied_with_the_original_unless_frozen(packings):
         for _ in range(2):
             torch.testing.assert_close(frozen(x), model(x))
         assert len(packings) == count
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_the_checksum_sees_every_element_and_their_order(start):
+    x = torch.randn(9001).half()[start:]
+    seen = {weights.checksum(x)}
+    for at in (0, 2, 3, 4, 4095, 4100, 8190, 8999):
+        x[at] = -x[at]
+        seen.add(weights.checksum(x))
+    x[8:16] = x[8:16].roll(4)
+    assert len(seen | {weights.checksum(x)}) == 10
