@@ -152,11 +152,8 @@ def _appended(node: Node, past: Expr | None, new: Expr, starts: Expr, capacity: 
     held = node.scalar(0 if past is None else node.dims(past)[2])
     old = ops.where(rows < held, rows + node.scalar(length + 1), held + node.scalar(length + 1))
     sources = ops.where(rows < starts, old, ops.minimum(rows - starts, node.scalar(length)))
-    return ops.gather_elements(
-        ops.concat(parts if past is None else [*parts, past], 2),
-        ops.broadcast_to(sources, [batch, heads, capacity, features]),
-        2,
-    )
+    joined = ops.concat(parts if past is None else [*parts, past], 2)
+    return ops.gather_nd(joined, ops.broadcast_to(sources, [batch, heads, capacity, 1]), 2)
 
 
 @in_float32
