@@ -6,6 +6,7 @@ Each computes half-precision floats in float32, and rounds only its result.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from .. import ops
@@ -13,7 +14,7 @@ from ..ir import dtype_info
 from ..ir.relax import Expr, ShapeExpr
 from ..ops.elementwise import tensor_info_of
 from ..ops.precision import working_dtype
-from ..ops.rules import product
+from ..ops.rules import as_int, product
 
 
 def widened(x: Expr) -> Expr:
@@ -93,6 +94,31 @@ def local_response_norm(
         count_include_pad=True,
     )
     return _as(wide / (ops.reshape(means, ShapeExpr(dims)) * alpha + bias) ** beta, info.dtype)
+
+
+def arg_extreme(
+    find: Callable[..., Expr], x: Expr, axis: int | None, keepdims: bool, last: bool
+) -> Expr:
+    """`find`, which is `R.argmax` or `R.argmin`. With `last`, a tie gives the last position."""
+    if not last:
+        return find(x, axis, keepdims)
+    dims = list(tensor_info_of(x).dims or ())
+    count = product(dims) if axis is None else dims[axis]
+    return ops.full((), count - 1, "int64") - find(ops.flip(x, axis), axis, keepdims)
+
+
+def resolved_shape(x: Expr, shape: Expr, allow_zero: bool) -> Expr:
+    """The sizes for a reshape of `x` by an int64 vector that is known only at run time.
+
+    There, -1 stands for the remaining size. Zero copies a size of `x`, unless `allow_zero`.
+    """
+    dims, (length,) = tensor_info_of(x).dims or (), list(tensor_info_of(shape).dims or ())
+    if not allow_zero:
+        copied = ShapeExpr([*dims, *[0] * as_int(length)][: as_int(length)])
+        shape = ops.where(ops.equal(shape, 0), ops.shape_to_tensor(copied), shape)
+    is_rest = ops.equal(shape, -1)
+    others = ops.maximum(ops.prod(ops.where(is_rest, 1, shape)), 1)
+    return ops.where(is_rest, ops.full((), product(dims), "int64") // others, shape)
 
 
 def depth_to_space(x: Expr, block: int, mode: str) -> Expr:

@@ -8,7 +8,8 @@ from ... import ops
 from ...builder import BlockBuilder
 from ...ir import relax, tir
 from ...ops.legalization import sizes_from_tensor
-from ...ops.rules import as_int, product
+from ...ops.rules import as_int
+from ..formulas import resolved_shape
 from . import tensor_operators
 from .shapes import dims, dtype_of
 from .tensor_operators import Converter
@@ -32,14 +33,8 @@ def _reshape(
         wanted = shape.data.numpy().tolist()
         reshape = tensor_operators.CONVERTERS["reshape"]
         return reshape(builder, data, newshape=wanted, allowzero=allowzero)
-    count, shape = as_int(dims(shape)[0]), shape.astype("int64")
-    if not allowzero:
-        copied = _vector([*dims(data), *[0] * count][:count])
-        shape = ops.where(ops.equal(shape, 0), copied, shape)
-    is_rest = ops.equal(shape, -1)
-    others = ops.maximum(ops.prod(ops.where(is_rest, 1, shape)), 1)
-    rest = ops.full((), product(dims(data)), "int64") // others
-    return ops.reshape(data, _sizes(builder, builder.emit(ops.where(is_rest, rest, shape))))
+    sizes = builder.emit(resolved_shape(data, shape.astype("int64"), bool(allowzero)))
+    return ops.reshape(data, _sizes(builder, sizes))
 
 
 def _strided_slice(

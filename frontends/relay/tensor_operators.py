@@ -5,9 +5,7 @@ A converter takes the builder, the operands, and then the attributes with Relay'
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 from ... import ops
@@ -17,14 +15,14 @@ from ...ir import ShapeError, dtype_info, relax, tir
 from ...ir.dtype import integer_range, round_float
 from ...ops.legalization import sizes_from_tensor
 from ...ops.rules import product
-from ..formulas import narrowed_like, widened
+from ..formulas import arg_extreme, narrowed_like, widened
 from .shapes import agreeing, dims, dtype_of
 
 Converter = Callable[..., Any]
 
 _UNARY = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp floor isfinite
-    isinf isnan log logical_not negative rsqrt sigmoid sign sin sinh sqrt tan tanh trunc
-    ones_like zeros_like nn.relu nn.batch_flatten"""
+    isinf isnan log log2 log10 logical_not negative rsqrt sigmoid sign sin sinh sqrt tan tanh
+    trunc ones_like zeros_like nn.relu nn.batch_flatten"""
 _BINARY = """add subtract multiply divide floor_divide floor_mod mod power maximum minimum equal
     not_equal less less_equal greater greater_equal logical_and logical_or logical_xor bitwise_and
     bitwise_or bitwise_xor left_shift right_shift"""
@@ -132,10 +130,7 @@ def _search(name: str) -> Converter:
         if len(axes) not in (1, len(dims(data))):
             raise ShapeError(f"{name} is translated along one axis, or all")
         find, along = ops.operator_function(name), axes[0] if len(axes) == 1 else None
-        if not select_last_index:
-            return find(data, along, bool(keepdims)).astype("int32")
-        last = ops.full((), _product([dims(data)[each] for each in axes]) - 1, "int64")
-        return (last - find(ops.flip(data, along), along, bool(keepdims))).astype("int32")
+        return arg_extreme(find, data, along, bool(keepdims), select_last_index).astype("int32")
 
     return convert
 
@@ -344,10 +339,6 @@ def _topk(
     return ops.topk(data, k, axis, ret_type, not is_ascend, dtype)
 
 
-def _logarithm(builder: BlockBuilder, data: Any, *, base: float) -> Any:
-    return narrowed_like(ops.divide(ops.log(widened(data)), math.log(base)), data)
-
-
 CONVERTERS: dict[str, Converter] = {
     **{name: _unary(name) for name in _UNARY.split()},
     **{f"fast_{name}": _unary(name) for name in ("erf", "exp", "tanh")},
@@ -380,8 +371,6 @@ CONVERTERS: dict[str, Converter] = {
     "gather": lambda _, data, indices, *, axis: ops.gather_elements(data, indices, axis),
     "gather_nd": _gather_nd,
     "layout_transform": _layout_transform,
-    "log10": partial(_logarithm, base=10),
-    "log2": partial(_logarithm, base=2),
     "meshgrid": lambda _, vectors, *, indexing="ij": ops.meshgrid(vectors, indexing),
     "ndarray_size": lambda _, data, *, dtype="int32": ops.full((), _product(dims(data)), dtype),
     "one_hot": _one_hot,

@@ -291,7 +291,7 @@ def window(d, rank, automatic=("VALID", "SAME_UPPER", "SAME_LOWER")):
     if d.coin():
         named["auto_pad"], named["pads"] = None, [d.int(0, size - 1) for size in kernel * 2]
     if str(named["auto_pad"]).startswith("SAME"):
-        # ONNX Runtime ignores dilations here, and crops where a stride is longer than the window.
+        # ONNX Runtime is wrong here with dilations, and if a stride is longer than the window.
         named["strides"] = strides and list(map(min, strides, kernel))
     else:
         named["dilations"] = d.option("dilations", d.ints(rank, 1, 2))

@@ -9,6 +9,7 @@ from .... import ops
 from ....ir import dtype_info, tir
 from ....ir.relax import Expr
 from ....ops.precision import working_dtype
+from ...formulas import arg_extreme
 from ..node import Node, in_float32
 
 
@@ -53,9 +54,7 @@ def _search(find: Callable[..., Expr]) -> Callable[..., Expr]:
     def convert(
         node: Node, x: Expr, *, axis: int, keepdims: int, select_last_index: int = 0
     ) -> Expr:
-        if not select_last_index:
-            return find(x, axis, keepdims)
-        return node.scalar(node.dims(x)[axis] - 1) - find(ops.flip(x, axis), axis, keepdims)
+        return arg_extreme(find, x, axis, bool(keepdims), bool(select_last_index))
 
     return convert
 
@@ -74,3 +73,7 @@ def _scan(accumulate: Callable[..., Expr]) -> Callable[..., Expr]:
 
 
 CumSum, CumProd = _scan(ops.cumsum), _scan(ops.cumprod)
+
+
+def LogCumSumExp(node: Node, x: Expr, *, axis: int) -> Expr:
+    return ops.log_cumsum_exp(x, axis)

@@ -11,7 +11,7 @@ from ....builder.te.broadcast import broadcast_shape, same_size
 from ....ir import relax, tir
 from ....ir.relax import Expr
 from ....ops.rules import as_int, product, replaced
-from ...formulas import depth_to_space, space_to_depth
+from ...formulas import depth_to_space, resolved_shape, space_to_depth
 from ..emitter import unclamped
 from ..errors import ONNXError
 from ..loops import branch
@@ -31,19 +31,12 @@ def Size(node: Node, x: Expr) -> Expr:
 
 
 def Reshape(node: Node, x: Expr, shape: Expr, *, allowzero: int = 0) -> Expr:
-    dims, (count,) = node.dims(x), node.dims(shape)
-    if not allowzero:
-        copied = [*dims, *[0] * as_int(count)][: as_int(count)]
-        if node.is_known(shape):
-            pairs = zip(node.sizes(shape), copied, strict=True)
-            shape = node.vector([old if tir.is_const(new, 0) else new for new, old in pairs])
-        else:
-            shape = ops.where(ops.equal(shape, 0), node.vector(copied), shape)
     if not node.is_known(shape):
-        is_rest = ops.equal(shape, -1)
-        others = ops.maximum(ops.prod(ops.where(is_rest, 1, shape)), 1)
-        shape = ops.where(is_rest, Size(node, x) // others, shape)
-    return node.reshape(x, node.sizes(shape))
+        return node.reshape(x, node.sizes(resolved_shape(x, shape, bool(allowzero))))
+    sizes = node.sizes(shape)
+    for axis, size in enumerate(() if allowzero else node.dims(x)[: len(sizes)]):
+        sizes[axis] = size if tir.is_const(sizes[axis], 0) else sizes[axis]
+    return node.reshape(x, sizes)
 
 
 def Flatten(node: Node, x: Expr, *, axis: int) -> Expr:
