@@ -25,7 +25,7 @@ _TENSORS = Path(
     _from("runtime", "NDArray=Tensor Tensor array=tensor empty from_dlpack") | _DEVICES,
 )
 _KERNEL_LEVEL = Path(
-    ("ir.tir", "dsl.tir.math", "dsl.tir"),
+    ("ir.tir", "builder.scalar_functions", "dsl.tir"),
     _from("schedule", "Schedule ScheduleError TensorIntrin")
     | _from("compat.nodes", "Call=KernelCall LetStmt PrimFunc")
     | _from("dsl.tir", "SizeVar")
@@ -225,7 +225,9 @@ PATHS: dict[str, Path] = {
     "tvm.script.parser": Path((), _DECORATORS),
     **{f"tvm.script.parser.{level}": Path((own,), is_alias=True) for level, own in _LEVELS.items()},
     "tvm.target": Path((), _from("compat.target", "Target cuda")),
-    "tvm.te": Path(("builder.te", "dsl.tir.math"), _from("ir.tir", "Select") | _EXTREMA),
+    "tvm.te": Path(
+        ("builder.te", "builder.scalar_functions"), _from("ir.tir", "Select") | _EXTREMA
+    ),
     "tvm.testing": Path(("testing",)),
     "tvm.testing.utils": Path(("testing",)),
     **{

@@ -14,7 +14,7 @@ from ..ir.target import DummyGlobalInfo
 from ..ir.tir.function import result_dtype
 from ..parser.decorated import Decorator, script_decorator
 from ..parser.dialect import check_dialect
-from .shared import UnknownName, meta_var
+from .shared import Decorates, UnknownName, meta_var
 
 if TYPE_CHECKING:
 
@@ -49,7 +49,7 @@ def ir_module(cls: type, /) -> ScriptModule: ...
 @overload
 def ir_module(
     *, check_well_formed: bool = True, s_tir: bool = False, dialect: str | None = None
-) -> Callable[[type], ScriptModule]: ...
+) -> Decorates[ScriptModule]: ...
 @script_decorator
 def ir_module(
     cls: Any = None,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import keyword
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 from ..builder.frames import IRBuilder
 from ..builder.frames.function import symbolic_size
@@ -18,6 +18,15 @@ from ..runtime.errors import WeftError
 
 _C = TypeVar("_C", bound=Callable[..., Any])
 _V = TypeVar("_V")
+_Made = TypeVar("_Made", covariant=True)
+
+
+class Decorates(Protocol[_Made]):
+    """A decorator that was given options. In an `IRBuilder` it also opens a frame, by `with`."""
+
+    def __call__(self, target: Any, /) -> _Made: ...
+    def __enter__(self) -> Any: ...
+    def __exit__(self, *_: object) -> None: ...
 
 
 class UnknownName(IRError, AttributeError):

@@ -10,12 +10,11 @@ from typing import Any
 from ..ir import Diagnostic, IRModule, Source
 from ..ir.diagnostic import did_you_mean
 from ..parser import ParseError
-from ..parser.dialect import check_dialect, dialect_of_part
-from ..parser.documents import code_of
+from ..parser.dialect import check_dialect, dialect_of_imports, dialect_of_signs, signs_of
+from ..parser.documents import code_of, shows_script
 from ..parser.syntax import read_syntax
 from ..parser.text import NO_COLLECTIONS, Definition, Part, Reading, read_parts
 from ..parser.tracebacks import without_own_frames
-from ..parser.trees import SCRIPT_DECORATOR
 from ..printer.nesting import ROOM_TO_NEST
 from ..runtime.decoding import as_text
 from .text_names import names_for_text
@@ -58,9 +57,9 @@ def read(
 
     def part(source: Source) -> Part:
         syntax = read_syntax(source)
-        if cells is not None and not SCRIPT_DECORATOR.search(source.text):
-            syntax = syntax._replace(faults=[])  # Such a cell may well be in another language.
-        return Part(syntax, cache(lambda: dialect or dialect_of_part(source.text, code)))
+        if cells is not None and not shows_script(source):
+            syntax = syntax._replace(faults=[])
+        return Part(syntax, cache(lambda: dialect or _detected(source.text, code)))
 
     with ROOM_TO_NEST, NO_COLLECTIONS:
         return read_parts(
@@ -70,6 +69,13 @@ def read(
             reads_nested=nested,
             keeps_index=index,
         )
+
+
+def _detected(text: str, whole: str) -> str | None:
+    """The dialect of a text, or of one cell of a document whose code is `whole`."""
+    return dialect_of_imports(text) or dialect_of_signs(
+        *map(signs_of, dict.fromkeys([text, whole]))
+    )
 
 
 @without_own_frames

@@ -149,7 +149,7 @@ def generate(step, prompt, count):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = argparse.ArgumentParser(description=str(__doc__).partition("\n")[0])
     parser.add_argument("prompt")
     parser.add_argument("--tokens", type=int, default=30, help="how many to add (default: 30)")
     arguments = parser.parse_args()

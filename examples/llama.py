@@ -186,7 +186,7 @@ def generate(compiled, prompt, length):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = argparse.ArgumentParser(description=str(__doc__).partition("\n")[0])
     parser.add_argument("prompt")
     parser.add_argument("--tokens", type=int, default=30, help="how many to add (default: 30)")
     parser.add_argument("--model", default=REPOSITORY, help="a folder, or a name on the Hub")
@@ -198,7 +198,7 @@ def main():
         str(folder / "tokenizer.json")
     )
     prompt, model = codec.encode(arguments.prompt).ids, load(folder)
-    ends = np.atleast_1d(model.config.eos_token_id)
+    ends = np.array(model.config.eos_token_id, ndmin=1)
     new = generate(model.jit(SPEC, out_format="numpy"), prompt, len(prompt) + arguments.tokens)
     print(codec.decode([*prompt, *takewhile(lambda token: token not in ends, new)]))
 

@@ -135,7 +135,7 @@ def with_weights():
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = argparse.ArgumentParser(description=str(__doc__).partition("\n")[0])
     parser.add_argument("query")
     parser.add_argument("sentences", nargs="+")
     arguments = parser.parse_args()

@@ -80,7 +80,7 @@ def train(epochs=15, seed=0):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = argparse.ArgumentParser(description=str(__doc__).partition("\n")[0])
     parser.add_argument("--epochs", type=int, default=15)
     parser.add_argument("--seed", type=int, default=0)
     for epoch, (loss, accuracy) in enumerate(train(**vars(parser.parse_args())), 1):

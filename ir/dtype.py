@@ -81,6 +81,11 @@ class DataType(NamedTuple):
         return -(-self.bits // 8) * self.lanes
 
 
+def scalar_dtypes() -> list[str]:
+    """The name of every dtype that is not a vector."""
+    return list(_SCALARS)
+
+
 @cache
 def dtype_info(dtype: str) -> DataType:
     """Read a dtype string."""

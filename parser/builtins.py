@@ -7,7 +7,8 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from ..ir import dtype_info, tir
+from ..builder import scalar_functions
+from ..ir import tir
 from .limits import WorkMeter
 from .operators import binary
 from .session import needs_python
@@ -23,18 +24,10 @@ def _extremum(plain: Callable[..., Any], symbolic: Callable[[Any, Any], Any]) ->
     return choose
 
 
-def magnitude(value: tir.PrimExpr) -> tir.PrimExpr:
-    """The absolute value of an integer or a float."""
-    element = dtype_info(value.dtype)
-    if element.is_float:
-        return tir.intrinsic("fabs", value)
-    if element.kind != "int":
-        return value
-    return tir.select(value >= 0, value, tir.subtract(0, value))
-
-
 SYMBOLIC_BUILTINS: dict[str, Any] = {
-    "abs": lambda value: magnitude(value) if isinstance(value, tir.PrimExpr) else abs(value),
+    "abs": lambda value: (
+        scalar_functions.abs(value) if isinstance(value, tir.PrimExpr) else abs(value)
+    ),
     "min": _extremum(min, tir.minimum),
     "max": _extremum(max, tir.maximum),
 }

@@ -38,13 +38,18 @@ def signs_of(text: str) -> Counter[str]:
     return _import_signs(text) + _name_signs(text)
 
 
-def dialect_of_signs(signs: Counter[str]) -> Dialect | None:
-    """The dialect of the imports if they agree on one, or else that of most telling names."""
-    if bool(signs["tir"]) != bool(signs["tirx"]):
-        return "current" if signs["tirx"] else "classic"
-    if signs["classic"] == signs["current"] == 0:
-        return None
-    return "current" if signs["current"] > signs["classic"] else "classic"
+def dialect_of_signs(*scopes: Counter[str]) -> Dialect | None:
+    """The dialect of the imports if they agree on one, or else that of most telling names.
+
+    The first scope that tells decides: a cell's own signs, and then those of its whole document.
+    """
+    for signs in scopes:
+        if bool(signs["tir"]) != bool(signs["tirx"]):
+            return "current" if signs["tirx"] else "classic"
+    for signs in scopes:
+        if signs["classic"] or signs["current"]:
+            return "current" if signs["current"] > signs["classic"] else "classic"
+    return None
 
 
 def _import_signs(text: str) -> Counter[str]:
@@ -63,9 +68,3 @@ def dialect_of_imports(text: str) -> Dialect | None:
 def dialect_of_names(text: str) -> Dialect | None:
     """The dialect that more of the text's telling names belong to."""
     return dialect_of_signs(_name_signs(text))
-
-
-def dialect_of_part(text: str, whole: str) -> Dialect | None:
-    """The dialect of a cell or a code block, in a document whose code is `whole`."""
-    found = dialect_of_imports(text) or dialect_of_imports(whole) or dialect_of_names(text)
-    return found or dialect_of_names(whole)

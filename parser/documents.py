@@ -9,6 +9,7 @@ from typing import Any
 
 from ..ir import Source
 from .session import ParseError
+from .trees import SCRIPT_DECORATOR
 
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 """Finds each line of a text, with its end."""
@@ -55,6 +56,11 @@ def code_of(text: str, name: str) -> list[Source] | None:
         cells = enumerate(load_notebook(text, name).cells, 1)
         return [Source(name, c.source, cell=n) for n, c in cells if c.cell_type == "code"]
     return list(_fences(text, name)) if is_markdown(text, name) else None
+
+
+def shows_script(cell: Source) -> bool:
+    """Whether a cell has a script. One without may be in any language, and has no errors."""
+    return SCRIPT_DECORATOR.search(cell.text) is not None
 
 
 def load_notebook(text: str, name: str) -> Any:

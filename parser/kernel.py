@@ -39,6 +39,8 @@ class KernelReader(BodyReader):
 
     decorator = "@T.prim_func"
     macro_kind = "kernel_macro"
+    remains: tir.PrimFunc | None = None
+    """The parameters of a kernel with errors, against which calls of it can still be checked."""
     _awaited: dict[str, tir.Var] | None = None
     """The sizes of the signature, which the body may declare once more."""
 
@@ -57,6 +59,10 @@ class KernelReader(BodyReader):
         self._awaited = {k: var for k, var in frame.symbols.items() if k not in scope.names}
         self.read_in(frame, node.body, scope)
         if self.session.failures > failures:
+            if len(frame.params) == len(parameters):
+                self.remains = tir.PrimFunc(
+                    frame.params, tir.seq(()), frame.ret_type, span=frame.span
+                )
             raise AlreadyReported
         return frame.function
 
@@ -335,6 +341,7 @@ class KernelReader(BodyReader):
     def _record_loops(self, frame: LoopFrame) -> None:
         """Record each loop, without its body, at the name of its variable."""
         if self.session.index is not None:
+            frame.span = self.builder.span
             for loop in find_all(frame.wrap(tir.seq(())), tir.For):
                 if loop.loop_var.span is not None:
                     self.session.index.append(Entry(loop.loop_var.span, loop))

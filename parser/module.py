@@ -7,11 +7,11 @@ import builtins
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from ..builder.frames.function import ModuleFrame
-from ..ir import BaseFunc, Diagnostic, IRError, IRModule, relax
+from ..builder.frames.function import ModuleFrame, signature_of
+from ..ir import BaseFunc, Diagnostic, IRError, IRModule, relax, tir
 from ..ir.diagnostic import did_you_mean
 from ..ir.tir.function import result_dtype
-from .decorator import Decorated, read_definition
+from .decorator import Decorated, DecoratorOptions, read_definition
 from .evaluator import Evaluator, FunctionName
 from .graph import GraphReader, has_known_result
 from .kernel import KernelReader
@@ -21,7 +21,7 @@ from .sandbox import Namespace
 from .scope import FAILED, MISSING, Scope, Unusable
 from .session import AlreadyReported, Session, needs_python
 from .statements import named
-from .trees import Statement, bound_names, heading_of, mentioned_names
+from .trees import Statement, bound_names, first_line, heading_of, mentioned_names
 
 _T = TypeVar("_T")
 _ABOUT_WHAT_IS_MISSING = ("has no function", "is not defined here")
@@ -116,7 +116,7 @@ def _read_function(session: Session, definition: Decorated) -> Outcome:
     try:
         return Outcome(reader.read_function(definition), True)
     except AlreadyReported:
-        return Outcome(getattr(reader, "remains", None), False)
+        return Outcome(reader.remains, False)
 
 
 def _read_lone_function(session: Session, definition: Decorated) -> Any:
@@ -168,6 +168,7 @@ class _ModuleReader:
         self._names: dict[str, Any] = {definition.node.name: self._reference}
         self._pending: dict[str, Decorated] = {}
         self._remains: dict[str, BaseFunc] = {}
+        self._decorators: dict[str | None, DecoratorOptions] = {}
 
     def read(self, namespace: Mapping[str, Any] | None) -> IRModule:
         """The module of the functions that have no errors."""
@@ -230,7 +231,7 @@ class _ModuleReader:
             case ast.FunctionDef(name=name):
                 if any(getattr(each, "attr", "") == "pyfunc" for each in node.decorator_list):
                     self._add(name, relax.ExternFunc(name))
-                elif found := read_definition(node, self._definition.scope, evaluator):
+                elif found := self._decorated(node, evaluator):
                     self._add(name, found)
                 else:
                     self._refuse_forgotten_decorator(node)
@@ -244,6 +245,17 @@ class _ModuleReader:
             case _:
                 message = "a module holds functions, assignments and `I.module_attrs`"
                 raise needs_python(message)
+
+    def _decorated(self, node: ast.FunctionDef, evaluator: Evaluator) -> Decorated | None:
+        """Most members have the same line for a decorator, which is evaluated only once."""
+        scope, source = self._definition.scope, evaluator.source
+        line = source.line(node.lineno - 1) if first_line(node) == node.lineno - 1 else None
+        if line in self._decorators:
+            return Decorated(node, self._decorators[line], scope, source)
+        found = read_definition(node, scope, evaluator)
+        if found is not None and line is not None:
+            self._decorators[line] = found.decorator
+        return found
 
     def _refuse_forgotten_decorator(self, node: ast.FunctionDef) -> None:
         if diagnostic := missing_decorator(node, [each.node for each in self._body]):
@@ -307,7 +319,9 @@ class _ModuleReader:
         if function is not None:
             self._remains[definition.name] = function
         # Callers can go on if the signature says all that they need.
-        if function is None or not has_known_result(definition.node):
+        if isinstance(function, tir.PrimFunc):
+            self._frame.declare(definition.name, signature_of(function))
+        elif function is None or not has_known_result(definition.node):
             self._reference.failed.add(name)
 
 

@@ -112,6 +112,11 @@ class Session:
             if len(self.diagnostics) >= MAX_ERRORS:
                 raise LimitExceeded(f"stopped after {MAX_ERRORS} errors") from None
 
+    @property
+    def is_expanding(self) -> bool:
+        """Whether a macro, a helper or a lambda is being called."""
+        return self._depth > 0
+
     def is_unknown(self, error: Exception) -> bool:
         """Whether `error` may only mean that a value is not known, and not that it is wrong."""
         follows = isinstance(error, AlreadyReported) and bool(self.unknowns)

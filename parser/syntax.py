@@ -61,7 +61,7 @@ def read_syntax(source: Source) -> Syntax:
         # Python's parser is then given only what the limits count.
         text = _without_data(text, data)
         _check_size(source.name, text)
-    nodes, faults = parse_statements(text, source)
+    _, nodes, faults = plain_python(text, source)
     if data:
         _restore(nodes, data)
     size = len(text) - sum(map(len, _COMMENT.findall(text)))
@@ -143,13 +143,21 @@ class _Failure(NamedTuple):
     diagnostic: Diagnostic
 
 
-def parse_statements(text: str, source: Source) -> tuple[list[ast.stmt], list[Diagnostic]]:
-    """The statements of `text`, which has the lines of `source`, and its syntax errors."""
+class PlainPython(NamedTuple):
+    """A text without prompts, IPython's commands and syntax errors, line for line."""
+
+    text: str
+    nodes: list[ast.stmt]
+    faults: list[Diagnostic]
+
+
+def plain_python(text: str, source: Source) -> PlainPython:
+    """Parse `text`, which has the lines of `source`, leaving out what is not Python."""
     outcome = _parse(text, source)
     if isinstance(outcome, _Failure) and (pasted := without_prompts(text)) is not text:
         text, outcome = pasted, _parse(pasted, source)
     if not isinstance(outcome, _Failure):
-        return outcome, []
+        return PlainPython(text, outcome, [])
     lines, faults, attempts = LINE.findall(text), [], _REPAIR_CHARACTERS // (len(text) + 2000)
     while isinstance(outcome, _Failure):
         failure = outcome
@@ -166,8 +174,8 @@ def parse_statements(text: str, source: Source) -> tuple[list[ast.stmt], list[Di
                 break
             outcome = failure
         if outcome is failure:
-            return [], faults[:1] or [failure.diagnostic]
-    return outcome, faults
+            return PlainPython("", [], faults[:1] or [failure.diagnostic])
+    return PlainPython("".join(lines), outcome, faults)
 
 
 def _indent(line: str) -> int:
@@ -182,7 +190,7 @@ def _repairs(lines: list[str], index: int, is_interactive: bool) -> Iterator[tup
     if is_interactive:
         code = lines[index].lstrip()
         names = _NAMES_BOUND.match(code)
-        stand_in = f"{names[2]} = get_ipython" if names else "pass"
+        stand_in = f"{names[2]} = __import__" if names else "pass"  # Any value that a text lacks.
         yield _replaced(lines, index, index + 1, stand_in), index + 1
         yield _replaced(lines, index, index + 1, ""), index + 1
         return

@@ -1,6 +1,7 @@
 """Weft works when it is installed, away from its checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
+
+from support.type_checking import pyright_errors
 
 ROOT = Path(__file__).parents[1]
 pytestmark = pytest.mark.download
@@ -24,6 +27,7 @@ def source_files():
     files = [
         p for folder in folders for p in folder.rglob("*") if p.is_file() and p.suffix != ".pyc"
     ]
+    files = [p for p in files if ROOT / "editor" / "vscode" not in p.parents]
     return {p.relative_to(ROOT).as_posix() for p in files} | {
         "__init__.py",
         "__main__.py",
@@ -64,6 +68,15 @@ def test_the_demo_runs_without_the_checkout_or_a_c_compiler(origin, wheel, repos
     where = run(sys.executable, "-c", "import weft; print(weft.__file__)", env=environment, cwd="/")
     assert Path(where.strip()).is_relative_to(tmp_path)
     assert "NumPy" in run(tmp_path / "bin" / "weft", "demo", env=environment, cwd="/")
+
+
+def test_the_tutorial_and_the_examples_are_clean_under_pyright(wheel, tmp_path):
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", wheel)
+    files = {path.name: path.read_text("utf-8") for path in ROOT.glob("examples/*.py")}
+    for page in (ROOT / "docs" / "tutorial.md", ROOT / "docs" / "language.md"):
+        blocks = re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+        files[f"{page.stem}.py"] = "\n\n".join(blocks)
+    assert pyright_errors(files, tmp_path / "project", tmp_path / "site") == []
 
 
 def test_a_users_tests_can_import_it_through_pytests_loader(wheel, tmp_path):

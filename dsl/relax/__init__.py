@@ -57,9 +57,6 @@ from .values import (
     webgpu,
 )
 
-if typing.TYPE_CHECKING:
-    from .signatures import *  # noqa: F403
-
 Any = Object
 ShapeExpr = shape
 
@@ -120,6 +117,12 @@ __all__ = [
     "vulkan",
     "webgpu",
 ]
+
+if typing.TYPE_CHECKING:
+    from . import signatures
+    from .signatures import *  # noqa: F403
+
+    __all__ += signatures.__all__
 
 
 def __getattr__(name: builtins.str) -> typing.Any:

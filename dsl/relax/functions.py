@@ -19,6 +19,7 @@ from ...builder.frames.struct_info import as_own_struct_info
 from ...ir import IRModule, lazy, relax
 from ...ir.relax.expr import as_exprs
 from ...parser.decorated import Decorator, script_decorator
+from ..shared import Decorates
 from .struct_info import EARLY_NAMES, Shape, Tensor
 
 
@@ -32,7 +33,7 @@ def function(
     check_well_formed: bool = True,
     name: str | None = None,
     struct_info: Any = None,
-) -> Callable[[Callable[..., Any]], relax.Function]: ...
+) -> Decorates[relax.Function]: ...
 @script_decorator
 def function(
     func: Any = None,

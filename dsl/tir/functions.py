@@ -12,6 +12,7 @@ from ...builder.frames.types import fresh_parameter
 from ...ir import Target, as_target, tir
 from ...parser.decorated import Decorator, script_decorator
 from ...parser.dialect import check_dialect
+from ..shared import Decorates
 
 
 @overload
@@ -24,7 +25,7 @@ def prim_func(
     s_tir: bool = False,
     dialect: str | None = None,
     name: str | None = None,
-) -> Callable[[Callable[..., Any]], tir.PrimFunc]: ...
+) -> Decorates[tir.PrimFunc]: ...
 @script_decorator
 def prim_func(
     func: Any = None,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Protocol
 
 from ...builder.frames.core import UNNAMED, enclosing, innermost
@@ -26,6 +26,14 @@ from ...ir import Diagnostic, IRError, tir
 Annotations = Mapping[str, Any] | None
 
 
+class Loops(Protocol):
+    """One loop or several: a script writes `for`, and an `IRBuilder` writes `with`."""
+
+    def __iter__(self) -> Iterator[Any]: ...
+    def __enter__(self) -> Any: ...
+    def __exit__(self, *_: object) -> None: ...
+
+
 def _annotated(annotations: Annotations, unroll: bool | int | None) -> Annotations:
     if unroll is None:
         return annotations
@@ -41,7 +49,7 @@ def serial(
     annotations: Annotations = None,
     unroll: bool | int | None = None,
     var: tir.Var | None = None,
-) -> Iterable[Any]:
+) -> Loops:
     """A loop whose iterations run in order, like `range`.
 
     `unroll` is a hint for the back end, and `var` a declared variable for the loop to bind.
@@ -59,7 +67,7 @@ class _Loop(Protocol):
         step: Any = None,
         unroll: bool | int | None = None,
         var: tir.Var | None = None,
-    ) -> Iterable[Any]: ...
+    ) -> Loops: ...
 
 
 def _loop(kind: tir.ForKind) -> _Loop:
@@ -97,7 +105,7 @@ def thread_binding(
     step: Any = None,
     unroll: bool | int | None = None,
     var: tir.Var | None = None,
-) -> Iterable[Any]:
+) -> Loops:
     """A loop whose iterations are a device's threads along an axis such as "threadIdx.x"."""
     if thread is None and isinstance(stop, str):
         stop, thread = None, stop
@@ -108,7 +116,7 @@ def thread_binding(
     return frame
 
 
-def grid(*extents: Any) -> Iterable[Any]:
+def grid(*extents: Any) -> Loops:
     """Nested serial loops: `for i, j in T.grid(4, 8):`. An extent may be `(start, stop)`."""
     frame: Any = LoopFrame(
         [

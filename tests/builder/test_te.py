@@ -105,3 +105,11 @@ def test_misuse_is_named():
         te.create_prim_func([A, te.compute((), lambda: te.sum(A[k], k) + 1)])
     with pytest.raises(weft.WeftError, match="takes 2 indices"):
         te.compute((3,), lambda i, j: A[i])
+
+
+def test_the_scalar_functions_are_at_hand():
+    x = te.placeholder((3,), "float32")
+    y = te.compute((3,), lambda i: te.if_then_else(x[i] > 0, te.sqrt(x[i]), te.tanh(te.exp(x[i]))))
+    data, result = np.array([-1, 0, 4], "float32"), np.zeros(3, "float32")
+    weft.interpreter.run_prim_func(te.create_prim_func([x, y]), data, result)
+    np.testing.assert_allclose(result, [np.tanh(np.exp(-1)), np.tanh(1), 2], rtol=1e-6)

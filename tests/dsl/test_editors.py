@@ -1,7 +1,6 @@
 """What pyright and ruff make of a typical module, with the settings that the manual gives."""
 
 import ast
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import weft
+from support.scripts import CALLS
+from support.type_checking import pyright_errors
 from weft.dsl import I, R, T
 
 MODULE = """\
@@ -46,16 +47,29 @@ weft.compile(Tiny)
 
 
 def test_pyright_is_content_and_knows_the_operators(tmp_path):
+    """The package is found as an installed one, of which only exported names may be used."""
     pytest.importorskip("pyright")
     (tmp_path / "site").mkdir()
     (tmp_path / "site" / "weft").symlink_to(Path(weft.__file__).parent)
-    settings = {"extraPaths": ["site"], "reportInvalidTypeForm": False}
-    (tmp_path / "pyrightconfig.json").write_text(json.dumps(settings))
-    (tmp_path / "module.py").write_text(MODULE + "R.nn.softmax(1, axes=0)\nT.exp()\n")
-    command = [sys.executable, "-m", "pyright", "--outputjson", "module.py"]
-    report = json.loads(subprocess.run(command, cwd=tmp_path, capture_output=True).stdout)
-    lines = [each["range"]["start"]["line"] for each in report["generalDiagnostics"]]
-    assert lines == [MODULE.count("\n"), MODULE.count("\n") + 1], report
+    wrong = [
+        "R.nn.softmax(x, axes=0)",
+        "T.exp()",
+        "R.sum(x, axis='0')",
+        "R.nn.pad(x, [1, 1], 'mirror')",
+        "R.matmul(x, x).reshap",
+        "R.exp('x')",
+    ]
+    typed = "".join(f"    {name} = R.exp(1.0)\n" for name in "xwvsmgdk")
+    files = {
+        "module.py": MODULE,
+        "calls.py": f"from weft.dsl import R, T\ndef f():\n    n = T.int64()\n{typed}"
+        + "".join(f"    y = {call}\n" for call in CALLS if "(*" not in call),
+        "wrong.py": "\n".join(["from weft.dsl import R, T; x = R.exp(1.0)", *wrong]),
+    }
+    found = pyright_errors(files, tmp_path / "project", tmp_path / "site")
+    assert [place for place, _ in found] == [f"wrong.py:{n + 2}" for n in range(len(wrong))], str(
+        found
+    )
 
 
 def test_ruff_is_content(tmp_path):

@@ -1,4 +1,4 @@
-"""Arithmetic, mathematical functions and bit operations.
+"""Arithmetic, mathematical functions and bit operations, as `T` and `te` offer them.
 
 The early dialect writes `dtype=` after each; it is accepted, and the operands decide.
 """
@@ -8,9 +8,8 @@ from __future__ import annotations
 from functools import reduce
 from typing import Any
 
-from ...builder.frames.types import ScalarType, dtype_name
-from ...ir import IRError, dtype_info, tir
-from ...parser.builtins import magnitude
+from ..ir import IRError, dtype_info, tir
+from .frames.types import ScalarType, dtype_name
 
 
 def _is_float(x: Any) -> bool:
@@ -294,7 +293,13 @@ def max(a: Any, b: Any, *others: Any, dtype: Any = None) -> tir.PrimExpr:
 
 def abs(x: Any, dtype: Any = None) -> tir.PrimExpr:
     """The magnitude of an integer or a float."""
-    return magnitude(tir.convert(x))
+    value = tir.convert(x)
+    element = dtype_info(value.dtype)
+    if element.is_float:
+        return tir.intrinsic("fabs", value)
+    if element.kind != "int":
+        return value
+    return tir.select(value >= 0, value, tir.subtract(0, value))
 
 
 fabs = abs
