@@ -73,6 +73,10 @@ def is_base_of(base: Any, derived: Any) -> bool:
     return _later("analysis").is_base_of(base, derived)
 
 
+def inline_functions(func: Any, functions: Any) -> Any:
+    return _later("passes.graph.inline_functions").inline_functions(func, functions)
+
+
 def bind_params(func: Any, values: Any) -> Any:
     return _later("passes.graph.bind").bind_params(func, values)
 

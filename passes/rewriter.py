@@ -85,6 +85,10 @@ class BindingRewriter:
                 binding = binding.replace(value=self.normalize(value))
         self.keep(binding)
 
+    def rewrite_result(self, result: Expr, seq: SeqExpr) -> Expr:
+        """The leaf that a body or a branch, `seq`, gives instead of `result`. It may emit."""
+        return result
+
     def skips(self, func: Function) -> bool:
         """Whether to leave a function of the module alone: by default, if it is offloaded."""
         return not is_optimized(func) or "Codegen" in func.attrs
@@ -102,20 +106,26 @@ class BindingRewriter:
         with self.builder.located(self.span):
             return self.builder.normalize(value)
 
-    def emit(self, value: Expr, name_hint: str = "") -> Var:
-        """Bind `value` to a new variable, which is local to the block if that is a dataflow one."""
+    def emit(self, value: Expr, name_hint: str = "", *, is_output: bool = False) -> Var:
+        """Bind `value` to a new variable. Unless `is_output`, it is local to a dataflow block."""
         with self.builder.located(self.span):
-            return self.builder.emit(value, name_hint)
+            return self.builder.bind(self.builder.normalize(value), name_hint, is_output=is_output)
 
-    def replace_uses(self, var: Var, leaf: Expr) -> None:
+    def leaf(self, value: Expr) -> Expr:
+        """`value` as an operand: itself if it is a leaf, or else a variable bound to it."""
+        with self.builder.located(self.span):
+            return self.builder.normalize_argument(value)
+
+    def replace_uses(self, var: Var, leaf: Expr, *, deduces: bool = True) -> None:
         """Make the later uses of `var` see `leaf`, which must be in scope at all of them.
 
-        If more is known about `leaf` than about `var`, its users are deduced again.
+        If more is known about `leaf` than about `var`, its users are deduced again, unless
+        `deduces` is false.
         """
         self._replacements[var] = leaf
         self._replaces_shapes |= isinstance(var.struct_info, relax.ShapeStructInfo)
         old, new = var.struct_info, leaf.struct_info
-        if old is not new and info_key(old) != info_key(new):
+        if deduces and old is not new and info_key(old) != info_key(new):
             self._refined.add(var)
 
     def forward(self, binding: Binding, leaf: Expr) -> None:
@@ -174,6 +184,13 @@ class BindingRewriter:
     def rewrite_sequence(self, seq: SeqExpr) -> SeqExpr:
         blocks = [self.rewrite_block(block) for block in seq.blocks]
         body = self.remap(seq.body)
+        if type(self).rewrite_result is not BindingRewriter.rewrite_result:
+            outer = self.in_dataflow, self.span
+            self.in_dataflow, self.span = False, seq.body.span or seq.span or self.span
+            self.builder.begin_binding_block()
+            body = self.rewrite_result(body, seq)
+            blocks += [last] if (last := self.builder.end_block()).bindings else []
+            self.in_dataflow, self.span = outer
         if body is seq.body and same_items(blocks, seq.blocks):
             return seq
         info = self.remap_struct_info(seq.struct_info)
@@ -191,7 +208,7 @@ class BindingRewriter:
             # The span of a variable is that of its definition.
             own_span = None if isinstance(binding.value, Var) else binding.value.span
             self.span = own_span or binding.span or binding.var.span
-            self.rewrite_binding(self._updated(binding))
+            self.rewrite_binding(self.updated(binding))
         self.in_dataflow, self.span = outer
         bindings = self.builder.end_block().bindings
         return block if same_items(bindings, block.bindings) else block.replace(bindings=bindings)
@@ -240,7 +257,7 @@ class BindingRewriter:
         self.builder.end_scope()
         return result
 
-    def _updated(self, binding: Binding) -> Binding:
+    def updated(self, binding: Binding) -> Binding:
         """`binding` with the replacements so far put in."""
         var, value = binding.var, self.remap(binding.value)
         if value is binding.value and not self._replaces_shapes:

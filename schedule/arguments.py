@@ -26,7 +26,11 @@ _KINDS: dict[str, tuple[tuple[Any, ...], str]] = {
     **dict.fromkeys(("factors", "padding", "new_order", "candidates", "probs"), _LIST),
     "target": ((LoopRV, list, tuple), "a loop or a list of blocks"),
     "ann_key": _TEXT,
-    "max_innermost_factor": _NUMBER,
+    **dict.fromkeys(("max_innermost_factor", "partition_pos", "innerpart_factor"), _NUMBER),
+    "cse_thresh": _NUMBER,
+    "buf_index_array": _LIST,
+    "axis_separators": ((list, tuple, type(None)), "a list of axes"),
+    "gen_new_ranges": ((tir.IndexMap, Callable), "a function of the block's axes"),
     "consumer_blocks": ((list, tuple, type(None)), "a list of blocks"),
     "index_map": ((tir.IndexMap, Callable), "a function of the indices"),
 }

@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ..analysis.arith import Analyzer, conjuncts, simplify
+from ..analysis.narrowing import fits_in
+from ..analysis.narrowing import narrowed as in_narrower_dtype
 from ..analysis.regions import with_inferred_regions
 from ..ir import find_all, map_children, rewrite, substitute, tir
 from .outline import Site
+from .spelling import as_digits, with_constants_apart
 
 _T = TypeVar("_T")
 
@@ -44,8 +47,24 @@ def with_fresh_axes(block: tir.Block) -> tir.Block:
     return substitute(block, {axis.var: renamed(axis.var) for axis in block.iter_vars})
 
 
-def bound_in_context(stmt: tir.Stmt, analyzer: Analyzer) -> tir.Stmt:
-    """Simplify the loop bounds, and the bindings and predicates of the outermost blocks."""
+BlockChange = Callable[[tir.Block, Analyzer], tir.Block]
+
+
+def _simple_value(value: tir.PrimExpr, axis: tir.Var, analyzer: Analyzer) -> tir.PrimExpr:
+    return as_digits(in_narrower_dtype(analyzer.simplify(value), axis.dtype, analyzer))
+
+
+def with_simple_bindings(block: tir.Block, analyzer: Analyzer) -> tir.Block:
+    """`block` with its bindings and its predicate simplified."""
+    values = [_simple_value(value, var, analyzer) for var, value in block.bindings.items()]
+    predicate = None if block.predicate is None else analyzer.simplify(block.predicate)
+    return block.replace(iter_values=values, predicate=predicate)
+
+
+def bound_in_context(
+    stmt: tir.Stmt, analyzer: Analyzer, change: BlockChange = with_simple_bindings
+) -> tir.Stmt:
+    """Simplify the loop bounds of `stmt`, and apply `change` to its outermost blocks."""
     match stmt:
         case tir.For():
             stmt = stmt.replace(
@@ -53,16 +72,11 @@ def bound_in_context(stmt: tir.Stmt, analyzer: Analyzer) -> tir.Stmt:
             )
             with analyzer.constraint_scope():
                 analyzer.enter_loop(stmt.loop_var, tir.Range(stmt.min, stmt.extent))
-                return stmt.replace(body=bound_in_context(stmt.body, analyzer))
+                return stmt.replace(body=bound_in_context(stmt.body, analyzer, change))
         case tir.SeqStmt():
-            return map_children(stmt, lambda part: bound_in_context(part, analyzer))
+            return map_children(stmt, lambda part: bound_in_context(part, analyzer, change))
         case tir.Block():
-            values = [
-                tir.cast(analyzer.simplify(value), var.dtype)
-                for var, value in stmt.bindings.items()
-            ]
-            predicate = None if stmt.predicate is None else analyzer.simplify(stmt.predicate)
-            return stmt.replace(iter_values=values, predicate=predicate)
+            return change(stmt, analyzer)
         case _:
             return stmt
 
@@ -100,7 +114,7 @@ def over_box(
     values: list[tir.PrimExpr] = []
     inside: list[tir.PrimExpr] = []
     for axis, span in zip(block.iter_vars, box, strict=True):
-        value = span.min
+        value = _simple_value(span.min, axis.var, analyzer)
         if keep_unit_loops or not tir.is_const(span.extent, 1):
             loops.append((tir.Var(f"ax{len(loops)}", axis.var.dtype), span.extent))
             value += loops[-1][0]
@@ -108,8 +122,12 @@ def over_box(
         inside += [value >= domain(axis).min, value < domain(axis).stop]
     point = dict(zip([axis.var for axis in block.iter_vars], values, strict=True))
     predicate = tir.logical_and(*inside, *substitute(list(conditions), point))
-    placed = block.replace(iter_values=values, predicate=predicate)
-    return bound_in_context(nest(loops, placed), analyzer)
+
+    def guarded(placed: tir.Block, inner: Analyzer) -> tir.Block:
+        needed = in_narrow_terms(inner.simplify(predicate), inner)
+        return placed.replace(predicate=with_constants_apart(needed))
+
+    return bound_in_context(nest(loops, block.replace(iter_values=values)), analyzer, guarded)
 
 
 def copy_block(name: str, source: tir.Buffer, target: tir.Buffer, span: Any) -> tir.Block:
@@ -185,15 +203,42 @@ def narrowed(
 
 
 def at_point(
-    solution: Mapping[tir.Var, tir.PrimExpr], targets: Sequence[tir.Var], point: Sequence[Any]
+    solution: Mapping[tir.Var, tir.PrimExpr],
+    targets: Sequence[tir.Var],
+    point: Sequence[Any],
+    analyzer: Analyzer | None = None,
 ) -> dict[tir.Var, tir.PrimExpr]:
     """A solution in terms of `targets`, for the values `point`."""
     values = dict(zip(targets, point, strict=True))
-    return {var: in_dtype(substitute(value, values), var.dtype) for var, value in solution.items()}
+    return {
+        var: in_dtype(substitute(value, values), var.dtype, analyzer)
+        for var, value in solution.items()
+    }
 
 
-def in_dtype(index: tir.PrimExpr, dtype: str) -> tir.PrimExpr:
+def in_dtype(index: tir.PrimExpr, dtype: str, analyzer: Analyzer | None = None) -> tir.PrimExpr:
     """`index`, simplified, and in `dtype` unless that would hide it behind a narrowing cast."""
-    converted = simplify(tir.cast(index, dtype))
+    analyzer = analyzer or Analyzer()
+    index = analyzer.simplify(index)
+    converted = analyzer.simplify(in_narrower_dtype(index, dtype, analyzer))
     hidden = any(each.dtype == "int32" for each in find_all(converted, tir.Cast))
-    return simplify(index) if hidden else converted
+    return index if hidden else converted
+
+
+def in_narrow_terms(root: _T, analyzer: Analyzer) -> _T:
+    """`root` without the detours through int64 that solving for int32 variables leaves."""
+
+    def visit(node: Any) -> Any:
+        match node:
+            case tir.Cast(dtype="int32", value=tir.PrimExpr(dtype="int64")):
+                return in_narrower_dtype(node.value, "int32", analyzer)
+            case tir.Comparison(a=tir.PrimExpr(dtype="int64")) if _only_widens(node):
+                if all(fits_in(side, "int32", analyzer) for side in (node.a, node.b)):
+                    return map_children(node, lambda e: in_narrower_dtype(e, "int32", analyzer))
+        return node
+
+    return rewrite(root, after=visit)
+
+
+def _only_widens(expr: tir.PrimExpr) -> bool:
+    return {var.dtype for var in find_all(expr, tir.Var)} == {"int32"}

@@ -8,9 +8,9 @@ from typing import Any
 from ..analysis.arith import Analyzer, analyzer_for, conjuncts
 from ..analysis.dependence import Access, Dependence, Place, as_reduction, decided_loops
 from ..analysis.dependence.collect import OUTSIDE_WORLD
-from ..ir import find_all, structural_equal, tir
-from .building import domain, mentions
-from .errors import refusal
+from ..ir import dtype_info, find_all, structural_equal, tir
+from .building import at_point, domain, mentions
+from .errors import ScheduleError, refusal
 from .outline import Outline, Site, common_depth
 
 _CONCURRENT = (tir.ForKind.PARALLEL, tir.ForKind.VECTORIZED, tir.ForKind.THREAD_BINDING)
@@ -51,6 +51,11 @@ def outputs_of(site: Site[tir.Block]) -> dict[tir.Var, Access]:
     }
 
 
+def writes_an_output(site: Site[tir.Block]) -> bool:
+    """Whether the block changes memory that the function's caller can see."""
+    return not all(map(site.outline.accesses.is_intermediate, outputs_of(site)))
+
+
 def writes_of(site: Site[Any], data: tir.Var) -> list[Access]:
     """The writes to some memory inside a statement."""
     return [write for write in site.outline.accesses.writes(data) if write.is_inside(site.stmt)]
@@ -72,7 +77,10 @@ def why_no_stage(site: Site[tir.Block], within: tir.Stmt | None = None) -> str |
         axis.kind not in (tir.IterKind.SPATIAL, tir.IterKind.REDUCE) for axis in block.iter_vars
     ):
         return "it has axes that are neither spatial nor reduced"
-    outer = {*site.place.depths, *site.place.values}
+    # While one statement runs, the axes of the blocks around it are constants.
+    around = [s for s in site.path[:-1] if within is not None and isinstance(s, tir.Block)]
+    fixed = [var for each in around for var in each.bindings]
+    outer = {*site.place.depths, *site.place.values}.difference(fixed)
     if mentions((block.body, block.init, block.match_buffers, block.iter_vars), outer):
         return "it uses variables of the loops around it, and not only its axes"
     if block.is_reduction and block.init is None:
@@ -105,7 +113,7 @@ def _elements_decide_axes(site: Site[tir.Block], data: tir.Var) -> bool:
             reduced = {axis.var for axis in block.iter_vars} - set(spatial)
             return all(var in solved for var in spatial) and not mentions(indices, reduced)
     depth = len(site.place.loops)
-    used = set(find_all([site.inner_place.resolve(var) for var in spatial], tir.Var))
+    used = set(find_all(site.place.resolve([site.bindings[var] for var in spatial]), tir.Var))
     return used & set(site.place.depths) <= decided_loops(writes, 0, depth)
 
 
@@ -145,7 +153,7 @@ def _is_loop(stmt: tir.Stmt) -> bool:
 def reduction_loops(site: Site[tir.Block]) -> set[tir.Var]:
     """The variables of the loops that a block's reduction axes run over."""
     axes = [axis.var for axis in site.stmt.iter_vars if axis.kind is not tir.IterKind.SPATIAL]
-    used = find_all(site.inner_place.resolve(axes), tir.Var)
+    used = find_all(site.place.resolve([site.bindings[var] for var in axes]), tir.Var)
     return {var for var in used if var in site.place.depths}
 
 
@@ -162,6 +170,16 @@ def require_whole_domain(site: Site[tir.Block], axes: Iterable[tir.IterVar]) -> 
         )
 
 
+def require_defined_on_its_domain(site: Site[tir.Block]) -> None:
+    """The predicate does no more than keep the axes in their domains, so it can be dropped."""
+    analyzer = site.place.analyzer()
+    for axis, value in zip(site.stmt.iter_vars, site.stmt.iter_values, strict=True):
+        analyzer.assume(site.place.resolve(value >= domain(axis).min))
+        analyzer.assume(site.place.resolve(value < domain(axis).stop))
+    if not all(analyzer.can_prove(site.place.resolve(c)) for c in conjuncts(site.stmt.predicate)):
+        require_whole_domain(site, site.stmt.iter_vars)
+
+
 def require_final_values(outline: Outline, reads: Iterable[Access]) -> None:
     """Each read sees the value that its element has from then on, wherever it is read."""
     for read in reads:
@@ -171,6 +189,99 @@ def require_final_values(outline: Outline, reads: Iterable[Access]) -> None:
                 read.block,
                 Dependence(overwrite, read),
             )
+
+
+def require_final_at_last(site: Site[tir.Block]) -> list[Access]:
+    """The block's last run on each element sees the final values of what it reads.
+
+    A block inside a loop of its producer's reduction runs again after every step, and each run
+    replaces the results of the one before. Returns the reads that see final values at once.
+    """
+    outline, final, repeating = site.outline, [], set()
+    for read in inputs_of(site):
+        if _overwrite(outline, read, set()) is None:
+            final.append(read)
+        elif (loops := _loops_that_refresh(site, read)) and not _may_fail_on_partial_values(site):
+            repeating |= loops
+        else:
+            require_final_values(outline, [read])
+    require_unread_during(site, repeating)
+    return final
+
+
+def _loops_that_refresh(site: Site[tir.Block], read: Access) -> set[tir.Var]:
+    """The loops in which what `read` reads changes, if the block runs alike after each change."""
+    changing: set[tir.Var] = set()
+    for write in site.outline.accesses.writes(read.buffer.data):
+        if write.order > read.order:
+            return set()
+        depth = write.place.shared_depth(read.place)
+        shared = {loop.var for loop in write.place.loops[:depth]}
+        changing |= shared - decided_loops([write, read], 0, depth) - _solved_alike(write, read)
+    place = site.inner_place
+    instance = [place.resolve(site.bindings[axis.var]) for axis in site.stmt.iter_vars]
+    ranges = [loop.range for loop in place.loops if loop.var not in changing]
+    return set() if mentions((instance, place.conditions, ranges), changing) else changing
+
+
+def _solved_alike(first: Access, second: Access) -> set[tir.Var]:
+    """The loops whose iteration is the same function of the element for both accesses.
+
+    Unlike `decided_loops`, this sees that two strided footprints coincide.
+    """
+    if first.buffer is not second.buffer or first.buffer.strides or first.opaque or second.opaque:
+        return set()
+    (targets, ours), (others, theirs) = (a.place.solve(a.indices, 0) for a in (first, second))
+    theirs = at_point(theirs, others, targets)
+    equal = first.place.analyzer(0).can_prove_equal
+    return {var for var in ours.keys() & theirs.keys() if equal(ours[var], theirs[var])}
+
+
+def _may_fail_on_partial_values(site: Site[tir.Block]) -> bool:
+    """Whether the values that a block reads can decide if it fails, or what it touches."""
+    is_pure = site.place.analyzer(0).is_index_arithmetic
+    divisions = (tir.Div, tir.Mod, tir.FloorDiv, tir.FloorMod)
+    divisors = [
+        each.b
+        for each in find_all(site.stmt, tir.BinaryOp)
+        if isinstance(each, divisions) and not dtype_info(each.dtype).is_float
+    ]
+    writes = [access.place.conditions for access in site.accesses if access.writes]
+    return (
+        not all(isinstance(each, tir.IntImm) for each in divisors)
+        or not all(is_pure(index) for access in site.accesses for index in access.indices)
+        or not all(is_pure(test) for tests in writes for test in tests)
+        or not all(is_pure(loop.range.stop) for a in site.accesses for loop in a.place.loops)
+        or any(find_all(site.stmt, kind) for kind in (tir.AssertStmt, tir.While))
+    )
+
+
+def require_unread_during(site: Site[tir.Block], loops: set[tir.Var]) -> None:
+    """Nothing depends on what this block's outputs hold while `loops` are still changing them."""
+    for data, write in outputs_of(site).items():
+        for read in site.outline.accesses.reads(data):
+            is_early = not read.is_inside(site.stmt) and not loops.isdisjoint(read.place.depths)
+            if is_early and not (read.order > write.order and is_refreshed(site.outline, read)):
+                reason = f"`{write.buffer.name}` would be read before it is complete"
+                raise refusal(reason, site.stmt, Dependence(write, read))
+
+
+def is_refreshed(outline: Outline, read: Access) -> bool:
+    """Whether only the final value of what `read` reads has an effect."""
+    reader = outline.block_of(read)
+    if reader is None or why_no_stage(reader) or reduction_loops(reader) & _shared(outline, read):
+        return False
+    try:
+        require_final_at_last(reader)
+    except ScheduleError:
+        return False
+    return True
+
+
+def _shared(outline: Outline, read: Access) -> set[tir.Var]:
+    """The loops that are around both `read` and some write of its memory."""
+    writes = outline.accesses.writes(read.buffer.data)
+    return {var for write in writes for var in write.place.depths if var in read.place.depths}
 
 
 def _overwrite(outline: Outline, read: Access, checked: set[str]) -> Access | None:
@@ -300,12 +411,12 @@ def require_each_step_once(site: Site[tir.Block]) -> None:
     solved = place.solve(values, depth)[1]
     if not all(loop.var in solved for loop in place.loops[depth:]):
         raise refusal(f"block `{block.name_hint}` may run twice for one step", block)
-    reduced = [place.resolve(axis.var) for axis in reduce_axes]
+    reduced = [place.resolve(site.bindings[axis.var]) for axis in reduce_axes]
     own = [each for each in place.loops if each.var in steps]
     outer = [each for each in place.loops if each.var not in steps]
-    conditions = tuple(
-        c for whole in place.conditions for c in conjuncts(whole) if mentions(c, steps)
-    )
+    simplify = place.analyzer(len(place.loops)).simplify
+    tests = [simplify(each) for whole in place.conditions for each in conjuncts(whole)]
+    conditions = tuple(each for each in tests if mentions(each, steps))
     reordered = Place(place.func, (*outer, *own), conditions)
     if not reordered.fills(reduced, map(domain, reduce_axes), len(outer)):
         raise refusal(f"cannot show that block `{block.name_hint}` runs every step", block)

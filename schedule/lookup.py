@@ -9,7 +9,7 @@ from . import sampling
 from .arguments import BlockLike
 from .errors import refusal
 from .handles import BlockRV, ExprRV, LoopRV
-from .legality import inputs_of, outputs_of
+from .legality import inputs_of, outputs_of, writes_an_output
 from .outline import Site
 from .primitives import compute_at
 from .state import ROOT, ScheduleState, instruction
@@ -48,11 +48,7 @@ class ScheduleLookup(ScheduleState):
         """The blocks of a scope that write memory which the function's caller can see."""
         return self._handles(
             scope_block,
-            [
-                site
-                for site in self._children(scope_block)
-                if not all(map(site.outline.accesses.is_intermediate, outputs_of(site)))
-            ],
+            filter(writes_an_output, self._children(scope_block)),
         )
 
     @instruction
@@ -88,6 +84,39 @@ class ScheduleLookup(ScheduleState):
         stmt = self._loop(loop).stmt
         extent = stmt.extent.value if isinstance(stmt.extent, tir.IntImm) else None
         factors = sampling.perfect_tile(self._random, extent, n, max_innermost_factor, decision)
+        self._recorded_instead["decision"] = factors
+        return list(map(ExprRV, factors))
+
+    @instruction
+    def sample_partitioned_tile(
+        self,
+        loop: LoopRV,
+        n: int,
+        partition_pos: int = 0,
+        innerpart_factor: int = 1,
+        decision: Sequence[int] | None = None,
+    ) -> list[ExprRV]:
+        """Draw factors of a loop's extent, of which the inner ones hold a given factor.
+
+        Args:
+            loop: The loop to be tiled.
+            n: The number of factors.
+            partition_pos: The position of the first of the inner factors.
+            innerpart_factor: The product of the inner factors is a multiple of this.
+            decision: The factors to take, instead of a draw.
+
+        Returns:
+            The factors, outermost first. If the extent is symbolic, or no multiple of
+            `innerpart_factor`, they are -1 and ones.
+
+        Raises:
+            ScheduleError: If `partition_pos` or `decision` does not fit.
+        """
+        stmt = self._loop(loop).stmt
+        extent = stmt.extent.value if isinstance(stmt.extent, tir.IntImm) else None
+        factors = sampling.partitioned_tile(
+            self._random, extent, n, partition_pos, innerpart_factor, decision
+        )
         self._recorded_instead["decision"] = factors
         return list(map(ExprRV, factors))
 

@@ -56,6 +56,13 @@ class Site(Generic[_S]):
         return place_of(self.outline.func, (*self.path, inner_statements(self.stmt)[-1]))
 
     @cached_property
+    def bindings(self) -> dict[tir.Var, tir.PrimExpr]:
+        """The values of this block's axes, simplified so that they name only loops that matter."""
+        assert isinstance(self.stmt, tir.Block)
+        analyzer = self.place.analyzer(len(self.place.loops))
+        return {var: analyzer.simplify(value) for var, value in self.stmt.bindings.items()}
+
+    @cached_property
     def accesses(self) -> list[Access]:
         return self.outline.accesses.inside(self.stmt)
 

@@ -10,6 +10,7 @@ from ..analysis.dependence import Loop, Place
 from ..ir import find_all, substitute, tir
 from .building import at_point, in_dtype, nest
 from .errors import refusal
+from .spelling import as_digits, with_constants_apart
 
 _LARGEST_ENUMERATED_BOX = 1 << 20
 
@@ -22,16 +23,24 @@ class Renumbering:
     ) -> None:
         if len(index_map.initial_indices) != len(box):
             raise refusal(f"the map takes {len(index_map.initial_indices)} indices, not {len(box)}")
-        self._map = index_map
         self._dtype = max((span.extent.dtype for span in box), default="int32")
         self._analyzer = analyzer_for(func)
-        self._box = dict(zip(index_map.initial_indices, box, strict=True))
+        self._box = {
+            tir.Var(index.name, self._dtype): span
+            for index, span in zip(index_map.initial_indices, box, strict=True)
+        }
         place = Place(func, tuple(Loop(*each) for each in self._box.items()))
-        self._targets, self._inverse = place.solve(index_map.final_indices, 0)
+        own = dict(zip(index_map.initial_indices, self._box, strict=True))
+        results = substitute(index_map.final_indices, own)
+        bounded = place.analyzer()
+        self._map = tir.IndexMap(
+            self._box, [as_digits(in_dtype(each, self._dtype, bounded)) for each in results]
+        )
+        self._targets, self._inverse = place.solve(self._map.final_indices, 0)
         if len(self._inverse) < len(box):
             sizes = [tir.const(size, self._dtype) for size in _enumerated_shape(index_map, box)]
         else:
-            sizes = list(map(self._extent, index_map.final_indices))
+            sizes = list(map(self._extent, results))
         self.shape = [in_dtype(size, self._dtype) for size in sizes]
 
     def _extent(self, index: tir.PrimExpr) -> tir.PrimExpr:
@@ -46,27 +55,25 @@ class Renumbering:
 
     def forward(self, indices: Sequence[tir.PrimExpr]) -> list[tir.PrimExpr]:
         mapped = substitute(self._map.final_indices, dict(zip(self._box, indices, strict=True)))
-        return [in_dtype(self._analyzer.simplify(index), self._dtype) for index in mapped]
+        return [as_digits(self._analyzer.simplify(index)) for index in mapped]
 
     def backward(self, point: Sequence[tir.PrimExpr]) -> tuple[list[tir.PrimExpr], tir.PrimExpr]:
         """The indices that map to `point`, and the condition that there are any."""
         if len(self._inverse) < len(self._box):
             raise refusal(f"cannot invert the map {self._map!r}")
-        values = at_point(self._inverse, self._targets, point)
-        indices = [values[var] for var in self._box]
-        inside = [
-            tir.logical_and(index >= span.min, index < span.stop)
-            for index, span in zip(indices, self._box.values(), strict=True)
-        ]
-        returns = [a == b for a, b in zip(self.forward(indices), point, strict=True)]
         with self._analyzer.constraint_scope():
             for each, size in zip(point, self.shape, strict=True):
                 if isinstance(each, tir.Var):
                     self._analyzer.bind(each, tir.Range(0, size))
-            simplify = self._analyzer.simplify
-            return [in_dtype(simplify(i), self._dtype) for i in indices], simplify(
-                tir.logical_and(*inside, *returns)
-            )
+            values = at_point(self._inverse, self._targets, point, self._analyzer)
+            indices = [as_digits(values[var]) for var in self._box]
+            inside = [
+                tir.logical_and(index >= span.min, index < span.stop)
+                for index, span in zip(indices, self._box.values(), strict=True)
+            ]
+            returns = [a == b for a, b in zip(self.forward(indices), point, strict=True)]
+            exists = self._analyzer.simplify(tir.logical_and(*inside, *returns))
+            return indices, with_constants_apart(exists)
 
 
 def _enumerated_shape(index_map: tir.IndexMap, box: Sequence[tir.Range]) -> list[int]:

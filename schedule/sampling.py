@@ -36,6 +36,28 @@ def perfect_tile(
     return [*factors, innermost]
 
 
+def partitioned_tile(
+    rng: random.Random,
+    extent: int | None,
+    count: int,
+    position: int,
+    inner_factor: int,
+    decision: Sequence[int] | None,
+) -> list[int]:
+    """Factors of `extent`, of which those from `position` on make a multiple of `inner_factor`."""
+    if not 0 <= position < count or inner_factor < 1:
+        raise refusal(f"give a position from 0 to {count - 1}, and a positive factor")
+    if extent is None or extent < 1 or extent % inner_factor:
+        return perfect_tile(rng, None, count, -1, None)
+    if decision is not None:
+        if math.prod(decision[position:]) % inner_factor:
+            raise refusal(f"{list(decision[position:])} make no multiple of {inner_factor}")
+        return perfect_tile(rng, extent, count, -1, decision)
+    outer = rng.choice(_divisors(extent // inner_factor)) if position else 1
+    factors = perfect_tile(rng, outer, position, -1, None) if position else []
+    return factors + perfect_tile(rng, extent // outer, count - position, -1, None)
+
+
 def _divisors(number: int) -> list[int]:
     small = [each for each in range(1, math.isqrt(number) + 1) if number % each == 0]
     return sorted({*small, *[number // each for each in small]})

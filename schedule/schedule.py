@@ -7,6 +7,7 @@ from typing import Any
 
 from ..ir import tir
 from .arguments import BlockLike, BufferChoice, BufferLike, IndexMapLike, buffer_position
+from .errors import ScheduleError
 from .handles import BlockRV, ExprRV, LoopRV
 from .intrinsics import registered_intrinsic
 from .lookup import ScheduleLookup
@@ -15,16 +16,21 @@ from .primitives import (
     annotate,
     blockize,
     cache,
+    cache_index,
     compute_at,
+    epilogue,
     inline,
     layout,
     loop_kinds,
     loop_sequences,
     loop_shapes,
     reduction,
+    regions,
     reindex,
+    rolling_buffer,
     tensorize,
 )
+from .primitives import padding as padded_blocks
 from .state import instruction
 
 
@@ -50,7 +56,9 @@ class Schedule(ScheduleLookup):
         Iterations past the end are skipped by a predicate; with `exact_tail`, by a shorter last
         loop. `disable_predication` is the caller's promise that there are none.
         """
-        parts = loop_shapes.split(self._loop(loop), factors, not disable_predication, exact_tail)
+        parts = loop_shapes.split(
+            self._loop(loop), factors, preserve_unit_iters, not disable_predication, exact_tail
+        )
         return self._new_loops(loop, *parts)
 
     @instruction
@@ -74,7 +82,7 @@ class Schedule(ScheduleLookup):
     def fuse(self, *loops: LoopRV, preserve_unit_iters: bool = True) -> LoopRV:
         """Join directly nested loops, given outermost first, into one."""
         self._owner(*loops)
-        outline, var = loop_shapes.fuse(list(map(self._loop, loops)))
+        outline, var = loop_shapes.fuse(list(map(self._loop, loops)), preserve_unit_iters)
         return self._new_loops(loops[0], outline, [var])[0]
 
     @instruction
@@ -184,6 +192,43 @@ class Schedule(ScheduleLookup):
         return self._new_block(block, *reindex.reindex(self._block(block), chosen))
 
     @instruction
+    def cache_index(
+        self, block: BlockLike, storage_scope: str, cse_thresh: int = 0
+    ) -> list[BlockRV]:
+        """Compute a block's index expressions ahead of it, into tables that it then reads.
+
+        Args:
+            block: The block whose indices are cached.
+            storage_scope: The scope of the tables.
+            cse_thresh: How often an expression must occur in the indices to get a table. The
+                largest such expressions are taken, so with 0 or 1 those are whole indices.
+
+        Returns:
+            The blocks that fill the tables; none if no index has anything to compute.
+        """
+        outline, names = cache_index.cache_index(self._block(block), storage_scope, cse_thresh)
+        return [self._new_block(block, outline, name) for name in names]
+
+    @instruction
+    def rolling_buffer(self, block: BlockLike, write_buffer_index: BufferChoice) -> None:
+        """Keep only a sliding window of an intermediate, and compute each element once.
+
+        After `compute_at`, neighbouring tiles of a stencil recompute the elements in which they
+        overlap. This skips those, and folds the buffer to the window's size along the axis that
+        the outermost such loop slides over.
+
+        Args:
+            block: The producer, which shares a serial loop with all its consumers.
+            write_buffer_index: The buffer, by its index among the block's writes or by name.
+
+        Raises:
+            ScheduleError: If the caller can see the buffer, or no loop slides a window of
+                constant size over it by less than that size.
+        """
+        chosen = self._buffer(block, "write_buffer_index", write_buffer_index, "write")
+        self._commit(self._owner(block), rolling_buffer.rolling_buffer(self._block(block), chosen))
+
+    @instruction
     def compute_at(
         self, block: BlockLike, loop: LoopRV, preserve_unit_loops: bool = False, index: int = -1
     ) -> None:
@@ -225,6 +270,54 @@ class Schedule(ScheduleLookup):
         return self._block_handle(owner, start)
 
     @instruction
+    def fuse_reduction_epilogue(
+        self, reduction_block: BlockLike, epilogue_block: BlockLike
+    ) -> None:
+        """Let a reduction accumulate in the output of the elementwise block that follows it.
+
+        A term that is added to a sum becomes the sum's start. Any other epilogue, such as a
+        ReLU, is applied once, after the last step.
+
+        Args:
+            reduction_block: A reduction with `T.init()`, whose result only the epilogue reads.
+            epilogue_block: A single store of the same dtype, with one instance for each result.
+
+        Raises:
+            ScheduleError: If the blocks are not of that form.
+        """
+        sites = self._block(reduction_block), self._block(epilogue_block)
+        fused = epilogue.fuse_reduction_epilogue(*sites)
+        self._commit(self._owner(reduction_block, epilogue_block), fused)
+
+    @instruction
+    def decompose_padding(self, block: BlockLike, loop: LoopRV) -> BlockRV:
+        """Split a padding block into one that fills everything and one that copies the inside.
+
+        Args:
+            block: A store of `T.if_then_else(inside, value, constant)`, in which `inside`
+                bounds the block's axes from below and above.
+            loop: A loop around the block. The filling is done just before it.
+
+        Returns:
+            The block that fills. `block` becomes the one that copies.
+
+        Raises:
+            ScheduleError: If the block is not of that form.
+        """
+        self._owner(block, loop)
+        return self._new_block(
+            block, *padded_blocks.decompose_padding(self._block(block), self._loop(loop))
+        )
+
+    def can_decompose_padding(self, block: BlockLike, loop: LoopRV) -> bool:
+        """Whether `decompose_padding` would accept these arguments. Nothing is changed."""
+        try:
+            self.copy().decompose_padding(block, loop)
+        except ScheduleError:
+            return False
+        return True
+
+    @instruction
     def rfactor(self, loop: LoopRV, factor_axis: int) -> BlockRV:
         """Keep a partial result for each iteration of a reduction's loop, and combine them after.
 
@@ -240,6 +333,8 @@ class Schedule(ScheduleLookup):
         index_map: IndexMapLike,
         pad_value: Any = None,
         assume_injective_transform: bool = False,
+        *,
+        axis_separators: Sequence[int] | None = None,
     ) -> None:
         """Store a buffer's elements where `index_map` says. For a parameter, the caller must too.
 
@@ -248,10 +343,35 @@ class Schedule(ScheduleLookup):
         """
         site = self._block(block)
         chosen = self._buffer(block, "buffer", buffer)
+        if callable(index_map):
+            index_map, marked = tir.IndexMap.from_func_with_separators(index_map, len(chosen.shape))
+            if marked:
+                axis_separators = self._recorded_instead["axis_separators"] = marked
         mapping = self._index_map("index_map", index_map, len(chosen.shape))
         if callable(pad_value):
             pad_value = self._index_map("pad_value", pad_value, len(mapping.final_indices))
-        self._commit(self._owner(block), layout.transform_layout(site, chosen, mapping, pad_value))
+        changed = layout.transform_layout(site, chosen, mapping, pad_value, axis_separators or ())
+        self._commit(self._owner(block), changed)
+
+    @instruction
+    def set_axis_separator(
+        self, block: BlockLike, buffer: BufferLike, axis_separators: Sequence[int] | None
+    ) -> None:
+        """Group a buffer's axes, for memory that has several dimensions.
+
+        Weft's own targets have flat memory, so the groups change no generated code.
+
+        Args:
+            block: A block that uses the buffer.
+            buffer: `("read", index)`, `("write", index)`, or the buffer or its name.
+            axis_separators: The first axis of each group but the first. None makes one group.
+
+        Raises:
+            ScheduleError: If the separators are not axes in ascending order.
+        """
+        site, chosen = self._block(block), self._buffer(block, "buffer", buffer)
+        changed = layout.set_axis_separator(site, chosen, axis_separators or ())
+        self._commit(self._owner(block), changed)
 
     @instruction
     def transform_block_layout(self, block: BlockLike, index_map: IndexMapLike) -> None:
@@ -302,7 +422,9 @@ class Schedule(ScheduleLookup):
     ) -> BlockRV:
         """Wrap a loop, or consecutive blocks, in a new block whose instances are whole tiles."""
         if isinstance(target, LoopRV):
-            return self._new_block(target, *blockize.blockize(self._loop(target)))
+            return self._new_block(
+                target, *blockize.blockize(self._loop(target), preserve_unit_iters)
+            )
         self._owner(*target)
         wrapped = blockize.blockize_together(list(map(self._block, target)))
         return self._new_block(target[0], *wrapped)
@@ -317,7 +439,7 @@ class Schedule(ScheduleLookup):
         """Replace a tile with the registered `TensorIntrin` whose description it matches."""
         site = self.site(block_or_loop)
         if isinstance(block_or_loop, LoopRV):
-            outline, name = blockize.blockize(site)
+            outline, name = blockize.blockize(site, preserve_unit_iters)
             site = outline.blocks[name]
         replaced = tensorize.tensorize(site, registered_intrinsic(tensor_intrin))
         self._commit(self._owner(block_or_loop), replaced)
@@ -334,6 +456,56 @@ class Schedule(ScheduleLookup):
         """Remove a hint from a block or a loop."""
         self._commit(
             self._owner(block_or_loop), annotate.unannotate(self.site(block_or_loop), ann_key)
+        )
+
+    @instruction
+    def annotate_buffer_access(
+        self,
+        block: BlockLike,
+        buffer_index: BufferChoice,
+        buf_type: str,
+        gen_new_ranges: IndexMapLike,
+    ) -> None:
+        """Promise which region of a buffer one instance of a block touches.
+
+        `compute_at` believes a promise about a read, so that a producer can be tiled although
+        the indices come from data or from floats. A false promise gives wrong results.
+
+        Args:
+            block: The block.
+            buffer_index: The buffer, by its index among the reads or the writes, or by name.
+            buf_type: "read" or "write".
+            gen_new_ranges: A function of the block's axes. For each axis of the buffer it gives
+                an index, or a pair `(begin, end)`.
+
+        Raises:
+            ScheduleError: If there is no such buffer, or the number of ranges is wrong.
+        """
+        site = self._block(block)
+        _, index = buffer_position(site.stmt, buffer_index, regions.checked_role(buf_type))
+        ends = regions.as_ends(gen_new_ranges, site.stmt)
+        self._recorded_instead |= {"buffer_index": index, "gen_new_ranges": ends}
+        self._commit(self._owner(block), regions.declare(site, buf_type, index, ends))
+
+    @instruction
+    def unsafe_hide_buffer_access(
+        self, block: BlockLike, buf_type: str, buf_index_array: Sequence[int]
+    ) -> None:
+        """Remove regions from what a block declares that it reads or writes.
+
+        The checks still see the block's loads and stores. They miss an access that goes through
+        a pointer to a hidden buffer.
+
+        Args:
+            block: The block.
+            buf_type: "read" or "write".
+            buf_index_array: The positions of the regions to remove.
+
+        Raises:
+            ScheduleError: If the block has no region at one of the positions.
+        """
+        self._commit(
+            self._owner(block), regions.hide(self._block(block), buf_type, buf_index_array)
         )
 
     def _index_map(self, argument: str, given: IndexMapLike, rank: int) -> tir.IndexMap:
@@ -374,7 +546,7 @@ class Schedule(ScheduleLookup):
         outline, name = self._cached(role, block, buffer, scope, [block])
         copy = outline.blocks[name]
         staged = (copy.stmt.writes if role == "read" else copy.stmt.reads)[0].buffer
-        return self._new_block(block, layout.transform_layout(copy, staged, mapping, None), name)
+        return self._new_block(block, layout.transform_layout(copy, staged, mapping), name)
 
     def _cached_at(
         self, role: str, loop: LoopRV, block: BlockLike, buffer: BufferChoice, scope: str

@@ -497,6 +497,10 @@ class Function(Expr, BaseFunc):
         """This function with parameters, given by name or as variables, replaced by values."""
         return lazy.bind_params(self, binding_map)
 
+    def inline_functions(self, function_map: Mapping[Any, Function]) -> Function:
+        """This function with its calls of some others, given by name, replaced by their bodies."""
+        return lazy.inline_functions(self, function_map)
+
     def bind_symbolic_vars(self, binding_map: Mapping[Any, Any]) -> Function:
         """This function with symbolic sizes, given by name or as variables, replaced."""
         return lazy.bind_symbolic_vars(self, binding_map)

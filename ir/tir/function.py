@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
 from typing import Any, ClassVar
 
 from .. import lazy
@@ -79,6 +80,9 @@ class IndexMap(Node):
     final_indices: tuple[PrimExpr, ...] = field(converter=convert_all)
     inverse_index_map: IndexMap | None = None
 
+    AXIS_SEPARATOR: ClassVar[str] = "axis_separator"
+    """Among the results of a traced function, it begins a new group of axes."""
+
     @staticmethod
     def from_func(
         mapping_function: Callable[..., Any],
@@ -106,6 +110,32 @@ class IndexMap(Node):
                 inverse_index_map, len(results), index_dtype=index_dtype
             )
         return IndexMap(indices, results, inverse_index_map)
+
+    @staticmethod
+    def from_func_with_separators(
+        mapping_function: Callable[..., Any],
+        ndim: int | None = None,
+        inverse_index_map: Callable[..., Any] | IndexMap | None = None,
+        *,
+        index_dtype: str = "int64",
+    ) -> tuple[IndexMap, list[int]]:
+        """Like `from_func`, and also gives the results before which `AXIS_SEPARATOR` stands."""
+        separators: list[int] = []
+
+        @wraps(mapping_function)
+        def without_separators(*indices: Var) -> list[Any]:
+            results, kept = mapping_function(*indices), []
+            for each in results if isinstance(results, (list, tuple)) else [results]:
+                if each is IndexMap.AXIS_SEPARATOR:
+                    separators.append(len(kept))
+                else:
+                    kept.append(each)
+            return kept
+
+        traced = IndexMap.from_func(
+            without_separators, ndim, inverse_index_map, index_dtype=index_dtype
+        )
+        return traced, separators
 
     def map_indices(self, indices: Sequence[Any]) -> list[PrimExpr]:
         """Where the element at `indices` goes."""

@@ -51,6 +51,13 @@ def canonicalize(mod: IRModule, remove_unused: bool = True) -> IRModule:
     return with_exact_results(mod, settle_variable_kinds(result))
 
 
+def canonicalize_changed(before: IRModule, after: IRModule) -> IRModule:
+    """`after`, in which the functions that differ from those of `before` are canonical."""
+    changed = [n for n, func in relax_functions(after) if n not in before or func is not before[n]]
+    canonical = canonicalize(after) if changed else after
+    return after.with_functions({name: canonical[name] for name in changed})
+
+
 def _known_sizes(func: Function) -> dict[tir.Var, tir.PrimExpr]:
     """The sizes that casts define, and whose values the struct info of their operands gives."""
     definitions = list(_size_definitions(func, set()))

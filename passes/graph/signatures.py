@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 
 from ...analysis.call_graph import referenced_functions
 from ...analysis.erasure import erase_to_well_defined
 from ...analysis.struct_info import is_base_of
+from ...analysis.variables import walk_graph
 from ...ir import Diagnostic, IRModule, Node, relax, rewrite
 from ...ir.relax import Function
-from ..manager import PassError
+from ..manager import PassError, is_optimized
 from ..rewriter import relax_functions
 from .sizes import sizes_defined_by
 
@@ -30,6 +32,18 @@ def require_uncalled(mod: IRModule, *names: str) -> None:
             raise PassError(Diagnostic(message, func.span))
 
 
+def only_called(mod: IRModule) -> set[str]:
+    """The functions that graphs call by name, and that nothing passes on or must leave alone."""
+    calls, mentions = Counter[str](), Counter[str]()
+    for _, func in relax_functions(mod):
+        for node in walk_graph(func):
+            if isinstance(node, relax.GlobalVar):
+                mentions[node.name_hint] += 1
+            elif isinstance(node, relax.Call) and isinstance(node.op, relax.GlobalVar):
+                calls[node.op.name_hint] += is_optimized(func) and "Codegen" not in func.attrs
+    return {name for name, count in mentions.items() if calls[name] == count and name in mod}
+
+
 def with_signatures(mod: IRModule, changed: Mapping[str, Function]) -> IRModule:
     """`mod` with the `changed` functions, and with their new signatures at each mention."""
 
@@ -48,6 +62,13 @@ def with_signatures(mod: IRModule, changed: Mapping[str, Function]) -> IRModule:
     )
 
 
+def with_result_deduced(func: Function) -> Function:
+    """`func`, declared to return what its body does, as far as its parameters' sizes can say."""
+    sizes = {size: size for size in sizes_defined_by(func.params)}
+    result = erase_to_well_defined(func.body.body.struct_info, sizes)
+    return func.replace(body=func.body.replace(struct_info=result), ret_struct_info=result)
+
+
 def with_exact_results(before: IRModule, after: IRModule) -> IRModule:
     """`after`, in which each function that changed declares all that is now known of its result.
 
@@ -57,13 +78,10 @@ def with_exact_results(before: IRModule, after: IRModule) -> IRModule:
     for name, func in relax_functions(after):
         if name in before and func is before[name]:
             continue
-        sizes = {size: size for size in sizes_defined_by(func.params)}
-        result = erase_to_well_defined(func.body.body.struct_info, sizes)
-        declared = func.ret_struct_info
+        declared, exact = func.ret_struct_info, with_result_deduced(func)
+        result = exact.ret_struct_info
         if is_base_of(declared, result) and not is_base_of(result, declared):
-            refined[name] = func.replace(
-                body=func.body.replace(struct_info=result), ret_struct_info=result
-            )
+            refined[name] = exact
     for _, func in after.items() if refined else ():
         for name in referenced_functions(func):
             refined.pop(name, None)

@@ -26,6 +26,11 @@ class Allocation(NamedTuple):
         """The number of loops around it."""
         return len(self.place.loops)
 
+    @property
+    def blocks(self) -> set[tir.Block]:
+        """The blocks around any of its accesses."""
+        return {s for access in self.accesses for s in access.path if isinstance(s, tir.Block)}
+
 
 def private_allocations(func: tir.PrimFunc) -> list[Allocation]:
     """The allocations whose memory is reached only by scalar loads and stores of their buffer."""
@@ -45,8 +50,10 @@ def _exposed_pointers(body: tir.Stmt) -> set[tir.Var]:
     exposed = escaping_pointers(body)
     for node in walk_code(body):
         match node:
-            case tir.DeclBuffer() | tir.BufferRegion():
+            case tir.DeclBuffer():
                 exposed.add(node.buffer.data)
+            case tir.MatchBufferRegion(source=region) | tir.BufferRealize(region=region):
+                exposed.add(region.buffer.data)
             case tir.BufferLoad() | tir.BufferStore() if node.indices:
                 if node.predicate is not None or dtype_info(node.indices[-1].dtype).is_vector:
                     exposed.add(node.buffer.data)

@@ -54,7 +54,7 @@ def _with_alignments(body: tir.Stmt) -> tir.Stmt:
 def _lower(stmt: tir.Stmt, outer: list[tir.For]) -> tir.Stmt:
     match stmt:
         case tir.Block():
-            block = _without_matches(stmt)
+            block = without_matches(stmt)
             init = None if block.init is None else _lower(block.init, outer)
             parts = [] if init is None else [guarded(at_start(block), init)]
             return _instantiate(block, tir.seq([*parts, _lower(block.body, outer)]))
@@ -121,7 +121,7 @@ def _trip_count(start: tir.Var, extent: tir.Var, step: tir.Var) -> tir.PrimExpr:
     return tir.select(runs, tir.cast(tir.minimum(trips, (1 << 62)), "int64"), 0)
 
 
-def _without_matches(block: tir.Block) -> tir.Block:
+def without_matches(block: tir.Block) -> tir.Block:
     """`block`, accessing the sources of its `match_buffer`s directly."""
     while block.match_buffers:
         match, *others = block.match_buffers

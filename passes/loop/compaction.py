@@ -6,8 +6,9 @@ from functools import reduce
 from operator import is_not
 from typing import Any
 
-from ...analysis.arith import Analyzer
+from ...analysis.arith import Analyzer, can_prove, simplify
 from ...analysis.dependence import Access
+from ...analysis.narrowing import narrowed
 from ...ir import rewrite, tir
 from ..manager import Pass
 from .allocations import Allocation, private_allocations
@@ -31,6 +32,8 @@ def CompactBufferAllocation() -> Pass:
 def _compact(func: tir.PrimFunc) -> tir.Stmt:
     plans: dict[tir.Buffer, tuple[tir.Buffer, list[_Window]]] = {}
     for allocation in private_allocations(func):
+        if any(block.iter_vars for block in allocation.blocks):
+            continue  # A window is in terms of loops, which a block with axes may not name.
         buffer, analyzer = allocation.buffer, allocation.place.analyzer()
         windows = [_window(analyzer, allocation, axis) for axis in range(len(buffer.shape))]
         shape = [size for _, size in windows]
@@ -42,8 +45,11 @@ def _compact(func: tir.PrimFunc) -> tir.Stmt:
     def shift(node: Any) -> Any:
         if isinstance(node, (tir.BufferLoad, tir.BufferStore)) and node.buffer in plans:
             compact, windows = plans[node.buffer]
-            indices = [i - first for i, (first, _) in zip(node.indices, windows, strict=True)]
+            indices = [_from(first, i) for i, (first, _) in zip(node.indices, windows, strict=True)]
             return node.replace(buffer=compact, indices=indices)
+        if isinstance(node, tir.BufferRegion) and node.buffer in plans:
+            compact, windows = plans[node.buffer]
+            return tir.BufferRegion(compact, map(_within, node.region, windows))
         if isinstance(node, tir.AllocBuffer) and node.buffer in plans:
             return node.replace(
                 buffer=plans[node.buffer][0], annotations=node.annotations.without(DIM_ALIGN)
@@ -51,6 +57,20 @@ def _compact(func: tir.PrimFunc) -> tir.Stmt:
         return node
 
     return rewrite(func.body, after=shift) if plans else func.body
+
+
+def _from(first: tir.PrimExpr, index: tir.PrimExpr) -> tir.PrimExpr:
+    """An index, counted from the start of its window, in its own dtype if that needs no cast."""
+    start = narrowed(first, index.dtype, Analyzer())
+    return index - (first if isinstance(start, tir.Cast) else start)
+
+
+def _within(span: tir.Range, window: _Window) -> tir.Range:
+    """The part of a window that a block's region covers; all of it if the region is no shorter."""
+    first, size = window
+    if not tir.is_const(span.extent, 1) and can_prove(span.extent >= size):
+        return tir.Range(0, size)
+    return tir.Range(simplify(_from(first, span.min)), span.extent)
 
 
 def _window(analyzer: Analyzer, allocation: Allocation, axis: int) -> _Window:

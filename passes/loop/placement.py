@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from ...analysis.regions import with_inferred_regions
 from ...ir import tir
 from ..manager import Pass
 from .allocations import Allocation, private_allocations
@@ -11,11 +12,13 @@ from .devices.launches import is_thread_loop
 from .rewriting import (
     Loop,
     body_pass,
+    defined_in,
     is_concurrent,
     is_stable,
     jumps,
     loop_variable,
     map_statements,
+    walk_statements,
 )
 
 
@@ -23,6 +26,7 @@ def PlanAndUpdateBufferAllocationLocation() -> Pass:
     """Allocate each buffer inside the loops that hold all its accesses, as far as is safe.
 
     That is so if an iteration reads only what it has written itself, or if the loop is parallel.
+    Where blocks remain, a new one without axes holds the allocation.
     """
     return body_pass("PlanAndUpdateBufferAllocationLocation", _place)
 
@@ -39,10 +43,25 @@ def _place(func: tir.PrimFunc) -> tir.Stmt:
         if stmt in moved:
             return tir.Evaluate(0)
         if stmt in arrivals and isinstance(stmt, (tir.For, tir.LaunchThread)):
-            return stmt.replace(body=tir.seq([*arrivals[stmt], rebuild(stmt.body)]))
-        return map_statements(stmt, rebuild)
+            body = tir.seq([*arrivals[stmt], rebuild(stmt.body)])
+            if any(isinstance(each, tir.Block) for each in walk_statements(body)):
+                body = with_inferred_regions(
+                    tir.Block("", (), (), body, span=stmt.span), func.buffers
+                )
+            return stmt.replace(body=body)
+        stmt = map_statements(stmt, rebuild)
+        return _without_inner_regions(stmt) if isinstance(stmt, tir.Block) else stmt
 
     return rebuild(func.body) if moved else func.body
+
+
+def _without_inner_regions(block: tir.Block) -> tir.Block:
+    """`block` without the regions of the buffers that are now allocated inside it."""
+    inner = defined_in(block)
+    reads, writes = (
+        [r for r in each if r.buffer not in inner] for each in (block.reads, block.writes)
+    )
+    return block.replace(reads=reads, writes=writes)
 
 
 def _home(allocation: Allocation) -> Loop | None:

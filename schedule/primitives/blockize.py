@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...analysis.arith import conjuncts
 from ...analysis.regions import with_inferred_regions
@@ -12,10 +12,11 @@ from ..building import domain, mentions, renamed
 from ..errors import refusal
 from ..legality import require_each_step_once, require_no_exit_between
 from ..outline import Outline, Site
-from .reduction import starting_nest
+from ..spelling import as_digits
+from .reduction import require_init_apart, starting_nest, without_init
 
 
-def blockize(loop: Site[tir.For]) -> tuple[Outline, str]:
+def blockize(loop: Site[tir.For], keep_units: bool) -> tuple[Outline, str]:
     blocks = loop.blocks()
     between = blocks[0].path[len(loop.path) - 1 : -1] if len(blocks) == 1 else ()
     loops = [stmt for stmt in between if isinstance(stmt, tir.For)]
@@ -25,22 +26,41 @@ def blockize(loop: Site[tir.For]) -> tuple[Outline, str]:
     block = site.stmt
     inner = {each.loop_var: tir.Range(each.min, each.extent) for each in loops}
     outer = {*loop.place.depths, *loop.place.values}
-    inner_guard = [each for each in conjuncts(block.predicate) if mentions(each, inner)]
+    simplify = site.place.analyzer(len(site.place.loops)).simplify
+    inner_guard, outer_guard = [], []
+    for test in conjuncts(block.predicate):
+        is_mixed = mentions(test, inner) and mentions(test, outer)
+        test = simplify(test) if is_mixed else test
+        (inner_guard if mentions(test, inner) else outer_guard).append(test)
     if mentions((list(inner.values()), inner_guard, block.body, block.init), outer):
         raise refusal("the tile's bounds or its predicate depend on the loops outside", loop.stmt)
-    axes, values, inner_values = _split_bindings(site, loop, inner)
-    tile = block.replace(iter_values=inner_values, predicate=tir.logical_and(*inner_guard))
+    parts = [_split_axis(site, loop, inner, axis, keep_units) for axis in block.iter_vars]
+    own = [part for part in parts if part.inner is not None]
+    tile = block.replace(
+        iter_vars=[part.inner for part in own],
+        iter_values=[part.inner_value for part in own],
+        predicate=tir.logical_and(*inner_guard),
+    )
+    tile = substitute(tile, {a.var: p.whole for a, p in zip(block.iter_vars, parts, strict=True)})
     init = None
     if block.init is not None and block.is_reduction:
         require_each_step_once(site)
+        require_init_apart(site)
         init = starting_nest(site, tile, loops)[0]
-        tile = with_inferred_regions(tile.replace(init=None))
+        tile = without_init(tile)
     body: tir.Stmt = tile
     for each in reversed(loops):
         body = each.replace(body=body)
     name = site.outline.unused_name(f"{block.name_hint}_o")
-    predicate = tir.logical_and(*[c for c in conjuncts(block.predicate) if not mentions(c, inner)])
-    wrapper = tir.Block(name, axes, values, body, init, predicate=predicate, span=block.span)
+    wrapper = tir.Block(
+        name,
+        [part.outer for part in parts],
+        [part.outer_value for part in parts],
+        body,
+        init,
+        predicate=tir.logical_and(*outer_guard),
+        span=block.span,
+    )
     return loop.replaced(with_inferred_regions(wrapper)), name
 
 
@@ -81,28 +101,54 @@ def _position(site: Site[Any]) -> int:
     return parent.seq.index(site.stmt) if isinstance(parent, tir.SeqStmt) else 0
 
 
-def _split_bindings(
-    site: Site[tir.Block], loop: Site[tir.For], inner: dict[tir.Var, tir.Range]
-) -> tuple[list[tir.IterVar], list[tir.PrimExpr], list[tir.PrimExpr]]:
-    """The outer block's axes and their values, and the inner block's values in terms of them."""
-    analyzer = site.place.analyzer()
-    axes, values, inner_values = [], [], []
-    for axis, value in zip(site.stmt.iter_vars, site.stmt.iter_values, strict=True):
-        form = analyzer.linear_form(value)
-        within = sum(
-            (t * c for t, c in form.terms if mentions(t, inner)), tir.const(0, value.dtype)
+class _SplitAxis(NamedTuple):
+    """An axis as one of the outer block and, unless the tile is flat along it, one of the inner."""
+
+    outer: tir.IterVar
+    outer_value: tir.PrimExpr
+    inner: tir.IterVar | None
+    inner_value: tir.PrimExpr
+    whole: tir.PrimExpr
+    """The former axis, in terms of the two."""
+
+
+def _split_axis(
+    site: Site[tir.Block],
+    loop: Site[tir.For],
+    inner: dict[tir.Var, tir.Range],
+    axis: tir.IterVar,
+    keep_units: bool,
+) -> _SplitAxis:
+    analyzer, dtype = site.place.analyzer(), axis.var.dtype
+    written, value = site.stmt.bindings[axis.var], site.bindings[axis.var]
+    terms = analyzer.linear_form(value).terms
+    within = sum((t * c for t, c in terms if mentions(t, inner)), tir.const(0, value.dtype))
+    start = analyzer.simplify(value - within)
+    least, greatest = analyzer.const_int_bound(within)
+    if mentions(within, loop.place.depths) or mentions(start, inner) or least < 0:
+        raise refusal(f"axis `{axis.var.name}` does not split at this loop", loop.stmt)
+    if not tir.is_const(domain(axis).min, 0):
+        raise refusal(f"axis `{axis.var.name}` does not start at 0", site.stmt)
+    is_whole = tir.is_const(start, 0)
+    is_bounded = isinstance(greatest, int) and not (is_whole and _is_symbolic(axis))
+    size = tir.const(greatest + 1, dtype) if is_bounded else domain(axis).extent
+    step = size if analyzer.can_prove(start % size == 0) else 1
+    count = 1 if is_whole else analyzer.simplify(tir.ceildiv(domain(axis).extent, step))
+    outer = tir.IterVar(tir.Range(0, tir.cast(count, dtype)), renamed(axis.var, "_o"), axis.kind)
+    outer_value = as_digits(analyzer.simplify(start // step))
+    if keep_units and not mentions(written, inner):
+        outer_value = written
+    elif keep_units and is_whole:
+        outer_value = next(
+            (v for v in find_all(written, tir.Var) if v in loop.place.depths), outer_value
         )
-        start = analyzer.simplify(value - within)
-        size = analyzer.const_int_bound(within).max_value + 1
-        if mentions(within, loop.place.depths) or mentions(start, inner):
-            raise refusal(f"axis `{axis.var.name}` does not split at this loop", loop.stmt)
-        aligned = isinstance(size, int) and size > 0 and analyzer.can_prove(start % size == 0)
-        step = size if aligned else 1
-        if not tir.is_const(domain(axis).min, 0):
-            raise refusal(f"axis `{axis.var.name}` does not start at 0", site.stmt)
-        count = 1 if tir.is_const(start, 0) else tir.ceildiv(domain(axis).extent, step)
-        tiles = tir.Range(0, tir.cast(analyzer.simplify(count), axis.var.dtype))
-        axes.append(tir.IterVar(tiles, renamed(axis.var, "_o"), axis.kind))
-        values.append(analyzer.simplify(start // step))
-        inner_values.append(axes[-1].var * step + within)
-    return axes, values, inner_values
+    if tir.is_const(size, 1):
+        whole = start if is_whole and not keep_units else outer.var
+        return _SplitAxis(outer, outer_value, None, within, whole)
+    own = tir.IterVar(tir.Range(0, size), renamed(axis.var, "_i"), axis.kind)
+    whole = own.var if is_whole else outer.var * step + own.var
+    return _SplitAxis(outer, outer_value, own, as_digits(within), whole)
+
+
+def _is_symbolic(axis: tir.IterVar) -> bool:
+    return not isinstance(domain(axis).extent, tir.IntImm)

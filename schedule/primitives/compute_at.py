@@ -2,37 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from ...analysis.arith import conjuncts
 from ...analysis.dependence import Access, Dependence, Place, union_bounds
-from ...ir import structural_key, substitute, tir
-from ..building import at_point, domain, in_scope_terms, mentions, narrowed, over_box
+from ...ir import find_all, structural_key, substitute, tir
+from ..building import (
+    at_point,
+    bound_in_context,
+    domain,
+    in_scope_terms,
+    mentions,
+    narrowed,
+    nest,
+    over_box,
+)
 from ..errors import ScheduleError, refusal
 from ..legality import (
     inputs_of,
     is_indexed_by_axes,
+    is_pure_reduction,
     outputs_of,
+    reduction_loops,
     require_covered,
+    require_defined_on_its_domain,
     require_each_step_once,
+    require_final_at_last,
     require_final_values,
     require_loops_still_independent,
     require_stage,
+    require_unread_during,
     require_unseen_until_now,
     require_whole_domain,
     solve_axes,
     writes_of,
 )
 from ..outline import Outline, Site
+from .regions import as_declared
 
 
 def compute_at(
     site: Site[tir.Block], loop: Site[tir.For], keep_unit_loops: bool, index: int
 ) -> Outline:
     _require_movable(site, loop)
-    _require_defined_on_its_domain(site)
+    require_final_values(site.outline, inputs_of(site))
+    require_defined_on_its_domain(site)
     accesses = site.outline.accesses
     needs: list[tuple[Access, Access]] = []
     for data, write in outputs_of(site).items():
@@ -45,18 +61,24 @@ def compute_at(
             if not read.is_inside(loop.stmt) or read.order < write.order:
                 reason = f"all that reads `{write.buffer.name}` must come later, under the loop"
                 raise refusal(reason, loop.stmt, Dependence(write, read))
-            needs += [(each, read) for each in _distinct_writes(site, data)]
+            needs += [(each, as_declared(read)) for each in _distinct_writes(site, data)]
     if not needs:
         raise refusal(f"nothing under the loop reads block `{site.stmt.name_hint}`", loop.stmt)
     shared = any(write.buffer.scope().startswith("shared") for write, _ in needs)
     box = _box(site, loop, needs, for_all_threads=shared)
-    return _moved(site, loop, box, keep_unit_loops, index)
+    placed = over_box(site.stmt, box, loop.inner_place.analyzer(), keep_unit_loops)
+    changed = _moved(site, loop, placed, index)
+    inputs = inputs_of(changed.blocks[site.stmt.name_hint])
+    require_final_values(changed, inputs)
+    require_covered(changed, inputs)
+    return changed
 
 
 def reverse_compute_at(
     site: Site[tir.Block], loop: Site[tir.For], keep_unit_loops: bool, index: int
 ) -> Outline:
     _require_movable(site, loop)
+    require_final_at_last(site)
     require_whole_domain(site, site.stmt.iter_vars)
     require_unseen_until_now(site, loop)
     supplies = [
@@ -67,20 +89,109 @@ def reverse_compute_at(
     ]
     if not supplies:
         raise refusal(f"nothing under the loop feeds block `{site.stmt.name_hint}`", loop.stmt)
+    nests: list[Callable[[], tir.Stmt | None]] = [
+        lambda: _over_supplied_box(site, loop, supplies, keep_unit_loops, steps_too=False),
+        lambda: _over_supplied_box(site, loop, supplies, keep_unit_loops, steps_too=True),
+        lambda: _in_producers_loops(site, loop, *supplies[-1]),
+    ]
+    refusals = []
+    for make in nests:
+        try:
+            if (placed := make()) is not None:
+                return _with_consumer(site, loop, placed, index)
+        except ScheduleError as error:
+            refusals.append(error)
+    raise refusals[0]
+
+
+def _over_supplied_box(
+    site: Site[tir.Block],
+    loop: Site[tir.For],
+    supplies: Sequence[tuple[Access, Access]],
+    keep_unit_loops: bool,
+    steps_too: bool,
+) -> tir.Stmt | None:
+    """Loops over a box around the instances that one iteration of `loop` supplies.
+
+    With `steps_too`, a reduction also takes only the steps that are supplied.
+    """
+    if steps_too and not site.stmt.is_reduction:
+        return None
     box = [domain(axis) for axis in site.stmt.iter_vars]
     for supply in supplies:
-        supplied = _box(site, loop, [supply])
+        supplied = _box(site, loop, [supply], steps_too=steps_too)
         box = [
             new if old is domain(axis) else old
             for axis, old, new in zip(site.stmt.iter_vars, box, supplied, strict=True)
         ]
     conditions = [each for supply in supplies for each in _where_supplied(site, loop, *supply)]
-    changed = _moved(site, loop, box, keep_unit_loops, index, conditions)
+    return over_box(site.stmt, box, loop.inner_place.analyzer(), keep_unit_loops, conditions)
+
+
+def _in_producers_loops(
+    site: Site[tir.Block], loop: Site[tir.For], read: Access, write: Access
+) -> tir.Stmt | None:
+    """Copies of the producer's inner loops, for one that supplies a stride or a ragged tile."""
+    block, place = site.stmt, write.place
+    analyzer, depth = place.analyzer(len(place.loops)), len(loop.inner_place.loops)
+    point = {v: analyzer.simplify(x) for v, x in _instance_meeting(site, read, write).items()}
+    used = [each for each in place.loops[depth:] if mentions(list(point.values()), {each.var})]
+    dropped = place.ranges_from(depth).keys() - {each.var for each in used}
+    if not all(tir.is_const(each.range.min, 0) for each in used):
+        return None
+    loops = [(var, span.extent) for var, span in used]
+    conditions = [
+        test
+        for whole in place.conditions[len(loop.inner_place.conditions) :]
+        for test in map(analyzer.simplify, conjuncts(whole))
+        if mentions(test, _placing_loops(write)) and not mentions(test, dropped)
+    ]
+    for axis in block.iter_vars:
+        if axis.var not in point:
+            loops.append((axis.var.replace(), domain(axis).extent))
+            point[axis.var] = domain(axis).min + loops[-1][0]
+        conditions += [point[axis.var] >= domain(axis).min, point[axis.var] < domain(axis).stop]
+    parts = [*(point[axis.var] for axis in block.iter_vars), *conditions, *(n for _, n in loops)]
+    if (
+        mentions(parts, dropped)
+        or not all(map(analyzer.is_index_arithmetic, parts))
+        or in_scope_terms(loop, parts) is not parts
+    ):
+        return None
+    values = [point[axis.var] for axis in block.iter_vars]
+    placed = nest(loops, block.replace(iter_values=values, predicate=tir.logical_and(*conditions)))
+    fresh = {var: tir.Var(f"ax{number}", var.dtype) for number, (var, _) in enumerate(loops)}
+    return bound_in_context(substitute(placed, fresh), loop.inner_place.analyzer())
+
+
+def _with_consumer(
+    site: Site[tir.Block], loop: Site[tir.For], placed: tir.Stmt, index: int
+) -> Outline:
+    changed = _moved(site, loop, placed, index)
     result = changed.blocks[site.stmt.name_hint]
+    require_covered(changed, require_final_at_last(result))
     require_whole_domain(result, site.stmt.iter_vars)
+    if steps := reduction_loops(result) & loop.inner_place.depths.keys():
+        _require_steps_in_order(result)
+        require_unread_during(result, steps)
     reads = [read for data in outputs_of(result) for read in changed.accesses.reads(data)]
     require_covered(changed, [read for read in reads if not read.is_inside(result.stmt)])
     return changed
+
+
+def _require_steps_in_order(site: Site[tir.Block]) -> None:
+    """A reduction whose steps are spread over its producer's loops starts with its first one."""
+    require_each_step_once(site)
+    analyzer, steps = site.place.analyzer(len(site.place.loops)), reduction_loops(site)
+    first = {var: span.min for var, span in site.place.loops if var in steps}
+    starts_first = all(
+        analyzer.can_prove_equal(substitute(site.bindings[axis.var], first), domain(axis).min)
+        for axis in site.stmt.iter_vars
+        if axis.kind is tir.IterKind.REDUCE
+    )
+    results = [access for access in site.accesses if access.buffer.data in outputs_of(site)]
+    if not starts_first or not is_pure_reduction(results):
+        raise refusal("the steps of the reduction would run in another order", site.stmt)
 
 
 def _distinct_writes(site: Site[tir.Block], data: tir.Var) -> list[Access]:
@@ -115,7 +226,6 @@ def _require_movable(site: Site[tir.Block], loop: Site[tir.For]) -> None:
         if not isinstance(stmt, (tir.For, tir.SeqStmt)):
             raise refusal("only loops may be around the block and the loop", block)
     require_stage(site)
-    require_final_values(site.outline, inputs_of(site))
     for access in site.accesses:
         allocation = site.outline.allocation_of(access.buffer.data)
         if allocation is None or allocation.is_inside(site):
@@ -126,21 +236,12 @@ def _require_movable(site: Site[tir.Block], loop: Site[tir.For]) -> None:
         require_each_step_once(site)
 
 
-def _require_defined_on_its_domain(site: Site[tir.Block]) -> None:
-    """The predicate does no more than keep the axes in their domains, so it can be dropped."""
-    analyzer = site.place.analyzer()
-    for axis, value in zip(site.stmt.iter_vars, site.stmt.iter_values, strict=True):
-        analyzer.assume(site.place.resolve(value >= domain(axis).min))
-        analyzer.assume(site.place.resolve(value < domain(axis).stop))
-    if not all(analyzer.can_prove(site.place.resolve(c)) for c in conjuncts(site.stmt.predicate)):
-        require_whole_domain(site, site.stmt.iter_vars)
-
-
 def _box(
     site: Site[tir.Block],
     loop: Site[tir.For],
     pairs: Sequence[tuple[Access, Access]],
     for_all_threads: bool = False,
+    steps_too: bool = False,
 ) -> list[tir.Range]:
     """For each axis, the values at which the block's own accesses meet those paired with them."""
     depth = len(loop.inner_place.loops)
@@ -160,7 +261,8 @@ def _box(
     box = []
     for axis in site.stmt.iter_vars:
         ends = None
-        if axis.kind is tir.IterKind.SPATIAL and all(axis.var in point for point, _ in points):
+        may_narrow = steps_too or axis.kind is tir.IterKind.SPATIAL
+        if may_narrow and all(axis.var in point for point, _ in points):
             values = [(point[axis.var], place) for point, place in points]
             ends = union_bounds(analyzer, values, depth - len(threads))
         box.append(narrowed(domain(axis), ends, loop, analyzer))
@@ -201,34 +303,32 @@ def _where_supplied(
     unsolved = write.place.ranges_from(depth).keys() - solution.keys()
     iteration = at_point(solution, targets, read.given_indices)
     is_pure = loop.place.analyzer(0).is_index_arithmetic
+    placing = _placing_loops(write)
     conditions = [
         substitute(each, iteration)
         for condition in write.place.conditions[len(loop.inner_place.conditions) :]
         for each in conjuncts(condition)
-        if mentions(each, write.place.depths) and not mentions(each, unsolved) and is_pure(each)
+        if mentions(each, placing) and not mentions(each, unsolved) and is_pure(each)
     ]
     return in_scope_terms(loop, conditions) or []
 
 
-def _moved(
-    site: Site[tir.Block],
-    loop: Site[tir.For],
-    box: Sequence[tir.Range],
-    keep_unit_loops: bool,
-    index: int,
-    conditions: Sequence[tir.PrimExpr] = (),
-) -> Outline:
-    block = site.stmt
+def _placing_loops(write: Access) -> set[tir.Var]:
+    """The loops that choose the element of `write`, unlike those of a reduction."""
+    analyzer = write.place.analyzer(len(write.place.loops))
+    used = find_all([analyzer.simplify(index) for index in write.indices], tir.Var)
+    return write.place.depths.keys() & used
+
+
+def _moved(site: Site[tir.Block], loop: Site[tir.For], placed: tir.Stmt, index: int) -> Outline:
+    """The function with the block at `site` gone, and the nest `placed` in the body of `loop`."""
     position = _position(site, loop, index)
-    placed = over_box(block, box, loop.inner_place.analyzer(), keep_unit_loops, conditions)
     loop = site.replaced().loops[loop.stmt.loop_var]
     parts = tir.statements(loop.stmt.body)
     changed = loop.replaced(
         loop.stmt.replace(body=tir.seq([*parts[:position], placed, *parts[position:]]))
     )
-    result = changed.blocks[block.name_hint]
-    require_final_values(changed, inputs_of(result))
-    require_covered(changed, inputs_of(result))
+    result = changed.blocks[site.stmt.name_hint]
     memory = {access.buffer.data for access in site.accesses}
     require_loops_still_independent(changed, result, site, memory=memory)
     return changed

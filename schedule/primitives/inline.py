@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...analysis.arith import conjuncts
+from ...analysis.arith import Analyzer, conjuncts
 from ...analysis.dependence import Dependence
 from ...analysis.regions import with_inferred_regions
 from ...ir import rewrite, structural_equal, substitute, tir
@@ -24,6 +24,7 @@ from ..legality import (
     solve_axes,
 )
 from ..outline import Outline, Site
+from ..spelling import with_constants_apart
 
 
 def _require_elementwise(site: Site[tir.Block]) -> tir.BufferStore:
@@ -46,6 +47,17 @@ def _require_removable(producer: Site[tir.Block], buffer: tir.Buffer) -> Site[ti
     return allocation
 
 
+def _in_own_dtypes(
+    solution: dict[tir.Var, tir.PrimExpr], targets: list[tir.Var], store: tir.BufferStore
+) -> tuple[dict[tir.Var, tir.PrimExpr], list[tir.Var]]:
+    """A solution for the indices of `store`, in terms of variables of the indices' dtypes."""
+    analyzer = Analyzer()
+    indices = [tir.Var("index", each.dtype) for each in store.indices]
+    for index, size in zip(indices, store.buffer.shape, strict=True):
+        analyzer.bind(index, tir.Range(0, size))
+    return at_point(solution, targets, indices, analyzer), indices
+
+
 def compute_inline(site: Site[tir.Block]) -> Outline:
     store = _require_elementwise(site)
     outline = site.outline
@@ -56,6 +68,7 @@ def compute_inline(site: Site[tir.Block]) -> Outline:
         if scope is not None and len(scope.path) > len(allocation.path):
             raise refusal(f"`{read.buffer.name}` does not exist where it would be read", site.stmt)
     targets, solution = solve_axes(site, store.indices)
+    solution, targets = _in_own_dtypes(solution, targets, store)
 
     def inlined(node: Any) -> Any:
         if isinstance(node, tir.BufferLoad) and node.buffer is store.buffer:
@@ -92,8 +105,7 @@ def reverse_compute_inline(site: Site[tir.Block]) -> Outline:
         raise refusal(f"cannot show that all it reads of `{buffer.name}` is written", consumer)
 
     analyzer = block_analyzer(producer)
-    point = at_point(solution, targets, producer_store.indices)
-    point = {var: analyzer.simplify(value) for var, value in point.items()}
+    point = at_point(solution, targets, producer_store.indices, analyzer)
     wanted = [
         *[
             a == b
@@ -104,7 +116,8 @@ def reverse_compute_inline(site: Site[tir.Block]) -> Outline:
         *[point[axis.var] >= domain(axis).min for axis in consumer.iter_vars],
         *[point[axis.var] < domain(axis).stop for axis in consumer.iter_vars],
     ]
-    condition = substitute(analyzer.simplify(tir.logical_and(*wanted)), producer.stmt.bindings)
+    condition = with_constants_apart(analyzer.simplify(tir.logical_and(*wanted)))
+    condition = substitute(condition, producer.stmt.bindings)
 
     def produced(node: Any) -> Any:
         is_read = isinstance(node, tir.BufferLoad) and node.buffer is buffer

@@ -12,7 +12,6 @@ from ..building import (
     domain,
     mentions,
     nest,
-    over_box,
     scoped_name,
     spatial_axis,
     with_accesses_changed,
@@ -31,24 +30,42 @@ from ..legality import (
 )
 from ..outline import Outline, Site
 from ..renumbering import Renumbering
+from .layout_padding import with_padding
 
 
 def transform_layout(
-    site: Site[tir.Block], buffer: tir.Buffer, index_map: tir.IndexMap, pad_value: Any
+    site: Site[tir.Block],
+    buffer: tir.Buffer,
+    index_map: tir.IndexMap,
+    pad_value: Any = None,
+    separators: Sequence[int] = (),
 ) -> Outline:
     outline = site.outline
     require_plain_accesses(outline, buffer)
     if buffer.strides:
         raise refusal(f"`{buffer.name}` has strides of its own", site.stmt)
     layout = Renumbering(outline.func, index_map, buffer.full_region().region)
-    changed = buffer.replace(shape=layout.shape, axis_separators=())
+    changed = buffer.replace(shape=layout.shape, axis_separators=separators)
+    _require_separators(site, changed)
     func = with_accesses_changed(outline.func, buffer, lambda at: (changed, layout.forward(at)))
     outline = Outline(rewrite(func, before=lambda node: changed if node is buffer else None))
     _require_sizes_defined(outline.func, buffer)
-    writes = outline.accesses.writes(changed.data)
-    if pad_value is None or not writes:
-        return outline
-    return _with_padding(Site(outline, writes[0].path), changed, layout, pad_value)
+    return outline if pad_value is None else with_padding(outline, changed, layout, pad_value)
+
+
+def set_axis_separator(
+    site: Site[tir.Block], buffer: tir.Buffer, separators: Sequence[int]
+) -> Outline:
+    changed = buffer.replace(axis_separators=separators)
+    _require_separators(site, changed)
+    return Outline(substitute(site.outline.func, {buffer: changed}))
+
+
+def _require_separators(site: Site[tir.Block], buffer: tir.Buffer) -> None:
+    ends = [0, *buffer.axis_separators, len(buffer.shape)]
+    if not all(type(each) is int for each in ends) or ends != sorted(ends):
+        reason = f"axis separators are integers in ascending order, from 0 to {len(buffer.shape)}"
+        raise refusal(reason, site.stmt)
 
 
 def _require_sizes_defined(func: tir.PrimFunc, old: tir.Buffer) -> None:
@@ -60,28 +77,6 @@ def _require_sizes_defined(func: tir.PrimFunc, old: tir.Buffer) -> None:
     for size in old.shape:
         if isinstance(size, tir.Var) and size not in defined:
             raise refusal(f"only the shape of `{old.name}` tells the size `{size.name}`")
-
-
-def _with_padding(
-    write: Site[Any], buffer: tir.Buffer, layout: Renumbering, value: tir.PrimExpr | tir.IndexMap
-) -> Outline:
-    """Fill the elements that nothing maps to, before the first statement that writes the others."""
-    axes = [spatial_axis(f"v{index}", size) for index, size in enumerate(buffer.shape)]
-    point = [axis.var for axis in axes]
-    is_element = layout.backward(point)[1]
-    if tir.is_const(is_element, 1):
-        return write.outline
-    filler = value.map_indices(point)[0] if isinstance(value, tir.IndexMap) else value
-    store = tir.BufferStore(buffer, tir.cast(filler, buffer.dtype), point)
-    name = write.outline.unused_name(f"{buffer.name}_padding")
-    block = tir.Block(name, axes, [0] * len(axes), tir.IfThenElse(tir.Not(is_element), store))
-    allocation = write.outline.allocation_of(buffer.data)
-    depth = len(allocation.path) - 1 if allocation else int(isinstance(write.path[0], tir.SeqStmt))
-    first = write.ancestor(depth)
-    filling = over_box(
-        with_inferred_regions(block), list(map(domain, axes)), first.place.analyzer()
-    )
-    return first.replaced(filling, first.stmt)
 
 
 def transform_block_layout(site: Site[tir.Block], index_map: tir.IndexMap) -> Outline:

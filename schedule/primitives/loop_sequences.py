@@ -95,9 +95,10 @@ def partition(site: Site[tir.For], factors: Sequence[Any]) -> tuple[Outline, lis
     require_plain(site, analyzer)
     lengths = checked_factors(site, factors, analyzer)
     rest = analyzer.simplify(loop.extent - sum(each for each in lengths if each is not None))
-    is_open = any(each is None for each in lengths)
-    if not analyzer.can_prove(rest > 0 if is_open else rest == 0):
-        raise refusal(f"cannot show that the parts add up to the extent {loop.extent!r}", loop)
+    if all(each is not None for each in lengths) and not tir.is_const(rest, 0):
+        lengths.append(None)
+    if any(each is None for each in lengths) and not analyzer.can_prove(rest > 0):
+        raise refusal(f"cannot show that the parts fit in the extent {loop.extent!r}", loop)
     around = walk(site.outline.func, lambda node: node is not loop)
     outside = {each for each in around if isinstance(each, Variable)}
 

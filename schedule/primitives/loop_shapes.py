@@ -7,13 +7,14 @@ from functools import reduce
 from itertools import pairwise
 from typing import Any
 
-from ...analysis.arith import Analyzer
+from ...analysis.arith import Analyzer, conjuncts
 from ...analysis.dependence import decided_loops, dependence_among
-from ...ir import dtype_info, find_all, substitute, tir
-from ..building import bound_in_context, mentions, nest, predicated, renamed
+from ...ir import dtype_info, find_all, substitute, tir, walk
+from ..building import bound_in_context, mentions, nest, predicated, renamed, with_simple_bindings
 from ..errors import refusal
 from ..legality import is_pure_reduction, require_loops_still_independent
 from ..outline import Outline, Site, paths_below
+from ..spelling import as_digits
 
 
 def require_plain(site: Site[tir.For], analyzer: Analyzer) -> None:
@@ -33,15 +34,16 @@ def _product(factors: Sequence[Any], dtype: str) -> tir.PrimExpr:
 
 
 def split(
-    site: Site[tir.For], factors: Sequence[Any], guard: bool, exact_tail: bool
+    site: Site[tir.For], factors: Sequence[Any], keep_units: bool, guard: bool, exact_tail: bool
 ) -> tuple[Outline, list[tir.Var]]:
     loop, analyzer = site.stmt, site.place.analyzer()
     require_plain(site, analyzer)
     extents = _split_extents(loop, checked_factors(site, factors, analyzer), analyzer)
     variables = [renamed(loop.loop_var, f"_{index}") for index in range(len(extents))]
-    offset = tir.const(0, loop.loop_var.dtype)
+    offset = start = tir.const(0, loop.loop_var.dtype)
     for var, extent in zip(variables, extents, strict=True):
-        start, offset = offset * extent, offset * extent + var
+        start = start if var is variables[0] else offset * extent
+        offset = start + var
         if exact_tail and var is variables[-1]:
             extents[-1] = tir.minimum(extent, loop.extent - start)
     body = substitute(loop.body, {loop.loop_var: loop.min + offset})
@@ -49,9 +51,17 @@ def split(
     if guard and overshoots and not exact_tail:
         body = predicated(body, offset < loop.extent)
     loops = nest(zip(variables, extents, strict=True), body)
-    return site.replaced(
-        _with_span(bound_in_context(loops, analyzer), len(extents), loop)
-    ), variables
+    change = _as_substituted if keep_units and not exact_tail else with_simple_bindings
+    loops = bound_in_context(loops, analyzer, change)
+    return site.replaced(_with_span(loops, len(extents), loop)), variables
+
+
+def _as_substituted(block: tir.Block, analyzer: Analyzer) -> tir.Block:
+    """`block` with bindings that still show each loop, and without the tests that always hold."""
+    tests = [each for each in conjuncts(block.predicate) if not analyzer.can_prove(each)]
+    return block.replace(
+        iter_values=map(as_digits, block.iter_values), predicate=tir.logical_and(*tests)
+    )
 
 
 def checked_factors(
@@ -102,7 +112,7 @@ def _with_span(stmt: tir.Stmt, count: int, original: tir.For) -> tir.Stmt:
     return stmt.replace(span=original.span, body=_with_span(stmt.body, count - 1, original))
 
 
-def fuse(sites: Sequence[Site[tir.For]]) -> tuple[Outline, tir.Var]:
+def fuse(sites: Sequence[Site[tir.For]], keep_units: bool) -> tuple[Outline, tir.Var]:
     if not sites:
         raise refusal("give at least one loop")
     analyzer = sites[0].place.analyzer()
@@ -119,12 +129,32 @@ def fuse(sites: Sequence[Site[tir.For]]) -> tuple[Outline, tir.Var]:
     # Two negative extents must not make a positive one.
     extents = [analyzer.simplify(tir.maximum(tir.cast(loop.extent, dtype), 0)) for loop in loops]
     values: dict[tir.Var, tir.PrimExpr] = {}
-    remaining: tir.PrimExpr = fused
+    stride = tir.const(1, dtype)
     for loop, extent in reversed(list(zip(loops, extents, strict=True))):
-        values[loop.loop_var] = loop.min + (remaining if loop is loops[0] else remaining % extent)
-        remaining //= extent
+        inner, stride = stride, stride * extent
+        digit = (fused if loop is loops[0] else fused % stride) // inner
+        values[loop.loop_var] = loop.min if tir.is_const(extent, 1) else loop.min + digit
     whole = nest([(fused, _product(extents, dtype))], substitute(loops[-1].body, values))
-    return sites[0].replaced(_with_span(bound_in_context(whole, analyzer), 1, loops[0])), fused
+
+    def joined(block: tir.Block, inner: Analyzer) -> tir.Block:
+        """Simplify only the bindings in which digits of the fused loop join again."""
+        simple = with_simple_bindings(block, inner).iter_values
+        kept = _as_substituted(block, inner)
+        pairs = zip(kept.iter_values, simple, strict=True)
+        return kept.replace(iter_values=[b if _joins(a, b, fused) else a for a, b in pairs])
+
+    whole = bound_in_context(whole, analyzer, joined if keep_units else with_simple_bindings)
+    return sites[0].replaced(_with_span(whole, 1, loops[0])), fused
+
+
+def _joins(before: tir.PrimExpr, after: tir.PrimExpr, var: tir.Var) -> bool:
+    """Whether `after` needs `var` less often than `before`, or has fewer divisions around it."""
+
+    def cost(index: tir.PrimExpr) -> int:
+        divisions = (tir.FloorDiv, tir.FloorMod)
+        return sum(each is var or isinstance(each, divisions) for each in walk(index))
+
+    return mentions(before, {var}) and cost(after) < cost(before)
 
 
 def _require_rectangular(loops: Sequence[tir.For]) -> None:
@@ -190,13 +220,14 @@ def _starts_once(block: tir.Block | None, loops: Sequence[tir.For]) -> bool:
     analyzer = Analyzer()
     for loop in loops:
         analyzer.bind(loop.loop_var, tir.Range(loop.min, loop.extent))
+    bindings = {var: analyzer.simplify(value) for var, value in block.bindings.items()}
     starts = [
-        (block.bindings[axis.var], axis.dom.min)
+        (bindings[axis.var], axis.dom.min)
         for axis in block.iter_vars
         if axis.kind is tir.IterKind.REDUCE and axis.dom is not None
     ]
     used = {loop.loop_var for loop in loops}
-    spatial = [block.bindings[a.var] for a in block.iter_vars if a.kind is tir.IterKind.SPATIAL]
+    spatial = [bindings[a.var] for a in block.iter_vars if a.kind is tir.IterKind.SPATIAL]
     if mentions(spatial, used):
         return False
     first = {loop.loop_var: loop.min for loop in loops}

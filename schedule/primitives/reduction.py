@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from ...analysis.arith import conjuncts
-from ...analysis.dependence import Dependence, as_reduction
+from ...analysis.dependence import Dependence, Reduction, as_reduction
 from ...analysis.regions import with_inferred_regions
-from ...ir import structural_equal, substitute, tir
+from ...ir import find_all, structural_equal, substitute, tir
 from ..building import (
-    bound_in_context,
     buffer_like,
-    domain,
     mentions,
     nest,
     renamed,
@@ -18,6 +16,7 @@ from ..building import (
 from ..errors import refusal
 from ..legality import (
     inputs_of,
+    is_refreshed,
     outputs_of,
     reduction_loops,
     require_each_step_once,
@@ -26,6 +25,8 @@ from ..legality import (
     require_stage,
 )
 from ..outline import Outline, Site
+
+_IDEMPOTENT = (tir.Min, tir.Max, tir.And, tir.Or)
 
 
 def _spatial_axes(block: tir.Block) -> list[tir.IterVar]:
@@ -49,7 +50,7 @@ def _require_separable(site: Site[tir.Block], top: Site[tir.For]) -> list[tir.Fo
     steps = reduction_loops(site)
     if not steps <= {loop.loop_var for loop in loops}:
         raise refusal("a loop of the reduction is outside this one", top.stmt)
-    spatial = [block.bindings[axis.var] for axis in _spatial_axes(block)]
+    spatial = [site.bindings[axis.var] for axis in _spatial_axes(block)]
     kept = [(loop.min, loop.extent) for loop in loops if loop.loop_var not in steps]
     if mentions((spatial, kept), steps):
         raise refusal("one loop serves both a spatial axis and a reduced one", block)
@@ -64,11 +65,20 @@ def _require_separable(site: Site[tir.Block], top: Site[tir.For]) -> list[tir.Fo
 
 
 def _over_spatial_loops(
-    block: tir.Block, loops: list[tir.For], steps: set[tir.Var], suffix: str
+    site: Site[tir.Block], block: tir.Block, loops: list[tir.For], suffix: str
 ) -> tir.Stmt:
-    """`block` under copies of those of `loops` that are not `steps`."""
-    predicate = tir.logical_and(*[c for c in conjuncts(block.predicate) if not mentions(c, steps)])
-    stmt: tir.Stmt = with_fresh_axes(with_inferred_regions(block.replace(predicate=predicate)))
+    """`block` under copies of those of `loops` that do not serve the reduction at `site`."""
+    steps = _step_loops(site)
+    simplify = site.place.analyzer(len(site.place.loops)).simplify
+
+    def apart(value: tir.PrimExpr) -> tir.PrimExpr:
+        return simplify(value) if mentions(value, steps) else value
+
+    tests = [each for each in map(apart, conjuncts(block.predicate)) if not mentions(each, steps)]
+    block = block.replace(
+        iter_values=map(apart, block.iter_values), predicate=tir.logical_and(*tests)
+    )
+    stmt: tir.Stmt = with_fresh_axes(with_inferred_regions(block))
     for loop in reversed(loops):
         if loop.loop_var not in steps:
             stmt = substitute(
@@ -77,20 +87,46 @@ def _over_spatial_loops(
     return stmt
 
 
+def _step_loops(site: Site[tir.Block]) -> set[tir.Var]:
+    """The loops of a block's reduction, with those of one iteration that only it names."""
+    written = {kind: [] for kind in tir.IterKind}
+    for axis, value in zip(site.stmt.iter_vars, site.stmt.iter_values, strict=True):
+        written[axis.kind] += find_all(value, tir.Var)
+    units = set(written[tir.IterKind.REDUCE]).difference(written[tir.IterKind.SPATIAL])
+    return reduction_loops(site) | (units & site.place.depths.keys())
+
+
+def require_init_apart(site: Site[tir.Block]) -> None:
+    """The block's `init` can run without the loops of its reduction."""
+    block = site.stmt
+    values = [site.bindings[axis.var] for axis in _spatial_axes(block)]
+    reduced = block.bindings.keys() - {axis.var for axis in _spatial_axes(block)}
+    if (
+        block.match_buffers
+        or mentions(block.init, reduced)
+        or mentions(values, reduction_loops(site))
+    ):
+        raise refusal("T.init() depends on the reduction's loops, or on a matched buffer", block)
+
+
 def starting_nest(
     site: Site[tir.Block], block: tir.Block, loops: list[tir.For]
 ) -> tuple[tir.Stmt, str]:
     """A block, and its name, that runs `init` for all the elements that `loops` reach."""
-    axes, steps = _spatial_axes(block), reduction_loops(site)
+    axes = _spatial_axes(block)
     values = [block.bindings[axis.var] for axis in axes]
-    reduced = {axis.var for axis in block.iter_vars} - {axis.var for axis in axes}
-    if block.match_buffers or mentions(block.init, reduced) or mentions(values, steps):
-        raise refusal("T.init() depends on the reduction's loops, or on a matched buffer", block)
     name = site.outline.unused_name(f"{block.name_hint}_init")
     start = block.replace(
         name_hint=name, iter_vars=axes, iter_values=values, body=block.init, init=None
     )
-    return _over_spatial_loops(start, loops, steps, "_init"), name
+    return _over_spatial_loops(site, start, loops, "_init"), name
+
+
+def without_init(block: tir.Block) -> tir.Block:
+    """The steps of a reduction alone, which read its results before they write them."""
+    written = {region.buffer for region in block.writes}
+    others = [region for region in block.reads if region.buffer not in written]
+    return block.replace(init=None, reads=[*block.writes, *others])
 
 
 def decompose_reduction(site: Site[tir.Block], loop: Site[tir.For]) -> tuple[Outline, str, str]:
@@ -110,14 +146,17 @@ def decompose_reduction(site: Site[tir.Block], loop: Site[tir.For]) -> tuple[Out
         for read in accesses.reads(data):
             depth = read.place.shared_depth(write.place)
             if read.is_inside(loop.stmt) and not (
-                read.is_inside(block) or accesses.is_covered(read, depth)
+                read.is_inside(block)
+                or accesses.is_covered(read, depth)
+                or is_refreshed(outline, read)
             ):
                 raise refusal(
                     "the loop would see elements start early", block, Dependence(write, read)
                 )
+    require_init_apart(site)
     starting, name = starting_nest(site, block, loops)
-    update = block.replace(name_hint=outline.unused_name(f"{block.name_hint}_update"), init=None)
-    loop = site.replaced(with_inferred_regions(update)).loops[loop.stmt.loop_var]
+    update = without_init(block.replace(name_hint=outline.unused_name(f"{block.name_hint}_update")))
+    loop = site.replaced(update).loops[loop.stmt.loop_var]
     return loop.replaced(starting, loop.stmt), name, update.name_hint
 
 
@@ -131,87 +170,161 @@ def rfactor(loop: Site[tir.For], factor_axis: int) -> tuple[Outline, str]:
     site = blocks[0]
     block = site.stmt
     loops = _require_separable(site, top)
-    steps = reduction_loops(site)
-    reduction = as_reduction(block.body)
-    if factored.loop_var not in steps or reduction is None or not _starts_its_element(block):
+    steps = _step_loops(site)
+    folds = _independent_reductions(block)
+    if factored.loop_var not in steps or not folds:
         raise refusal("the loop must run over a sum, product, extremum, `and` or `or`", factored)
-    stepping = [each for each in loops if each.loop_var in steps]
+    stepping = [factored, *(s for s in loops if s.loop_var in steps and s is not factored)]
     if any(not tir.is_const(each.min, 0) or each.step is not None for each in stepping) or mentions(
         [each.extent for each in stepping], site.place.depths
     ):
         raise refusal("the reduction's loops must start at 0 and have fixed extents", factored)
-    store = reduction.store
-    rank = len(store.indices)
-    if not -rank - 1 <= factor_axis <= rank:
-        raise refusal(f"`factor_axis` must be from {-rank - 1} to {rank}", factored)
-    position = factor_axis % (rank + 1)
-
-    def with_factor(values: tuple[tir.PrimExpr, ...], factor: tir.PrimExpr) -> list[tir.PrimExpr]:
-        return [*values[:position], factor, *values[position:]]
-
-    shape = with_factor(store.buffer.shape, factored.extent)
-    partial = buffer_like(store.buffer, f"{store.buffer.name}_rf", store.buffer.scope(), shape)
-    step_axes = {
-        each.loop_var: tir.IterVar(
+    lane, *others = (
+        tir.IterVar(
             tir.Range(0, each.extent),
             tir.Var(f"v{each.loop_var.name}", each.loop_var.dtype),
             tir.IterKind.SPATIAL if each is factored else tir.IterKind.REDUCE,
         )
         for each in stepping
-    }
-    lane = step_axes[factored.loop_var]
-    element = partial[with_factor(store.indices, lane.var)]
-    spatial = _spatial_axes(block)
-    spatial_values = [block.bindings[axis.var] for axis in spatial]
-
-    # A lane whose steps are all skipped must still start, so their guard moves into the body.
-    skipping = [c for c in conjuncts(block.predicate) if mentions(c, steps)]
-    if mentions(skipping, set(site.place.depths) - steps):
-        raise refusal("the block's predicate mixes spatial and reduced loops", block)
-    step: tir.Stmt = tir.BufferStore(
-        partial, reduction.combiner(element, reduction.operand), element.indices, span=store.span
     )
-    if skipping or reduction.condition is not None:
-        step = tir.IfThenElse(tir.logical_and(*skipping, *conjuncts(reduction.condition)), step)
-    reduced = {
-        a.var: block.bindings[a.var] for a in block.iter_vars if a.kind is tir.IterKind.REDUCE
-    }
-    step = substitute(substitute(step, reduced), {var: axis.var for var, axis in step_axes.items()})
+    elements = [_partial_element(fold.store, factored, lane.var, factor_axis) for fold in folds]
+    as_axes = {s.loop_var: axis.var for s, axis in zip(stepping, (lane, *others), strict=True)}
     name = outline.unused_name(f"{block.name_hint}_rf")
-    partial_block = block.replace(
-        name_hint=name,
-        iter_vars=[*spatial, *step_axes.values()],
-        iter_values=[*spatial_values, *step_axes],
-        body=step,
-        init=tir.BufferStore(partial, reduction.identity, element.indices, span=store.span),
-        predicate=tir.logical_and(
-            *[c for c in conjuncts(block.predicate) if not mentions(c, steps)]
-        ),
+    spatial = _spatial_axes(block)
+    values = [_without(steps, block.bindings[a.var], site.bindings[a.var]) for a in spatial]
+    body, init, predicate = _partial_steps(site, folds, elements, as_axes)
+    partial_nest: tir.Stmt = with_inferred_regions(
+        block.replace(
+            name_hint=name,
+            iter_vars=[lane, *spatial, *others],
+            iter_values=[factored.loop_var, *values, *list(as_axes)[1:]],
+            body=body,
+            init=init,
+            predicate=predicate,
+        )
     )
-    partial_nest: tir.Stmt = with_inferred_regions(partial_block)
     for each in reversed(loops):
         partial_nest = each.replace(body=partial_nest)
 
     last = renamed(factored.loop_var)
+    totals = [
+        fold.store.replace(value=fold.combiner(fold.store.buffer[fold.store.indices], element))
+        for fold, element in zip(folds, elements, strict=True)
+    ]
     combining = block.replace(
-        iter_vars=[*spatial, tir.IterVar(domain(lane), lane.var, tir.IterKind.REDUCE)],
-        iter_values=[*spatial_values, last],
-        body=store.replace(value=reduction.combiner(store.buffer[store.indices], element)),
+        iter_vars=[lane.replace(kind=tir.IterKind.REDUCE), *spatial],
+        iter_values=[last, *values],
+        body=_stored_together(totals),
     )
     final_loop = nest([(last, factored.extent)], combining)
     assert isinstance(final_loop, tir.For)
-    final = _over_spatial_loops(combining, [*loops, final_loop], steps, "")
-    changed = top.replaced(partial_nest, bound_in_context(final, top.place.analyzer()))
-    changed = changed.allocating(partial, name)
+    changed = top.replaced(
+        partial_nest, _over_spatial_loops(site, combining, [*loops, final_loop], "")
+    )
+    for element in elements:
+        changed = changed.allocating(element.buffer, name)
     require_loops_still_independent(changed, changed.blocks[name])
     return changed, name
 
 
-def _starts_its_element(block: tir.Block) -> bool:
-    reduction = as_reduction(block.body)
-    return (
-        reduction is not None
-        and isinstance(block.init, tir.BufferStore)
-        and block.init.buffer is reduction.store.buffer
-        and structural_equal(block.init.indices, reduction.store.indices)
+def _without(loops: set[tir.Var], written: tir.PrimExpr, simple: tir.PrimExpr) -> tir.PrimExpr:
+    return simple if mentions(written, loops) else written
+
+
+def _independent_reductions(block: tir.Block) -> list[Reduction]:
+    """The reductions that make up a block, each with its own start; none if it does more."""
+    parts, values = [], {}
+    for stmt in tir.statements(block.body):
+        if isinstance(stmt, tir.Bind) and not parts:
+            values[stmt.var] = substitute(stmt.value, values)
+        else:
+            parts.append(as_reduction(substitute(stmt, values)))
+    folds = [fold for fold in parts if fold is not None]
+    starts = tir.statements(block.init) if block.init else ()
+    results = {fold.store.buffer.data for fold in folds}
+    used = find_all([(fold.operand, fold.condition) for fold in folds], tir.Buffer)
+    if not len(parts) == len(results) == len(starts) or any(b.data in results for b in used):
+        return []
+    return folds if all(_start_of(block, fold) is not None for fold in folds) else []
+
+
+def _start_of(block: tir.Block, fold: Reduction) -> tir.PrimExpr | None:
+    """The value that the block's `init` gives the element of `fold`."""
+    for stmt in tir.statements(block.init) if block.init else ():
+        if isinstance(stmt, tir.BufferStore) and stmt.buffer is fold.store.buffer:
+            return stmt.value if structural_equal(stmt.indices, fold.store.indices) else None
+    return None
+
+
+def _partial_element(
+    store: tir.BufferStore, factored: tir.For, lane: tir.Var, factor_axis: int
+) -> tir.BufferLoad:
+    """The partial result that stands for `store`'s element, in a new buffer with one more axis."""
+    buffer, rank = store.buffer, len(store.indices)
+    if not -rank - 1 <= factor_axis <= rank:
+        raise refusal(f"`factor_axis` must be from {-rank - 1} to {rank}", factored)
+    at = factor_axis % (rank + 1)
+    shape = [*buffer.shape[:at], factored.extent, *buffer.shape[at:]]
+    partial = buffer_like(buffer, f"{buffer.name}_rf", buffer.scope(), shape)
+    return tir.BufferLoad(partial, [*store.indices[:at], lane, *store.indices[at:]])
+
+
+def _partial_steps(
+    site: Site[tir.Block],
+    folds: list[Reduction],
+    elements: list[tir.BufferLoad],
+    as_axes: dict[tir.Var, tir.Var],
+) -> tuple[tir.Stmt, tir.Stmt | None, tir.PrimExpr]:
+    """The body, the `init` and the predicate of the block that computes the partial results."""
+    block = site.stmt
+    simplify = site.place.analyzer(len(site.place.loops)).simplify
+    outside = site.place.depths.keys() - as_axes.keys()
+    tests = [_without(outside, each, simplify(each)) for each in conjuncts(block.predicate)]
+    # A lane whose steps are all skipped must still start, so their guard moves into the body.
+    skipping = [each for each in tests if mentions(each, as_axes)]
+    if mentions(skipping, outside):
+        raise refusal("the block's predicate mixes spatial and reduced loops", block)
+    has_conditions = any(fold.condition is not None for fold in folds)
+    is_one_step = len(as_axes) == 1 and not skipping and not has_conditions
+    starts, stores = [], []
+    for fold, element in zip(folds, elements, strict=True):
+        value = fold.operand if is_one_step else fold.combiner(element, fold.operand)
+        stores.append(
+            fold.store.replace(buffer=element.buffer, value=value, indices=element.indices)
+        )
+        # An extremum, `and` or `or` may take in its start any number of times.
+        start = _start_of(block, fold)
+        repeats = isinstance(start, (tir.IntImm, tir.FloatImm)) and fold.combiner in _IDEMPOTENT
+        starts.append(stores[-1].replace(value=start if repeats else fold.identity))
+    body = _stored_together(stores)
+    if has_conditions:
+        pairs = zip(folds, stores, strict=True)
+        body = tir.seq(_guarded(conjuncts(fold.condition), store) for fold, store in pairs)
+    reduced = {
+        axis.var: _without(outside, value, site.bindings[axis.var])
+        for axis, value in zip(block.iter_vars, block.iter_values, strict=True)
+        if axis.kind is tir.IterKind.REDUCE
+    }
+    body = substitute(substitute(_guarded(skipping, body), reduced), as_axes)
+    predicate = tir.logical_and(*[each for each in tests if not mentions(each, as_axes)])
+    return body, None if is_one_step else tir.seq(starts), predicate
+
+
+def _guarded(conditions: list[tir.PrimExpr], stmt: tir.Stmt) -> tir.Stmt:
+    if isinstance(stmt, tir.IfThenElse):
+        conditions, stmt = [*conditions, stmt.condition], stmt.then_case
+    return tir.IfThenElse(tir.logical_and(*conditions), stmt) if conditions else stmt
+
+
+def _stored_together(stores: list[tir.BufferStore]) -> tir.Stmt:
+    """Several stores as one step of a reduction: all the values first, and then all the stores."""
+    if len(stores) == 1:
+        return stores[0]
+    names = [tir.Var(f"v_{store.buffer.name}", store.value.dtype) for store in stores]
+    pairs = list(zip(names, stores, strict=True))
+    return tir.seq(
+        [
+            *(tir.Bind(name, store.value, span=store.span) for name, store in pairs),
+            *(store.replace(value=name) for name, store in pairs),
+        ]
     )

@@ -97,7 +97,8 @@ def pad_einsum(site: Site[tir.Block], multiples: Sequence[int]) -> Outline:
     before: list[tir.Stmt] = []
     after: list[tir.Stmt] = []
     buffers = []
-    for buffer, indices in {a.buffer: a.given_indices for a in site.accesses}.items():
+    operands_first = sorted(site.accesses, key=lambda access: access.buffer is store.buffer)
+    for buffer, indices in {a.buffer: a.given_indices for a in operands_first}.items():
         if not mentions(indices, grown):
             continue
         require_plain_accesses(outline, buffer)

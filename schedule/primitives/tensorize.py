@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...analysis.arith import Analyzer, simplify_stmt
-from ...ir import Variable, find_all, rewrite, structural_equal, substitute, tir, walk
+from ...analysis.kernel_structure import renew_defs
+from ...ir import find_all, rewrite, structural_equal, substitute, tir, walk
 from ..building import mentions
 from ..errors import refusal
 from ..intrinsics import TensorIntrin
@@ -18,7 +19,7 @@ def tensorize(site: Site[tir.Block], intrinsic: TensorIntrin) -> Outline:
     description = _lowered(intrinsic.desc.body)
     actual = _lowered(block.body)
     regions = _match(block, actual, description, intrinsic.desc.buffers)
-    implementation = _with_fresh_variables(intrinsic.impl)
+    implementation = renew_defs(intrinsic.impl)
     matches = [
         tir.MatchBufferRegion(buffer, regions[described])
         for described, buffer in zip(intrinsic.desc.buffers, implementation.buffers, strict=True)
@@ -27,10 +28,6 @@ def tensorize(site: Site[tir.Block], intrinsic: TensorIntrin) -> Outline:
         body=implementation.body, match_buffers=[*block.match_buffers, *matches]
     )
     return Outline(with_distinct_block_names(site.replaced(replaced).func)[0])
-
-
-def _with_fresh_variables(func: tir.PrimFunc) -> tir.PrimFunc:
-    return rewrite(func, after=lambda node: node.replace() if isinstance(node, Variable) else node)
 
 
 def _lowered(stmt: tir.Stmt) -> tir.Stmt:

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from support import awkward_nests, loop_nests
+from support import awkward_nests, kernels, loop_nests
 from weft.ir import assert_structural_equal, find_all, rewrite, substitute, tir
 from weft.schedule import Schedule, ScheduleError, Trace
 
@@ -69,6 +69,10 @@ def random_step(sch, rng):
             lambda *at: [at[-1] // factor, *at[:-1], at[-1] % factor] if at else [0],
             rng.choice([None, 0]),
         ),
+        "rolling_buffer": lambda: sch.rolling_buffer(block, 0),
+        "decompose_padding": lambda: sch.decompose_padding(block, loop),
+        "cache_index": lambda: sch.cache_index(block, "local", factor % 3),
+        "fuse_reduction_epilogue": lambda: sch.fuse_reduction_epilogue(block, other),
         "parallel": lambda: sch.parallel(loop),
         "vectorize": lambda: sch.vectorize(loop),
     }
@@ -121,3 +125,26 @@ def test_accepted_primitives_keep_the_results(name, seeds):
     replayed = Schedule(FUNCTIONS[name])
     Trace.apply_json_to_schedule(json.dumps(sch.trace.as_json()), replayed)
     assert_structural_equal(replayed.mod, sch.mod)
+
+
+def random_tiling(sch, rng):
+    """Tile a product's three loops, and put the parts in any order."""
+    parts = [
+        part
+        for loop in sch.get_loops("C")
+        for part in sch.split(loop, [None, *rng.choices([1, 2, 3, 5], k=rng.randint(1, 2))])
+    ]
+    rng.shuffle(parts)
+    sch.reorder(*parts)
+    return parts
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_result_is_copied_out_at_any_loop_of_any_tiling(seed):
+    rng, sch = random.Random(seed), Schedule(loop_nests.matmul)
+    loops = random_tiling(sch, rng)
+    sch.reverse_compute_at(sch.cache_write("C", 0, "local"), rng.choice(loops))
+    sch.decompose_reduction("C", loops[0])
+    loop_nests.assert_sound(sch.func, loop_nests.matmul)
+    arguments = loop_nests.arguments(loop_nests.matmul)
+    kernels.check(sch.func, arguments, tolerance=1e-4)
