@@ -10,10 +10,11 @@ from typing_extensions import Self
 
 from .. import ops
 from ..builder import BlockBuilder
-from ..ir import IRError, dtype_info, relax, tir
+from ..ir import dtype_info, relax, tir
 from ..ir.relax import Expr, TensorStructInfo, TupleStructInfo, Var
 from ..ops.elementwise import tensor_info_of
 from ..ops.rules import as_int
+from .errors import TrainingError
 
 
 class Optimizer:
@@ -37,7 +38,11 @@ class Optimizer:
     def init(self, params: Var | Sequence[Var]) -> Self:
         """Take the shapes and dtypes of the parameters, and make the first state."""
         self.param_list = [params] if isinstance(params, Var) else list(params)
-        slots = [_zeros_like(param) for _ in self.slots for param in self.param_list]
+        if len(set(self.param_list)) < len(self.param_list):
+            raise TrainingError("a parameter is listed twice, and would get two different updates")
+        for param in self.param_list:
+            _check_trainable(param)
+        slots = [zeros_like(param) for _ in self.slots for param in self.param_list]
         self.state = (
             np.zeros((), "int64"),
             *[np.ones((), "float64") for _ in self.scalars],
@@ -56,7 +61,7 @@ class Optimizer:
     def get_function(self) -> relax.Function:
         """`(params, gradients, optim_states) -> (params, optim_states)`, each of them a tuple."""
         if not self.param_list:
-            raise IRError("give the optimiser its parameters first, with `init`")
+            raise TrainingError("give the optimiser its parameters first, with `init`")
         like_params = TupleStructInfo([param.struct_info for param in self.param_list])
         like_state = TupleStructInfo([TensorStructInfo(x.shape, x.dtype.name) for x in self.state])
         inputs = (
@@ -86,25 +91,34 @@ class Optimizer:
         for index, name in enumerate(param.name_hint for param in self.param_list):
             param = builder.emit(params[index], name)
             gradient = builder.emit(gradients[index], f"{name}_grad")
+            slots = [
+                builder.emit(state[first_slot + position * count + index], f"{name}_{slot}")
+                for position, slot in enumerate(self.slots)
+            ]
             if self.weight_decay:
-                gradient = builder.emit(gradient + param * self.weight_decay, f"{name}_grad")
-            slots = [state[first_slot + slot * count + index] for slot in range(len(self.slots))]
+                gradient = builder.emit(self.weight_decay * param + gradient, f"{name}_grad")
             updated = self.update(param, gradient, steps, *scalars, *slots)
             columns.append([builder.normalize_argument(each) for each in updated])
         new_params, *new_slots = zip(*columns, strict=True)
         return list(new_params), [steps, *scalars, *[each for slot in new_slots for each in slot]]
 
 
-def _zeros_like(param: Var) -> np.ndarray:
+def _check_trainable(param: Var) -> None:
     info = param.struct_info
+    if not (isinstance(info, TensorStructInfo) and info.dtype and dtype_info(info.dtype).is_float):
+        raise TrainingError(f"`{param.name_hint}` must be a float tensor, not {info!r}")
+
+
+def zeros_like(var: Var) -> np.ndarray:
+    """Zeros of the shape and the dtype of `var`, which must be constant."""
+    info = var.struct_info
     if not (
         isinstance(info, TensorStructInfo)
         and info.dtype
-        and dtype_info(info.dtype).is_float
         and info.dims is not None
         and all(isinstance(size, tir.IntImm) for size in info.dims)
     ):
-        raise IRError(f"`{param.name_hint}` must be a float tensor of constant shape, not {info!r}")
+        raise TrainingError(f"`{var.name_hint}` must be a tensor of constant shape, not {info!r}")
     return np.zeros([as_int(size) for size in info.dims], info.dtype)
 
 
@@ -112,7 +126,7 @@ class SGD(Optimizer):
     """`param -= lr * (gradient + weight_decay * param)`."""
 
     def update(self, param: Expr, gradient: Expr, steps: Expr, *state: Expr) -> Sequence[Expr]:
-        return (param - gradient * self.lr,)
+        return (param - self.lr * gradient,)
 
 
 class MomentumSGD(Optimizer):
@@ -132,9 +146,10 @@ class MomentumSGD(Optimizer):
         self.momentum, self.dampening, self.nesterov = float(momentum), float(dampening), nesterov
 
     def update(self, param: Expr, gradient: Expr, steps: Expr, *state: Expr) -> Sequence[Expr]:
-        velocity = state[0] * self.momentum + gradient * (1 - self.dampening)
-        direction = gradient + velocity * self.momentum if self.nesterov else velocity
-        return param - direction * self.lr, velocity
+        damped = (1 - self.dampening) * gradient if self.dampening else gradient
+        velocity = self.momentum * state[0] + damped
+        direction = gradient + self.momentum * velocity if self.nesterov else velocity
+        return param - self.lr * direction, velocity
 
 
 class Adam(Optimizer):

@@ -51,5 +51,5 @@ def test_the_update_round_trips():
 def test_parameters_are_checked():
     with pytest.raises(weft.WeftError, match="with `init`"):
         SGD(0.1).get_function()
-    with pytest.raises(weft.WeftError, match="`n` must be a float tensor of constant shape"):
+    with pytest.raises(weft.WeftError, match="`n` must be a float tensor"):
         Adam(0.1).init(relax.Var("n", relax.TensorStructInfo((2,), "int32")))
