@@ -14,6 +14,7 @@ from ..ir.target import DummyGlobalInfo
 from ..ir.tir.function import result_dtype
 from ..parser.decorated import Decorator, script_decorator
 from ..parser.dialect import check_dialect
+from ..parser.module import Renamed
 from .shared import Decorates, UnknownName, meta_var
 
 if TYPE_CHECKING:
@@ -69,12 +70,21 @@ def ir_module(
     return options(cls)
 
 
-def pyfunc(method: Callable[..., Any]) -> relax.ExternFunc:
-    """Leave a Python method out of the module, which keeps only its name.
+class PythonMethod(Renamed):
+    """An `@I.pyfunc` method. The module holds an external function of its name."""
 
-    `R.call_py_func` calls whatever `weft.runtime.register_func` has registered under that name.
+    def __init__(self, method: Callable[..., Any]) -> None:
+        super().__init__(method.__name__, relax.ExternFunc(method.__name__))
+        self.method = method
+
+
+def pyfunc(method: Callable[..., Any]) -> Any:
+    """Mark a method that stays Python, for `R.call_py_func` to call.
+
+    In a subclass of `BasePyModule` it is a method of the instances. Any other module keeps only
+    its name, under which `weft.register_func` can register a function.
     """
-    return relax.ExternFunc(method.__name__)
+    return PythonMethod(method)
 
 
 def module_attrs(attrs: Mapping[str, Any], allow_overwrite: bool = False) -> None:

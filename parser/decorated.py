@@ -129,7 +129,10 @@ def _read_class(decorator: Decorator, cls: Any, caller: FrameType) -> Any:
     node = file and file.class_near(cls.__name__, caller.f_lineno)
     if file is None or node is None:
         raise no_source(cls.__name__)
-    return _read(Decorated(node, decorator, scope_of_frame(caller), file.source), file, vars(cls))
+    mod = _read(Decorated(node, decorator, scope_of_frame(caller), file.source), file, vars(cls))
+    # A base class such as `BasePyModule` says what its subclasses become.
+    finish = getattr(cls, "__from_script__", None)
+    return mod if finish is None else finish(mod)
 
 
 def _read(definition: Decorated, file: PythonFile, members: Any) -> Any:
