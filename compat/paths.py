@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .nn_paths import NN_INSTEAD, NN_PATHS
+from .pass_paths import PASS_INSTEAD, PASS_PATHS
 from .path import Path
 from .path import names_from as _from
 
@@ -12,18 +13,11 @@ _ERRORS = _from("runtime", "InternalError=WeftError TVMError=WeftError")
 _EXTREMA = _from("compat.nodes", "max=maximum min=minimum")
 _LEVELS = {"ir": "dsl.ir", "relax": "dsl.relax", "tir": "dsl.tir", "tirx": "dsl.tir"}
 _DECORATORS = _from("dsl", "from_source=parse ir_module parse")
-_PASSES = Path(
-    (),
-    _from(
-        "passes",
-        "ModulePass Pass PassContext PassInfo Sequential module_pass register_config",
-    )
-    | _from("compat.building", "PrintIR"),
-)
 _TENSORS = Path(
     (),
     _from("runtime", "NDArray=Tensor Tensor array=tensor empty from_dlpack") | _DEVICES,
 )
+_RENEW = _from("analysis.kernel_structure", "renew_defs")
 _KERNEL_LEVEL = Path(
     ("ir.tir", "builder.scalar_functions", "dsl.tir"),
     _from("schedule", "Schedule ScheduleError TensorIntrin")
@@ -35,35 +29,22 @@ _KERNEL_LEVEL = Path(
     | _EXTREMA
     | _from("passes", "PyStmtExprMutator PyStmtExprVisitor")
     | _from("ir.tir", "stmt_list=statements")
+    | _RENEW
     | _from("compat.building", "build"),
 )
 _KERNEL_PATHS = {
     "": _KERNEL_LEVEL,
-    ".analysis": Path(("analysis",), _from("compat.nodes", "expr_deep_equal verify_well_formed")),
     ".expr": Path(("ir.tir",)),
     ".function": Path(("ir.tir",), _from("schedule", "TensorIntrin")),
     ".functor": Path((), _from("passes", "PyStmtExprMutator PyStmtExprVisitor mutator visitor")),
     ".generic": Path((), _from("ir.tir", "add cast floordiv multiply subtract")),
     ".op": Path(("dsl.tir",)),
-    ".schedule": Path(("schedule",), _from("schedule", "SBlockRV=BlockRV")),
     ".stmt": Path(("ir.tir",)),
     ".stmt_functor": Path(
         (),
         _from("ir", "substitute")
+        | _RENEW
         | _from("compat.nodes", "ir_transform post_order_visit pre_order_visit"),
-    ),
-    ".transform": Path(
-        ("passes.loop",),
-        _from("passes", "PrimFuncPass prim_func_pass")
-        | _from("compat.dlight", "DefaultGPUSchedule=ApplyDefaultSchedule"),
-    ),
-}
-_DEFAULT_RULES = "Fallback GEMV GeneralReduction LowBatchGEMV Matmul RMSNorm Reduction Transpose"
-_DLIGHT_PATHS = {
-    "": Path((), _from("compat.dlight", "ApplyDefaultSchedule ScheduleRule")),
-    **dict.fromkeys(
-        (".cpu", ".gpu"),
-        Path((), dict.fromkeys(_DEFAULT_RULES.split(), "compat.dlight:ScheduleRule")),
     ),
 }
 _MACHINE = _from("compat.building", "build=build_graph") | _from(
@@ -96,11 +77,6 @@ PATHS: dict[str, Path] = {
     "tvm.contrib": Path(),
     "tvm.contrib.utils": Path((), _from("compat.utilities", "tempdir=TempDirectory")),
     "tvm.arith": Path(("analysis.arith",)),
-    **{
-        f"{package}.dlight{rest}": row
-        for package in ("tvm", "tvm.s_tir")
-        for rest, row in _DLIGHT_PATHS.items()
-    },
     "tvm.driver": Path((), _from("compat.building", "build compile lower")),
     "tvm.error": Path((), _from("ir", "DiagnosticError") | _ERRORS),
     "tvm.ir": Path(
@@ -114,8 +90,7 @@ PATHS: dict[str, Path] = {
     "tvm.ir.expr": Path((), _from("ir", "GlobalVar") | _from("ir.tir", "PrimExpr")),
     "tvm.ir.op": Path((), _from("compat.nodes", "Op")),
     "tvm.ir.module": Path((), _from("ir", "IRModule")),
-    "tvm.ir.transform": _PASSES,
-    "tvm.transform": _PASSES,
+    **PASS_PATHS,
     **dict.fromkeys(
         ("tvm.instrument", "tvm.ir.instrument"),
         Path(
@@ -162,7 +137,6 @@ PATHS: dict[str, Path] = {
         | _from("runtime", "VirtualMachine"),
     ),
     "tvm.relax.analysis": Path(("analysis",), _from("compat.building", "remove_all_unused")),
-    "tvm.relax.backend": Path(("codegen.external",)),
     "tvm.relax.backend.pattern_registry": Path(("codegen.external",)),
     **{
         f"tvm.relax.backend.{group}{rest}": row
@@ -192,23 +166,12 @@ PATHS: dict[str, Path] = {
         f"tvm.relax.op.{group}": Path((f"ops.{group}",))
         for group in ("builtin", "grad", "image", "memory", "nn", "vision", "vm")
     },
-    "tvm.relax.pipeline": Path(
-        (),
-        _from("passes", "get_pipeline register_pipeline")
-        | _from("compat.building", "get_default_pipeline zero_pipeline"),
-    ),
     "tvm.relax.struct_info": Path(("ir.relax",)),
     "tvm.relax.testing": Path((), _from("printer", "dump_ast")),
     "tvm.relax.testing.ast_printer": Path((), _from("printer", "dump_ast")),
     "tvm.relax.training": Path(("training",)),
     "tvm.relax.training.optimizer": Path(("training",)),
     "tvm.relax.training.utils": Path(("training",)),
-    "tvm.relax.transform": Path(
-        ("passes",),
-        _from("codegen.external", "RunCodegen")
-        | _from("nn", "AttachExternModules")
-        | _from("tune", "MetaScheduleApplyDatabase MetaScheduleTuneIRMod MetaScheduleTuneTIR"),
-    ),
     "tvm.relax.transform.tuning_api": Path((), _from("tune", "Choice Knob Trace")),
     "tvm.relax.utils": Path((), _from("compat.nodes", "copy_with_new_vars")),
     "tvm.relax.vm": Path(("ops.vm",), _MACHINE),
@@ -242,6 +205,7 @@ PATHS: dict[str, Path] = {
 
 INSTEAD = {
     **NN_INSTEAD,
+    **PASS_INSTEAD,
     "tvm.relay": "weft.frontends.from_relay reads Relay's text",
     "tvm.rpc": "`weft serve` and weft.runtime.remote.connect run artifacts on other machines",
     "tvm.autotvm": "tvm.meta_schedule tunes kernels",

@@ -38,8 +38,9 @@ def choose(index: PrimExpr, starts: Sequence[Any], value: Callable[[int], PrimEx
     def among(first: int, stop: int) -> PrimExpr:
         if stop - first == 1:
             return value(first)
-        middle = (first + stop) // 2
-        return tir.if_then_else(index < starts[middle], among(first, middle), among(middle, stop))
+        middle = (first + stop + 1) // 2
+        is_later = tir.less_equal(starts[middle], index)
+        return tir.if_then_else(is_later, among(middle, stop), among(first, middle))
 
     return among(0, len(starts))
 

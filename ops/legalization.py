@@ -104,7 +104,9 @@ def lower_with_checks(op: Operator, *operands: Any) -> Any:
     return [te.checked(each, *checks) for each in result]
 
 
-def call_kernel(builder: BlockBuilder, op: Operator, operands: Sequence[Any]) -> relax.Call:
+def call_kernel(
+    builder: BlockBuilder, op: Operator, operands: Sequence[Any], name: str | None = None
+) -> relax.Call:
     """Add the kernel of `op` for operands whose sizes are named, and give its `call_tir`."""
-    name = op.name.rpartition(".")[2]
+    name = name or op.name.rpartition(".")[2]
     return builder.call_te(lower_with_checks, op, *operands, primfunc_name_hint=name)

@@ -51,7 +51,9 @@ class Greater(_Comparison):
 
     name = "greater"
     meaning = np.greater
-    element = staticmethod(tir.greater)
+
+    def element(self, x1: PrimExpr, x2: PrimExpr) -> PrimExpr:
+        return tir.less(x2, x1)
 
 
 class GreaterEqual(_Comparison):
@@ -59,7 +61,9 @@ class GreaterEqual(_Comparison):
 
     name = "greater_equal"
     meaning = np.greater_equal
-    element = staticmethod(tir.greater_equal)
+
+    def element(self, x1: PrimExpr, x2: PrimExpr) -> PrimExpr:
+        return tir.less_equal(x2, x1)
 
 
 class _Connective(Binary):

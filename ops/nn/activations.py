@@ -58,7 +58,7 @@ class LeakyRelu(_Activation):
     alpha: float = 0.01
 
     def element(self, x: PrimExpr) -> PrimExpr:
-        return tir.select(x > 0, x, x * self.alpha)
+        return tir.select(tir.less(0, x), x, x * self.alpha)
 
     def meaning(self, x: np.ndarray) -> np.ndarray:
         return np.where(x > 0, x, x * self.alpha)
@@ -189,7 +189,7 @@ class Prelu(TypedOperator):
             channel = 0 if tir.is_const(count, 1) else i[self.axis]
             if not isinstance(count, tir.IntImm):
                 channel = tir.minimum(channel, count - 1)
-            return tir.select(x > 0, x, x * widen(alpha(channel))).astype(data.dtype)
+            return tir.select(tir.less(0, x), x, x * widen(alpha(channel))).astype(data.dtype)
 
         return te.compute(data.shape, element, "prelu")
 

@@ -30,19 +30,26 @@ def LegalizeOps(
     customize_legalize_map: Mapping[str, Legalization] | None = None,
     skip_ops: Iterable[str] | None = None,
     enable_warning: bool = False,
+    kernel_names: Mapping[str, str] | None = None,
 ) -> Pass:
     """Replace operators with `call_tir`s of their loop lowerings.
 
-    `customize_legalize_map` gives, by operator name ("relax.add" or "add"), a function of the
-    builder and the call that returns what replaces it; operators in that are legalised in turn.
-    A call stays if it is in `skip_ops`, if the VM runs it, or if a rank or a dtype is unknown,
-    of which `enable_warning` warns.
+    A call stays if the VM runs it, or if a rank or a dtype is unknown.
+
+    Args:
+        customize_legalize_map: By operator name ("relax.add" or "add"), a function of the
+            builder and the call that returns what replaces it. Operators in that are legalised
+            in turn.
+        skip_ops: The operators to leave as they are.
+        enable_warning: Whether to warn of the calls that stay for an unknown rank or dtype.
+        kernel_names: What to call the kernels of some operators, instead of the operator's name.
     """
     overrides = {_short(name): rule for name, rule in (customize_legalize_map or {}).items()}
     skipped = frozenset(map(_short, skip_ops or ()))
+    names = {_short(operator): name for operator, name in (kernel_names or {}).items()}
 
     def legalize(mod: IRModule, _: Any) -> IRModule:
-        return _Legalizer(mod, overrides, skipped, enable_warning).rewrite_module()
+        return _Legalizer(mod, overrides, skipped, enable_warning, names).rewrite_module()
 
     return module_pass(legalize, opt_level=0, name="LegalizeOps")
 
@@ -58,11 +65,13 @@ class _Legalizer(BindingRewriter):
         overrides: dict[str, Legalization],
         skipped: frozenset[str],
         warns: bool,
+        names: dict[str, str],
     ) -> None:
         super().__init__(mod)
         self._overrides = overrides
         self._skipped = skipped
         self._warns = warns
+        self._names = names
         self._being_overridden: set[str] = set()
         # A key names variables by identity, so their operands are kept alive beside the call.
         self._kernel_calls: dict[Hashable, tuple[Any, list[Any]]] = {}
@@ -128,7 +137,7 @@ class _Legalizer(BindingRewriter):
         key = operator_key(op), *map(_operand_key, operands)
         if key not in self._kernel_calls:
             self._kernel_calls[key] = (
-                self.normalize(call_kernel(self.builder, op, operands)),
+                self.normalize(call_kernel(self.builder, op, operands, self._names.get(op.name))),
                 operands,
             )
         known, _ = self._kernel_calls[key]

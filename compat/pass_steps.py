@@ -1,0 +1,136 @@
+"""The steps of TVM's pipelines for which Weft has no pass of the same name, and their options."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from .. import analysis, passes
+from ..ir import GlobalVar, IRModule
+from ..ops.registry import operator_names
+from .facade import facade
+
+_LEVEL = re.compile(r"^(tirx|s_tir)\.")
+_WITHOUT_EFFECT = {
+    "tir.Simplify": None,
+    "tir.StmtSimplify": None,
+    "tir.LoopPartition": {"unroll_loop_with_partition_hint_no_interval"},
+    "tir.RemoveNoOp": {"max_simplification_steps", "ignore_profiler_call"},
+}
+"""Options, or entries of options, that only tune the provers and heuristics that TVM has."""
+
+_UNARY = (
+    "abs acos acosh asin asinh atan atanh bitwise_not ceil clip cos cosh exp floor isfinite isinf "
+    "isnan log logical_not negative round rsqrt sigmoid sign sin sinh sqrt square tan tanh trunc"
+)
+_KERNEL_NAMES = {name: f"tir_{name}" for name in _UNARY.split()} | {
+    "astype": "cast",
+    "collapse_sum_like": "collapse_sum",
+    "collapse_sum_to": "collapse_sum",
+    "concat": "concatenate",
+    "flatten": "reshape",
+    "full_like": "full",
+    "gather_elements": "gather",
+    "layout_transform": "te_layout_transform",
+    "nn.leakyrelu": "leaky_relu",
+    "ones_like": "ones",
+    "permute_dims": "transpose",
+    "zeros_like": "zeros",
+}
+
+
+@facade(passes.PassContext)
+def PassContext(
+    opt_level: int = 2,
+    required_pass: Any = None,
+    disabled_pass: Any = None,
+    instruments: Any = None,
+    config: Mapping[str, Any] | None = None,
+) -> Any:
+    """A context whose options may have the names of any release."""
+    options = {}
+    for given, value in (config or {}).items():
+        key = _LEVEL.sub("tir.", given)
+        if key not in _WITHOUT_EFFECT:
+            options[key] = value
+        elif (ignored := _WITHOUT_EFFECT[key]) is not None:
+            options[key] = {name: each for name, each in value.items() if name not in ignored}
+    return passes.PassContext(
+        opt_level=opt_level,
+        required_pass=required_pass,
+        disabled_pass=disabled_pass,
+        instruments=instruments,
+        config=options,
+    )
+
+
+def LegalizeOps(*arguments: Any, **options: Any) -> passes.Pass:
+    """Weft's `LegalizeOps`, whose kernels have the names by which TVM's programs look them up."""
+    return passes.LegalizeOps(*arguments, **{"kernel_names": _KERNEL_NAMES} | options)
+
+
+def _legalizing(name: str, *operators: str) -> passes.Pass:
+    others = set(operator_names()).difference(operators)
+    return passes.Sequential([LegalizeOps(skip_ops=others)], name=name)
+
+
+def DispatchSortScan() -> passes.Pass:
+    """Legalise the sorts and the scans, whose kernels in Weft suit every target."""
+    return _legalizing("DispatchSortScan", "sort", "argsort", "topk", "cumsum", "cumprod")
+
+
+def DispatchSampling() -> passes.Pass:
+    """Legalise `multinomial_from_uniform`, whose kernel in Weft suits every target."""
+    return _legalizing("DispatchSampling", "multinomial_from_uniform")
+
+
+def FastMathTransform() -> passes.Pass:
+    """Legalise the operators that TVM approximates here. Weft always uses vector polynomials."""
+    return _legalizing("FastMathTransform", "exp", "erf", "tanh", "nn.softmax")
+
+
+def RewriteCUDAGraph() -> passes.Pass:
+    """Do nothing, as in TVM without "relax.backend.use_cuda_graph", an option that Weft refuses."""
+    return passes.Sequential([], name="RewriteCUDAGraph")
+
+
+def OOBChecker() -> passes.Pass:
+    """A pass that raises an error for each access that is provably out of bounds."""
+
+    def check(mod: IRModule, _: Any) -> IRModule:
+        analysis.check_bounds(mod)
+        return mod
+
+    return passes.module_pass(check, 0, "tir.OOBChecker")
+
+
+def collect_call_map(module: IRModule) -> dict[GlobalVar, list[GlobalVar]]:
+    """The functions that each function of a module refers to."""
+    return {
+        GlobalVar(name): [GlobalVar(each) for each in analysis.referenced_functions(func)]
+        for name, func in module.items()
+    }
+
+
+def _made(names: str) -> list[passes.Pass]:
+    return [getattr(passes, name)() for name in names.split()]
+
+
+def library_dispatch_passes(target: Any) -> list[passes.Pass]:
+    return [DispatchSampling(), DispatchSortScan()]
+
+
+def legalize_passes(target: Any) -> list[passes.Pass]:
+    return [LegalizeOps(), *_made("AnnotateTIROpPattern FoldConstant FuseOps FuseTIR")]
+
+
+def dataflow_lower_passes(target: Any) -> list[passes.Pass]:
+    return _made("RewriteDataflowReshape ToNonDataflow RemovePurityChecking CallTIRRewrite")
+
+
+def finalize_passes(target: Any) -> list[passes.Pass]:
+    return _made(
+        "StaticPlanBlockMemory LowerAllocTensor KillAfterLastUse "
+        "LowerRuntimeBuiltin ComputePrimValue VMShapeLower AttachGlobalSymbol"
+    )
