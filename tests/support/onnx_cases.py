@@ -763,7 +763,7 @@ def recurrent(d):
         Static(d.floats([ways, gates * hidden, size], -1, 1)),
         Static(d.floats([ways, gates * hidden, hidden], -1, 1)),
         d.maybe(d.floats([ways, 2 * gates * hidden], -1, 1)),
-        d.maybe(d.indices([batch], 1, steps, "int32")),
+        d.maybe(d.indices([batch], 0, steps, "int32")),
         P=d.maybe(d.floats([ways, 3 * hidden], -1, 1)),
         hidden_size=hidden,
         direction=direction,

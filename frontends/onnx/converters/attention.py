@@ -234,7 +234,7 @@ def rotated(node: Node, x: Expr, cosines: Expr, sines: Expr, interleaved: int) -
         real, imaginary = part(0, pairs * 2, 2), part(1, pairs * 2, 2)
     else:
         real, imaginary = part(0, pairs), part(pairs, pairs * 2)
-    parts = [real * cosines - imaginary * sines, real * sines + imaginary * cosines]
+    parts: list[Expr] = [real * cosines - imaginary * sines, real * sines + imaginary * cosines]
     if interleaved:
         parts = [node.reshape(ops.stack(parts, -1), [*outer, pairs * 2])]
     if not same_size(features, pairs * 2):

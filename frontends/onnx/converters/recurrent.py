@@ -113,6 +113,8 @@ def _recurrence(
             for each in initial
         ]
         *last, outputs = scan(node, step, first, [projected, running] if running else [projected])
+        if lengths is not None and any(initial):  # ONNX Runtime ends an empty sequence with zeros.
+            last = [ops.where(ops.expand_dims(lengths, 1) > 0, each, 0) for each in last]
         results.append([reversed_in_time(outputs) if backward else outputs, *last])
     outputs, *states = zip(*results, strict=True)
     joined = ops.stack(outputs, 1)
