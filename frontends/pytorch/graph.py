@@ -30,6 +30,7 @@ from . import (
     reductions,
     scattering,
     shaping,
+    sorting,
     special,
     strided,
     windows,
@@ -43,7 +44,7 @@ from .symbols import Symbols, is_number, is_symbolic
 
 _FAMILIES = (
     *(pointwise, special, shaping, indexing, scattering, strided),
-    *(reductions, layers, losses, windows, assertions),
+    *(reductions, sorting, layers, losses, windows, assertions),
 )
 _BUILT_IN = {name: each for family in _FAMILIES for name, each in family.CONVERTERS.items()}
 
@@ -104,6 +105,8 @@ class Translator:
     def describe(self, traced: Any) -> StructInfo:
         """The struct info of a tensor or a number that PyTorch traced."""
         if isinstance(traced, torch.Tensor):
+            if traced.layout != torch.strided:
+                raise TorchImportError(f"there are no tensors of layout {traced.layout}")
             return TensorStructInfo(self.symbols.dims(traced), dtype_name(traced.dtype))
         return relax.PrimValue(self.symbols.scalar(traced)).struct_info
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -40,7 +41,7 @@ def _one_hot(site: Site, indices: Expr, _: Any) -> Expr:
     return ops.equal(ops.expand_dims(checked, -1), classes)
 
 
-def _positions_of(site: Site, mask: Expr, count: Any = None) -> Expr:
+def positions_of(site: Site, mask: Expr, count: Any = None) -> Expr:
     """The indices of the true elements, with a row for each axis."""
     count = tir.Var("count", "int64") if count is None else count
     return site.builder.match_cast(
@@ -50,8 +51,14 @@ def _positions_of(site: Site, mask: Expr, count: Any = None) -> Expr:
 
 @CONVERTERS.of("nonzero")
 def _nonzero(site: Site, x: Expr) -> Expr:
-    rows = _positions_of(site, with_an_axis(x), site.dims[0])
+    rows = positions_of(site, with_an_axis(x), site.dims[0])
     return ops.permute_dims(rows) if rank_of(x) else site.full(site.dims, 0)
+
+
+@CONVERTERS.of("nonzero_static")
+def _first_nonzero(site: Site, x: Expr, count: Any, filler: int) -> Expr:
+    rows = ops.concat([positions_of(site, x), site.full([rank_of(x), 1], filler)], 1)
+    return ops.permute_dims(ops.take(rows, ops.arange(count), 1, "clip"))
 
 
 class Selection:
@@ -63,7 +70,7 @@ class Selection:
             if index is None or dtype_of(index) not in ("bool", "uint8"):
                 expanded.append(index)
             else:
-                rows = _positions_of(site, index)
+                rows = positions_of(site, index)
                 expanded += [ops.take(rows, relax.PrimValue(n), 0) for n in range(rank_of(index))]
         axes = [axis for axis, index in enumerate(expanded) if index is not None]
         self.indices = [index for index in expanded if index is not None]
@@ -102,7 +109,7 @@ def _diagonal(site: Site, x: Expr, offset: int, *axes: int) -> Expr:
 @CONVERTERS.of("masked_select")
 def _masked_select(site: Site, x: Expr, mask: Expr) -> Expr:
     both = ops.where(mask, x, x)
-    places = _positions_of(site, ops.flatten(ops.broadcast_to(mask, dims_of(both))), site.dims[0])
+    places = positions_of(site, ops.flatten(ops.broadcast_to(mask, dims_of(both))), site.dims[0])
     return ops.take(ops.flatten(both), ops.flatten(places), 0)
 
 
@@ -119,18 +126,22 @@ def _owners(site: Site, counts: Expr, _: Any) -> Expr:
 @CONVERTERS.of("_embedding_bag", "_embedding_bag_forward_only")
 def _embedding_bag(site: Site, table: Expr, indices: Expr, starts: Expr, *options: Any) -> Any:
     _, mode, _, weights, _, padding = options
-    if mode == 2 or any(each.args[1] and each.users for each in site.node.users):
-        site.refuse("is supported for sums and means in inference")
+    if any(each.args[1] and each.users for each in site.node.users):
+        site.refuse("is supported only in inference")
     bags = (
         ops.bucketize(ops.arange(dims_of(indices)[0]), site.tensor(starts, "int64"), right=True) - 1
     )
     counted = ops.expand_dims(ops.not_equal(indices, padding), 1)
 
-    def totals(rows: Expr) -> Expr:
-        zeros = site.full([dims_of(starts)[0], dims_of(rows)[1]], 0, dtype_of(rows))
-        sums = ops.index_put(zeros, [bags], ops.where(counted, rows, 0), True)
-        return section(sums, 0, 0, site.dims[0])
+    def combined(rows: Expr, reduction: str = "add", neutral: float = 0) -> Expr:
+        empty = site.full([dims_of(starts)[0], dims_of(rows)[1]], neutral, dtype_of(rows))
+        rows = ops.where(counted, rows, neutral)
+        return section(
+            ops.scatter_nd(empty, ops.expand_dims(bags, 1), rows, reduction), 0, 0, site.dims[0]
+        )
 
-    rows = site.wide(_embedding(site, table, indices))
-    total = totals(rows if weights is None else rows * ops.expand_dims(site.wide(weights), 1))
-    return [total / ops.maximum(totals(site.wide(counted)), 1) if mode == 1 else total]
+    rows, counts = site.wide(_embedding(site, table, indices)), combined(site.wide(counted))
+    if mode == 2:
+        return [ops.where(counts > 0, combined(rows, "max", -math.inf), 0)]
+    total = combined(rows if weights is None else rows * ops.expand_dims(site.wide(weights), 1))
+    return [total / ops.maximum(counts, 1) if mode == 1 else total]

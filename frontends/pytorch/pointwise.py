@@ -93,6 +93,8 @@ CONVERTERS = Converters(
         **{key: _promoted(ops.operator_function(name)) for key, name in _RENAMED.items()},
         **{key: _compared(name) for key, name in _COMPARISONS.items()},
         **{name: _float_test(name) for name in ("isnan", "isinf", "isfinite")},
+        "prims.fma": lambda site, a, b, c: site.wide(a) * site.wide(b) + site.wide(c),
+        "ldexp": lambda site, x, n: site.tensor(x, "float64") * 2 ** site.tensor(n, "float64"),
         "reciprocal": _promoted(lambda x: 1 / x),
         "log1p": _promoted(log1p),
         "exp2": _promoted(lambda x: ops.power(2, x)),

@@ -11,8 +11,17 @@ from ...ir import dtype_info, relax, tir
 from ...ir.relax import Expr
 from ...ops.rules import product
 from ..formulas import gemm, widened
-from .shaping import section
-from .site import Converter, Converters, Site, dims_of, dtype_of, rank_of, with_an_axis
+from .indexing import positions_of
+from .site import (
+    Converter,
+    Converters,
+    Site,
+    dims_of,
+    dtype_of,
+    positions_along,
+    rank_of,
+    with_an_axis,
+)
 
 
 def _axes(x: Expr, axes: Any) -> Any:
@@ -58,8 +67,7 @@ def _running(scan: Callable[..., Expr]) -> Converter:
 
     def convert(site: Site, x: Expr, axis: int) -> list[Expr]:
         x = with_an_axis(x)
-        size, extremes = dims_of(x)[axis], site.builder.emit(scan(x, axis))
-        places = ops.reshape(ops.arange(size), [size] + [1] * (~axis % rank_of(x)))
+        places, extremes = positions_along(x, axis), site.builder.emit(scan(x, axis))
         holds = ops.logical_or(ops.equal(x, extremes), ops.isnan(x))
         return [extremes, ops.cummax(ops.where(holds, places, 0), axis)]
 
@@ -92,6 +100,7 @@ CONVERTERS = Converters(
         "cumsum": _scanning(ops.cumsum),
         "cumprod": _scanning(ops.cumprod),
         **dict.fromkeys(("mm", "bmm", "matmul", "mv", "dot"), lambda site, a, b: a @ b),
+        "_int_mm": lambda site, a, b: ops.matmul(a, b, site.dtype),
         "linear": lambda site, x, weight, bias: gemm(x, ops.permute_dims(weight), bias),
     }
 )
@@ -145,54 +154,15 @@ def _distances(site: Site, a: Expr, b: Expr, order: float, *_: Any) -> Expr:
     return _norm(site, differences, order, [-1], False)
 
 
-@CONVERTERS.of("sort")
-def _sort(site: Site, x: Expr, *options: Any) -> list[Expr]:
-    axis, descending = options[-2:]
-    if not rank_of(x):
-        return [x, site.tensor(0, "int64")]
-    return [ops.sort(x, axis, descending), ops.argsort(x, axis, descending, "int64")]
+@CONVERTERS.of("_pdist_forward")
+def _pair_distances(site: Site, x: Expr, order: float) -> Expr:
+    count = dims_of(x)[0]
+    pairs = positions_of(site, ops.triu(ops.ones([count, count], "bool"), 1), site.dims[0])
+    a, b = (ops.take(widened(x), ops.take(pairs, relax.PrimValue(n), 0), 0) for n in (0, 1))
+    return _norm(site, a - b, order, [-1], False)
 
 
-@CONVERTERS.of("topk")
-def _top(site: Site, x: Expr, k: Any, axis: int, largest: bool, _: bool) -> list[Expr]:
-    if not rank_of(x):
-        return _sort(site, x, axis, largest)
-    if isinstance(k, int) and k > 0:
-        return list(site.builder.emit(ops.topk(x, k, axis, "both", largest, "int64")))
-    ordered = _sort(site, x, axis, largest)
-    return [section(each, axis, 0, k) for each in ordered]
-
-
-@CONVERTERS.of("kthvalue")
-def _kth(site: Site, x: Expr, k: Any, axis: int, keep: bool) -> list[Expr]:
-    ordered = _sort(site, with_an_axis(x), axis, False)
-    chosen = [ops.take(each, relax.PrimValue(k - 1), axis) for each in ordered]
-    return [ops.reshape(each, site.dims) for each in chosen]
-
-
-@CONVERTERS.of("searchsorted")
-def _search(site: Site, edges: Expr, x: Any, _: bool, right: bool, side: Any, sorter: Any) -> Expr:
-    common = site.common_dtype()
-    right, edges, x = right or side == "right", site.tensor(edges, common), site.tensor(x, common)
-    if rank_of(edges) == 1 and sorter is None:
-        return ops.bucketize(x, edges, False, right)
-    # Counting does not need the edges in order.
-    edges, x = edges if rank_of(edges) == 1 else ops.expand_dims(edges, -2), ops.expand_dims(x, -1)
-    return ops.sum(site.tensor(ops.logical_not(edges > x if right else edges >= x)), -1)
-
-
-@CONVERTERS.of("bucketize")
-def _bucketize(site: Site, x: Expr, edges: Expr, narrow: bool, right: bool) -> Expr:
-    return _search(site, edges, x, narrow, right, None, None)
-
-
-@CONVERTERS.of("_unique2")
-def _unique(site: Site, x: Expr, _: bool, has_inverse: bool, has_counts: bool) -> list[Expr]:
-    values, inverse, counts = site.builder.emit(ops.unique(x, True, False, True, True))
-    values = site.builder.match_cast(values, relax.TensorStructInfo(site.dims, site.dtype))
-    empty = site.full([0], 0, "int64")
-    return [
-        values,
-        ops.reshape(inverse, dims_of(x)) if has_inverse else empty,
-        counts if has_counts else empty,
-    ]
+@CONVERTERS.of("bilinear")
+def _bilinear(site: Site, a: Expr, b: Expr, weight: Expr, bias: Any) -> Expr:
+    result = ops.einsum(list(map(site.wide, (a, weight, b))), "...i,oij,...j->...o")
+    return result if bias is None else result + site.wide(bias)

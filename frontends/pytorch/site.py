@@ -105,6 +105,12 @@ def unpermuted(tensor: Expr, order: Sequence[int]) -> Expr:
     return permuted(tensor, np.argsort(order).tolist())
 
 
+def positions_along(tensor: Expr, axis: int) -> Expr:
+    """The indices of an axis, in a shape that broadcasts along that axis of `tensor`."""
+    size = dims_of(tensor)[axis]
+    return ops.reshape(ops.arange(size), [size] + [1] * (~axis % rank_of(tensor)))
+
+
 def with_an_axis(tensor: Expr) -> Expr:
     """PyTorch lets a tensor without axes have an axis 0, of size 1."""
     return tensor if rank_of(tensor) else ops.reshape(tensor, [1])

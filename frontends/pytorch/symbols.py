@@ -127,12 +127,15 @@ class Symbols:
         for name, number in numbers:
             expr = expression_of(number)
             unknown = expr.free_symbols - self._values.keys()
-            if len(unknown) == 1:
+            if not unknown or expr in self._values:
+                continue
+            value = self._values[expr] = _variable(expr, name)
+            symbol = unknown.pop()
+            line = None if unknown or _is_truth(expr) else expr.as_poly(symbol)
+            if line is not None and line.degree() == 1:
                 # A size such as 2 * n + 1, where no input has n itself.
-                (symbol,) = unknown
-                offset, factor = expr.subs(symbol, 0), expr.coeff(symbol)
-                size = self._values[expr] = tir.Var(name, "int64")
-                self._values[symbol] = (size - self.expression(offset)) // self.expression(factor)
+                factor, offset = map(self.expression, line.all_coeffs())
+                self._values[symbol] = (value - offset) // factor
 
     def are_defined(self, symbols: Iterable[Any]) -> bool:
         return all(symbol in self._values for symbol in symbols)
@@ -181,5 +184,9 @@ class Symbols:
         return _FUNCTIONS[kind](*map(self.expression, expr.args))
 
 
-def _variable(symbol: Any, name: str) -> tir.Var:
-    return tir.Var(name, "int64" if symbol.is_integer else "float64")
+def _is_truth(expr: Any) -> bool:
+    return expr.is_Boolean or expr.is_Relational
+
+
+def _variable(expr: Any, name: str) -> tir.Var:
+    return tir.Var(name, "bool" if _is_truth(expr) else "int64" if expr.is_integer else "float64")
