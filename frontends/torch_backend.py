@@ -13,9 +13,9 @@ from typing import Any
 from .pytorch import internals
 from .pytorch.decomposition import Decomposer
 from .pytorch.errors import UnsupportedNodes
-from .pytorch.internals import torch
 from .pytorch.partition import Partition, Segment
 from .pytorch.segments import FAILURE, TranslatedSegment, logger
+from .pytorch.updates import is_written, narrow_writes
 
 
 def backend(
@@ -45,8 +45,9 @@ def backend(
 
 
 def _compiled(is_frozen: bool, module: Any, weight_positions: Sequence[int]) -> Callable[..., Any]:
+    narrow_writes(module)
     inputs = [node for node in module.graph.nodes if node.op == "placeholder"]
-    weights = {inputs[at] for at in weight_positions if not _is_written(inputs[at])}
+    weights = {inputs[at] for at in weight_positions if not is_written(inputs[at])}
     translate = partial(
         TranslatedSegment, decomposer=Decomposer(), weights=weights, is_frozen=is_frozen
     )
@@ -76,10 +77,3 @@ def _attempt(step: Callable[[], Any], refused: set[str]) -> Any:
         logger.warning(FAILURE, str(error).partition("\n")[0] or type(error).__name__)
         logger.debug("The failure in full:", exc_info=True)
     return None
-
-
-def _is_written(node: Any) -> bool:
-    """AOTAutograd writes the new value of an input with one `copy_`."""
-    return any(
-        user.target is torch.ops.aten.copy_.default and user.args[0] is node for user in node.users
-    )

@@ -15,6 +15,13 @@ def is_view(node: Any) -> bool:
     return is_operator(node.target) and node.target.is_view
 
 
+def base_of(node: Any) -> Any:
+    """The node that owns the memory of `node`."""
+    while is_view(node):
+        node = node.args[0]
+    return node
+
+
 def memory_order(tensor: Any) -> list[int] | None:
     """The axes of a traced tensor, from the outermost in memory to the innermost.
 

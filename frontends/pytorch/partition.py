@@ -21,6 +21,7 @@ from .internals import torch
 from .layouts import is_view, memory_order
 from .site import dtype_name
 from .symbols import is_number, is_symbolic, numbers_in, symbols_in
+from .updates import WRITES
 
 _KEPT_BY_PYTORCH = ("aten.as_strided", "aten._assert_scalar", "aten.sym_constrain_range")
 """These read the storage under a tensor, or check numbers that Python has at hand."""
@@ -113,7 +114,7 @@ class Partition:
             node.op == "call_function"
             and self._places[node] is _Place.PYTORCH
             and bool(_tensors(node.meta.get("val")))
-            and node.target not in (getitem, torch.ops.aten.copy_.default)
+            and node.target not in (getitem, *WRITES)
             and not is_view(node)
         )
 

@@ -75,8 +75,7 @@ def from_exported_program(
             **signature.traced,
             **{name: as_constant(x) for name, x in signature.weights.items() if name not in params},
             **params,
-            # The graph reads the old values, and may even return them, after they are replaced.
-            **{name: builder.emit_te(_copy, params[name]) for name in signature.written if name},
+            **{name: builder.emit_te(_copy, params[name]) for name in signature.still_read},
         }
         results = translator.translate(program.graph_module, list(values.values()))
         outputs = []
@@ -132,6 +131,13 @@ class _Signature:
             for each in specs.output_specs
         ]
         """For each output of the graph, the placeholder whose new value it is, or None."""
+        new_values = dict(zip(self.written, list(program.graph.nodes)[-1].args[0], strict=True))
+        self.still_read = [
+            node.name
+            for node in nodes
+            if node.name in new_values and list(node.users) != [new_values[node.name]]
+        ]
+        """The written ones whose old value may be needed, or even returned, after the write."""
         self.inputs = {n: self.traced[n] for n, target in targets.items() if target is None}
         held = {name: stored[target] for name, target in targets.items() if target is not None}
         self.buffers = {name: x for name, x in held.items() if name in self.written}

@@ -8,7 +8,7 @@ from typing import Any
 from ... import ops
 from ...ir.relax import Expr
 from .internals import example_of
-from .layouts import is_view, memory_order
+from .layouts import base_of, memory_order
 from .site import Converters, Site, dims_of, permuted, rank_of, unpermuted, with_an_axis
 
 CONVERTERS = Converters()
@@ -41,10 +41,7 @@ def _storage(site: Site, owner: Any, *view: Any) -> tuple[list[int], Expr, Expr]
 
 @CONVERTERS.of("as_strided", "as_strided_copy")
 def _as_strided(site: Site, x: Expr, *view: Any) -> Expr:
-    owner = site.node.args[0]
-    while is_view(owner):
-        owner = owner.args[0]
-    _, memory, places = _storage(site, owner, *view)
+    _, memory, places = _storage(site, base_of(site.node.args[0]), *view)
     return ops.take(memory, places, 0)
 
 

@@ -100,6 +100,21 @@ def test_literals_and_writes_in_place(log):
     assert log.pop() == "PyTorch runs what Weft lacks: aten.as_strided_scatter.default"
 
 
+def test_a_cache_is_updated_without_copying_it_back():
+    def function(cache, log, at, x):
+        cache.index_copy_(0, at, x * 2)
+        log[at] = x
+        x.zero_()
+        return (cache.sum(0),)
+
+    inputs = torch.randn(9, 2), torch.randn(9, 2), torch.tensor([4, 2]), torch.randn(2, 2)
+    compiled = fast(function, fullgraph=True)
+    assert_like_eager(compiled, function, *inputs)
+    with torch.profiler.profile() as profile:
+        compiled(*inputs)
+    assert "aten::index_copy_" in {event.name for event in profile.events()}
+
+
 def test_channels_last_stays_so():
     model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU()).requires_grad_(False)
     x = torch.randn(2, 3, 5, 5).to(memory_format=torch.channels_last)
