@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .erasure import erase_to_well_defined
     from .kernel_scopes import undefined_vars
     from .memory import estimate_memory_usage, memory_usage
+    from .mistakes import find_mistakes
     from .out_of_bounds import check_bounds
     from .purity import contains_impure_call, find_impure_call, is_impure_call, is_pure_function
     from .regions import infer_block_regions, with_inferred_regions
@@ -61,6 +62,7 @@ __all__ = [
     "erase_to_well_defined",
     "estimate_memory_usage",
     "find_impure_call",
+    "find_mistakes",
     "free_symbolic_vars",
     "free_vars",
     "function_struct_info",

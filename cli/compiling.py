@@ -25,7 +25,12 @@ def add_compile_flags(parser: argparse.ArgumentParser) -> None:
         choices=("bytecode", "compiled"),
         help="interpret the graph between kernels, or make it native code (default where possible)",
     )
-    group.add_argument("--checked", action="store_true", help="check every access of every kernel")
+    group.add_argument(
+        "--checked",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="prove or check the accesses of your own kernels",
+    )
     add_pass_flags(parser)
 
 

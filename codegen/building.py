@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from ..analysis import check_bounds, check_well_formed
+from ..analysis import check_bounds, check_well_formed, find_mistakes
 from ..ir import IRModule, Target
+from ..ir.diagnostic import warn
 from ..ops.omitted import require_constants
 from ..passes.manager import Pass
-from ..passes.pipelines import get_pipeline
+from ..passes.pipelines import get_pipeline, is_complete
 from ..runtime.cpu import CPU
 from ..runtime.executable import Executable, MachineCode
 from ..runtime.external import modules_in
@@ -19,7 +20,6 @@ from .vm.program import generate_program
 MOST_COMPILED_INSTRUCTIONS = 100_000
 """A longer program stays bytecode unless `exec_mode` says otherwise: LLVM would take seconds."""
 
-_COMPLETE_PIPELINES = ("default", "default_build", "plain", "prepare_params")
 _COMPILED_ARCHITECTURES = ("x86_64", "aarch64")
 
 
@@ -27,6 +27,8 @@ def build(mod: IRModule, target: Target, pipeline: str | Pass, exec_mode: str | 
     """Compile under the current `PassContext`."""
     check_well_formed(mod)
     check_bounds(mod)
+    for mistake in find_mistakes(mod):
+        warn(mistake)
     require_constants(mod)
     if any("Codegen" in func.attrs for _, func in mod.items()):
         from .external import RunCodegen
@@ -47,8 +49,9 @@ def build(mod: IRModule, target: Target, pipeline: str | Pass, exec_mode: str | 
 
 
 def _lowered(mod: IRModule, target: Target, pipeline: str | Pass) -> IRModule:
-    mod = (get_pipeline(pipeline, target=target) if isinstance(pipeline, str) else pipeline)(mod)
-    return mod if pipeline in _COMPLETE_PIPELINES else get_pipeline("plain", target=target)(mod)
+    chosen = get_pipeline(pipeline, target=target) if isinstance(pipeline, str) else pipeline
+    mod = chosen(mod)
+    return mod if is_complete(chosen) else get_pipeline("plain", target=target)(mod)
 
 
 def _choose_mode(wanted: str | None, program: Program, cpu: CPU) -> str:

@@ -24,16 +24,17 @@ def compile(
     target: TargetLike | None = "llvm",
     *,
     exec_mode: str | None = None,
-    checked: bool = False,
+    checked: bool = True,
     pipeline: str | Pass | None = None,
     instruments: Iterable[Any] | None = None,
 ) -> Executable:
     """Compile a module, a graph function, or a prim_func, which takes its outputs as arguments.
 
     `exec_mode` is "compiled", where a call is one call of machine code, or "bytecode"; the
-    default is the first wherever it can be used. `checked` adds a bounds check to each access
-    of each kernel. `pipeline` replaces "default_build", and whatever lowering it leaves undone
-    follows it. `instruments` are added to those of the current `PassContext`.
+    default is the first wherever it can be used. `checked=False` takes your kernels on trust:
+    nothing checks their accesses, zeroes their memory or serialises their dependent loops.
+    `pipeline` replaces "default_build", and whatever lowering it leaves undone follows it.
+    `instruments` are added to those of the current `PassContext`.
     """
     if exec_mode is not None and exec_mode not in EXEC_MODES:
         raise DiagnosticError(f'`exec_mode` is "bytecode" or "compiled", not {exec_mode!r}')
@@ -66,7 +67,7 @@ def _as_module(mod: object) -> IRModule:
 def _context(checked: bool, instruments: Iterable[Any] | None) -> AbstractContextManager[Any]:
     """Entering a context enters its instruments, so the current one is kept if it will do."""
     current = PassContext.current()
-    if not checked and not instruments:
+    if checked and not instruments:
         return nullcontext()
-    config = {**current.config, **({"tir.instrument_bound_checkers": True} if checked else {})}
+    config = {**current.config, **({} if checked else {"tir.checked": False})}
     return current.replace(config=config, instruments=[*current.instruments, *(instruments or ())])

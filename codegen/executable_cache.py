@@ -12,6 +12,7 @@ from hashlib import sha256
 from typing import Any
 
 from ..ir import IRModule, Source, Target, Variable, tir, walk
+from ..ir.diagnostic import WARNING_COUNT
 from ..ir.structural import structural_digest
 from ..passes.context import PassContext
 from ..runtime.artifacts.reading import read_open_artifact
@@ -30,8 +31,9 @@ def cached_executable(key: str | None, build: Callable[[], Executable]) -> Execu
     if key is not None and (file := open_file(key)):
         with suppress(ArtifactError, OSError), file:
             return read_open_artifact(file)
+    warnings_before = WARNING_COUNT.value
     executable = build()
-    if key is not None:
+    if key is not None and WARNING_COUNT.value == warnings_before:
         artifact = Artifact(executable, keep_folders=True)
         store_file(key, artifact.size, artifact.pieces)
     return executable

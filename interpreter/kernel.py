@@ -181,6 +181,12 @@ class _Kernel(Evaluator):
     def _run_block(self, block: tir.Block) -> None:
         for axis, value in zip(block.iter_vars, block.iter_values, strict=True):
             self.values[axis.var] = convert(self.evaluate(value), axis.var.dtype)
+            if axis.dom is not None:
+                at, start, extent = self.offsets([axis.var, axis.dom.min, axis.dom.extent])
+                outside = (at < start) | (at - start >= extent)
+                if outside is not False and np.any(active(outside, self.mask)):
+                    name = f"`{axis.var.name}` of block `{block.name_hint}`"
+                    raise InterpreterError(f"the axis {name} leaves its domain")
         for match in block.match_buffers:
             self.match_region(match)
         if block.init is not None:

@@ -25,9 +25,9 @@ _ALIGNMENT = 8
 
 
 def fresh_bytes(count: int, dtype: str = "uint8") -> np.ndarray:
-    """Memory that nothing has written. It reads as NaN or -1, so that using it shows."""
+    """Memory that nothing has written. It reads as NaN, -1 or true, so that using it shows."""
     try:
-        return np.full(count, 0 if dtype_info(dtype).kind == "bool" else 0xFF, np.uint8)
+        return np.full(count, 1 if dtype_info(dtype).kind == "bool" else 0xFF, np.uint8)
     except (MemoryError, ValueError):
         raise InterpreterError(f"cannot allocate {count} bytes") from None
 

@@ -2,7 +2,7 @@
 
 from . import relax, tir
 from .attrs import ArrayData, Attrs
-from .diagnostic import Diagnostic, DiagnosticError, IRError, Note, ShapeError
+from .diagnostic import Diagnostic, DiagnosticError, IRError, KernelWarning, Note, ShapeError
 from .dtype import DataType, dtype_info
 from .function import BaseFunc
 from .module import IRModule
@@ -24,6 +24,7 @@ __all__ = [
     "GlobalVar",
     "IRError",
     "IRModule",
+    "KernelWarning",
     "Node",
     "Note",
     "Role",

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 import unicodedata
+import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -132,6 +134,31 @@ class DiagnosticError(WeftError):
 
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.diagnostics))
+
+
+class KernelWarning(UserWarning):
+    """A kernel compiles, but has a mistake or runs more slowly than it asks to."""
+
+    def __init__(self, diagnostic: Diagnostic) -> None:
+        super().__init__(diagnostic)
+        self.diagnostic = diagnostic
+
+    def __str__(self) -> str:
+        return str(self.diagnostic).removeprefix("error: ")
+
+
+class _WarningCount(threading.local):
+    value = 0
+
+
+WARNING_COUNT = _WarningCount()
+"""How many warnings this thread has given. A compile that adds to it is not cached."""
+
+
+def warn(diagnostic: Diagnostic) -> None:
+    """Give a `KernelWarning`, each time that it is found."""
+    WARNING_COUNT.value += 1
+    warnings.warn_explicit(KernelWarning(diagnostic), KernelWarning, "<weft>", 0, module="weft")
 
 
 class IRError(DiagnosticError):

@@ -88,6 +88,8 @@ if TYPE_CHECKING:
     from .pipelines import get_pipeline, register_pipeline
     from .reproducer import CrashReproducer
     from .rewriter import BindingRewriter
+    from .safety.initialization import InitializeOutputs
+    from .safety.pipeline import LegalizeUserOperators
     from .schedule_rules import ApplyScheduleRules, ScheduleRule
     from .scheduling import ApplyDefaultSchedule
     from .selection import ApplyPassToFunction
@@ -139,6 +141,7 @@ __all__ = [
     "FuseTransposeMatmul",
     "FusionPattern",
     "Gradient",
+    "InitializeOutputs",
     "InlinePrivateFunctions",
     "KillAfterLastUse",
     "LambdaLift",
@@ -146,6 +149,7 @@ __all__ = [
     "LazySetOutput",
     "LazyTransformParams",
     "LegalizeOps",
+    "LegalizeUserOperators",
     "LiftTransformParams",
     "LowerAllocTensor",
     "LowerRuntimeBuiltin",

@@ -76,6 +76,7 @@ _CONFIG_TYPES: dict[str, type] = {
     "relax.add_pass": list,
     "relax.conv2d.winograd": bool,
     "tir.add_lower_pass": list,
+    "tir.checked": bool,
     "tir.disable_vectorize": bool,
     "tir.instrument_bound_checkers": bool,
 }

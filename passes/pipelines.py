@@ -26,8 +26,10 @@ class Pipeline(Pass):
     info = PassInfo(0, "_pipeline")
     runs_others = True
 
-    def __init__(self, list_steps: Callable[[], Steps]) -> None:
+    def __init__(self, list_steps: Callable[[], Steps], is_complete: bool = False) -> None:
         self._list_steps = list_steps
+        self.is_complete = is_complete
+        """Whether its result is ready for code generation."""
 
     @property
     def passes(self) -> list[Pass]:
@@ -40,6 +42,13 @@ class Pipeline(Pass):
 
     def apply(self, mod: IRModule, ctx: PassContext) -> IRModule:
         return Sequential(self.passes).apply(mod, ctx)
+
+
+def is_complete(pipeline: object) -> bool:
+    """Whether `pipeline` ends with one of the pipelines that leave nothing to be lowered."""
+    while isinstance(pipeline, Sequential) and pipeline.passes:
+        pipeline = pipeline.passes[-1]
+    return isinstance(pipeline, Pipeline) and pipeline.is_complete
 
 
 def _added_passes(ctx: PassContext) -> dict[str, list[Pass]]:
@@ -74,13 +83,27 @@ def zero_pipeline(enable_warning: bool = False) -> Pass:
     )
 
 
-def _fusion_steps(weights_apart: bool = False) -> Steps:
+def _safety_steps(target: TargetLike | None) -> tuple[Steps, Steps]:
+    """The steps that make users' kernels safe: those that come first, and before legalisation.
+
+    All other kernels come from Weft's own operators. There are no such steps without a target.
+    """
+    from .safety.pipeline import is_checked, safety_passes
+
+    if target is None or not is_checked():
+        return [], []
+    return [*safety_passes(target)], [make_pass("LegalizeUserOperators", target=as_target(target))]
+
+
+def _fusion_steps(safe_on: TargetLike | None = None, weights_apart: bool = False) -> Steps:
     """With `weights_apart`, the result is ready for `LiftTransformParams`."""
+    at_start, before_legalizing = _safety_steps(safe_on)
     legalizing = {"skip_ops": ["builtin.stop_lift_params"]} if weights_apart else {}
     fusing = {"weights_apart": True} if weights_apart else {}
     wants_winograd = PassContext.current().config.get("relax.conv2d.winograd")
     return [
         "start",
+        *at_start,
         *_made("LambdaLift", "ConvertToDataflow"),
         make_pass("CanonicalizeBindings", remove_unused=True),
         *_made("FoldConstant", "FoldBatchnormToConv2D", "SimplifyOps", "FuseAttention"),
@@ -88,6 +111,7 @@ def _fusion_steps(weights_apart: bool = False) -> Steps:
         *_made("SimplifyOps", "EliminateCommonSubexpr", "FoldConstant"),
         *(_made("RewriteWinograd") if wants_winograd else ()),
         "before_legalize",
+        *before_legalizing,
         make_pass("LegalizeOps", **legalizing),
         make_pass("AnnotateTIROpPattern"),
         # Views first: fused into a kernel, a reshape would bring divisions into its indices.
@@ -114,16 +138,24 @@ def pack_params_pipeline(target: TargetLike = "llvm", shared_transform: bool = F
         target: The target that the result will be compiled for.
         shared_transform: Whether all functions take the same weights, from one `transform_params`.
     """
+    return Pipeline(lambda: _packing_steps(target, shared_transform))
+
+
+def _packing_steps(target: TargetLike, shared_transform: bool) -> Steps:
     schedule = make_pass("ApplyDefaultSchedule", target=as_target(target), pack_params=True)
     lift = make_pass("LiftTransformParams", shared_transform=shared_transform, only_common=False)
-    return Pipeline(lambda: [*_fusion_steps(weights_apart=True), schedule, "after_schedule", lift])
+    return [*_fusion_steps(target, weights_apart=True), schedule, "after_schedule", lift]
 
 
 def _lowering_steps(target: TargetLike) -> Steps:
     from .loop import lowering_passes
     from .memory import memory_passes
 
+    # A user's pass may have added or changed any kernel since the first steps made them safe.
+    added = _added_passes(PassContext.current())
+    again = _safety_steps(target)[0] if any(added[phase] for phase in PHASES[1:-1]) else []
     return [
+        *([*again, make_pass("LegalizeOps")] if again else []),
         *lowering_passes(as_target(target)),
         *_made("ToNonDataflow", "RemovePurityChecking"),
         *memory_passes(),
@@ -131,11 +163,15 @@ def _lowering_steps(target: TargetLike) -> Steps:
     ]
 
 
-def default_build_pipeline(target: TargetLike = "llvm") -> Pass:
-    """All that `weft.compile` does before it generates code. It takes a module at any stage."""
+def _building_steps(target: TargetLike, safe_on: TargetLike | None) -> Steps:
     schedule = make_pass("ApplyDefaultSchedule", target=as_target(target))
     scheduling: Steps = [schedule, make_pass("FoldLayoutTransforms"), "after_schedule"]
-    return Pipeline(lambda: [*_fusion_steps(), *scheduling, *_lowering_steps(target)])
+    return [*_fusion_steps(safe_on), *scheduling, *_lowering_steps(target)]
+
+
+def default_build_pipeline(target: TargetLike = "llvm") -> Pass:
+    """All that `weft.compile` does before it generates code. It takes a module at any stage."""
+    return Pipeline(lambda: _building_steps(target, target), is_complete=True)
 
 
 def prepare_params_pipeline(target: TargetLike = "llvm") -> Pass:
@@ -144,13 +180,20 @@ def prepare_params_pipeline(target: TargetLike = "llvm") -> Pass:
     It adds `transform_params`, which does all work on the weights, packing included. The functions
     take its results in the place of the weights.
     """
-    return Sequential([pack_params_pipeline(target, True), default_build_pipeline(target)])
+    return Pipeline(
+        lambda: [*_packing_steps(target, True), *_building_steps(target, None)], is_complete=True
+    )
 
 
 def plain_pipeline(target: TargetLike = "llvm") -> Pass:
     """Only what code generation needs: no graph optimisation, no fusion and no schedules."""
-    first = ("LambdaLift", "FoldLayoutTransforms", "LegalizeOps")
-    return Pipeline(lambda: ["start", *_made(*first), *_lowering_steps(target)])
+
+    def steps() -> Steps:
+        at_start, before_legalizing = _safety_steps(target)
+        first = *_made("LambdaLift", "FoldLayoutTransforms"), *before_legalizing
+        return ["start", *at_start, *first, make_pass("LegalizeOps"), *_lowering_steps(target)]
+
+    return Pipeline(steps, is_complete=True)
 
 
 PIPELINES: dict[str, Callable[..., Pass]] = {

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from ..ir import Diagnostic, IRModule, Target, as_target, tir
 from ..ir.target import TargetLike
 from ..schedule import Schedule
+from .loop.scheduled import IS_SCHEDULED, needs_schedule
 from .manager import Pass, PassError, module_pass, pass_factory
-from .scheduling import IS_SCHEDULED, needs_schedule
 
 Schedules = Schedule | Sequence[Schedule] | None
 RuleFunction = Callable[[tir.PrimFunc, Target, bool], Schedules]

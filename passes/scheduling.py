@@ -11,10 +11,9 @@ from ..schedule.rules import Scheduled, schedule_for_cpu, schedule_for_gpu
 from .graph.aliasing import Aliases
 from .graph.lift_params import liftable_values
 from .loop import target_cpu
+from .loop.scheduled import IS_SCHEDULED, needs_schedule
 from .manager import Pass, module_pass, pass_factory
 from .rewriter import BindingRewriter, relax_functions
-
-IS_SCHEDULED = "tir.is_scheduled"
 
 Scheduler = Callable[[tir.PrimFunc, frozenset[int]], Scheduled | None]
 """Schedules a kernel, given the positions of its weights; None leaves it alone."""
@@ -45,17 +44,6 @@ def ApplyDefaultSchedule(target: TargetLike = "llvm", pack_params: bool = False)
         return schedule_kernels(mod, scheduler, pack_params)
 
     return module_pass(transform, name="ApplyDefaultSchedule")
-
-
-def needs_schedule(func: object) -> bool:
-    if not isinstance(func, tir.PrimFunc) or func.attrs.get(IS_SCHEDULED):
-        return False
-    loops = find_all(func.body, tir.For)
-    return (
-        bool(loops)
-        and all(loop.kind is tir.ForKind.SERIAL for loop in loops)
-        and not find_all(func.body, tir.LaunchThread)
-    )
 
 
 def schedule_kernels(mod: IRModule, scheduler: Scheduler, pack_params: bool = False) -> IRModule:

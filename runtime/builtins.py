@@ -70,8 +70,8 @@ def view(source: Tensor, shape: Any, dtype: Any, offset: Any) -> Tensor:
     )
 
 
-def clear(target: Tensor) -> None:
-    target.copyfrom(np.broadcast_to(np.zeros((), numpy_dtype(target.dtype)), target.shape))
+def clear(target: Tensor) -> Tensor:
+    return target.copyfrom(np.broadcast_to(np.zeros((), numpy_dtype(target.dtype)), target.shape))
 
 
 def check_shape(source: Tensor, shape: tuple[int, ...]) -> None:
@@ -88,7 +88,7 @@ def tuple_getitem(fields: Any, index: int) -> Any:
 BUILTINS: dict[str, Callable[..., Any]] = {
     "relax.run.print": print_values,
     "relax.run.shape_to_tensor": lambda shape: Tensor(np.array(shape, np.int64)),
-    "vm.builtin.alloc_tensor": empty,
+    "vm.builtin.alloc_tensor": lambda shape, dtype: clear(empty(shape, dtype)),
     "vm.builtin.check_shape": check_shape,
     "vm.builtin.clear": clear,
     "vm.builtin.copy": lambda value: value,

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..analysis.graph_checker import FORCE_PURE
+from ..analysis.mistakes import find_mistakes
 from ..analysis.variables import walk_graph
 from ..analysis.well_formedness import find_faults
 from ..interpreter import interpret
@@ -21,6 +22,7 @@ from ..passes.graph.aliasing import is_allocation
 from ..passes.graph.dataflow import ToNonDataflow
 from ..passes.instruments import LeafInstrument, is_unchanged
 from ..passes.rewriter import BindingRewriter, relax_functions
+from ..passes.safety.initialization import with_zeroed_memory
 from ..runtime import WeftError, register_func, remove_global_func
 from ..runtime.random import seeded
 
@@ -63,11 +65,14 @@ class VerifyInstrument(LeafInstrument):
         """The passes that changed the module and kept its results."""
 
     def run_after_leaf(self, before: IRModule, after: IRModule, info: PassInfo) -> None:
-        if is_unchanged(before, after):
+        if is_unchanged(before, after) and self._expected:
             return
         with PassContext():
             if self._latest is None or not is_unchanged(self._latest, before):
                 self._start_from(before)
+                self._latest = before.clone()
+            if is_unchanged(before, after):
+                return
             if faults := find_faults(after):
                 raise _blame(info, Diagnostic(f"the pass {info.name} broke the module"), *faults)
             comparable = [name for name in self._expected if _same_signature(before, after, name)]
@@ -93,6 +98,22 @@ class VerifyInstrument(LeafInstrument):
                 source = "its arguments" if given else "made-up arguments; give it real ones"
                 message = f"cannot verify `{name}`: before any change, it fails on {source}"
                 raise DiagnosticError(message, *_diagnostics(self._expected[name].error))
+            self._require_defined(mod, name)
+
+    def _require_defined(self, mod: IRModule, name: str) -> None:
+        """To the interpreter unwritten memory is NaN or -1. No result may change if it is zero."""
+        zeroed = with_zeroed_memory(mod)
+        if is_unchanged(mod, zeroed):
+            return
+        defined, actual = (self._run(each, name, compiles=False) for each in (zeroed, mod))
+        fails = isinstance(defined, _Failure) or isinstance(actual, _Failure)
+        if difference := "it fails" if fails else find_difference(defined, actual, self._tolerance):
+            message = (
+                f"cannot verify `{name}`: its result depends on memory that nothing has written"
+            )
+            raise DiagnosticError(
+                Diagnostic(message, mod[name].span, difference), *find_mistakes(mod)
+            )
 
     def _compiles(self, mod: IRModule, name: str) -> bool:
         has_kernels = any(isinstance(func, tir.PrimFunc) for _, func in mod.items())

@@ -15,9 +15,10 @@ from ..ir.relax.core_calls import output_tensors
 from ..ir.structural import structural_digest
 from ..passes.context import PassContext
 from ..passes.graph.sizes import substitute_sizes
+from ..passes.loop.scheduled import needs_schedule
 from ..passes.pipelines import get_pipeline
 from ..passes.rewriter import relax_functions
-from ..passes.scheduling import needs_schedule, schedule_kernels
+from ..passes.scheduling import schedule_kernels
 from ..schedule import Schedule
 from .errors import TuningError
 

@@ -31,7 +31,7 @@ class Dependence(NamedTuple):
 class Accesses:
     """The accesses of one function. Every answer errs on the side of a dependence.
 
-    Memory is named by a buffer's `data`. Parameters are taken not to alias each other.
+    Memory is named by a buffer's `data`. Callers keep outputs apart from other parameters.
     """
 
     def __init__(self, func: tir.PrimFunc) -> None:

@@ -1,7 +1,8 @@
 """Report every error in programs, without compiling them.
 
-It finds what parsing finds, what makes a module ill formed, and accesses
-that are provably out of bounds. The exit code is 1 if any file has an error.
+It finds what parsing finds, what makes a module ill formed, and certain mistakes in kernels:
+an access out of bounds, a read before any write, an output that is partly unwritten, a write
+to an input, and a reduction over a spatial axis. The exit code is 1 if any file has an error.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ def run(args: argparse.Namespace) -> ExitCode:
     for path in args.files:
         try:
             modules = load_all(path, args.dialect)
-            _check_bounds(modules)
+            _check_kernels(modules)
         except WeftError as error:
             name = display_name(path)
             errors += [{**each, "file": each["file"] or name} for each in error_records(error)]
@@ -45,8 +46,8 @@ def run(args: argparse.Namespace) -> ExitCode:
     return ExitCode.FAILURE if errors else ExitCode.SUCCESS
 
 
-def _check_bounds(modules: list[IRModule]) -> None:
-    from ...analysis import check_bounds
+def _check_kernels(modules: list[IRModule]) -> None:
+    from ...analysis import check_bounds, find_mistakes
 
     faults = []
     for module in modules:
@@ -54,5 +55,6 @@ def _check_bounds(modules: list[IRModule]) -> None:
             check_bounds(module)
         except DiagnosticError as error:
             faults += error.diagnostics
+        faults += find_mistakes(module)
     if faults:
         raise DiagnosticError(*faults)

@@ -23,6 +23,7 @@ from ..failures import CodegenError, Failure, refusal
 from .dialects import Dialect
 from .expressions import Expressions, Pointer
 from .scalars import c_type
+from .votes import voting_statements
 
 _MOST_UNROLLED = 64
 
@@ -72,15 +73,18 @@ def _passed_as(dtype: str) -> str:
 def emit_source(func: tir.PrimFunc, dialect: Dialect) -> KernelSource:
     """The source of a kernel that `SplitHostDevice` made."""
     try:
-        return _Emitter(func, dialect).source()
+        source = _Emitter(func, dialect, set()).source()
+        votes = voting_statements(func.body) if source.failures else set()
+        return _Emitter(func, dialect, votes).source() if votes else source
     except CodegenError as error:
         raise error.located(func.span) from None
 
 
 class _Emitter(Expressions):
-    def __init__(self, func: tir.PrimFunc, dialect: Dialect) -> None:
+    def __init__(self, func: tir.PrimFunc, dialect: Dialect, votes: set[tir.Stmt]) -> None:
         super().__init__(dialect, has_barrier(func.body))
         self._func = func
+        self._votes = votes
         self._tables: list[str] = []
 
     def source(self) -> KernelSource:
@@ -94,6 +98,10 @@ class _Emitter(Expressions):
                 self._allocate(stmt)
         if self._has_barriers:
             self.line("i32 failed = 0;")
+        if self._votes:
+            # Without `volatile`, PoCL's compiler lets each thread keep the value that it stored.
+            self.line(f"{dialect.shared_array} volatile i32 any_failed;")
+            self.line(f"any_failed = 0; {dialect.barrier}")
         self._statement(self._func.body)
         if self.failures:
             parameters.append(f"{dialect.pointer_spaces['global']}i32 *status")
@@ -159,7 +167,9 @@ class _Emitter(Expressions):
                 self.values[stmt.var] = [self.named(index, stmt.var.dtype, stmt.var.name)]
                 self._statement(stmt.body)
             case tir.IfThenElse():
-                with self.braces(f"if ({self.scalar(stmt.condition)})"):
+                condition = self.scalar(stmt.condition)
+                self._vote(stmt)
+                with self.braces(f"if ({condition})"):
                     self._statement(stmt.then_case)
                 if stmt.else_case is not None:
                     with self.braces("else"):
@@ -189,6 +199,14 @@ class _Emitter(Expressions):
             case _:
                 raise refusal(f"this {type(stmt).__name__} has not been lowered for a device", stmt)
 
+    def _vote(self, stmt: tir.Stmt) -> None:
+        """End the whole block if one of its threads has failed, where `stmt` needs that."""
+        if stmt in self._votes:
+            barrier = self.dialect.barrier
+            self.line(f"if (failed) any_failed = 1; {barrier}")
+            self.line(f"failed = any_failed; {barrier}")
+            self.line("if (failed) return;")
+
     def _store(self, store: tir.BufferStore) -> None:
         terms = as_multiply_add(store)
         dtype = store.value.dtype
@@ -201,6 +219,7 @@ class _Emitter(Expressions):
     def _loop(self, loop: tir.For) -> None:
         dtype, counter = loop.loop_var.dtype, self.name(loop.loop_var.name)
         start, stop = self.scalar(loop.min), self.scalar(loop.min + loop.extent)
+        self._vote(loop)
         is_tile = loop.kind in (tir.ForKind.UNROLLED, tir.ForKind.VECTORIZED)
         if is_tile and 0 < (constant_extent(loop) or 0) <= _MOST_UNROLLED:
             self.line("#pragma unroll")
@@ -214,7 +233,9 @@ class _Emitter(Expressions):
     def _while(self, loop: tir.While) -> None:
         self.forget_memory()
         with self.braces("for (;;)"):
-            self.line(f"if (!{self.scalar(loop.condition)}) break;")
+            condition = self.scalar(loop.condition)
+            self._vote(loop)
+            self.line(f"if (!{condition}) break;")
             if self._has_barriers and not has_barrier(loop.body):
                 # A thread that has failed stores nothing, so its condition would never change.
                 self.line("if (failed) break;")

@@ -6,7 +6,6 @@ from ...runtime.lazy_exports import lazy_exports
 
 if TYPE_CHECKING:
     from ..failures import CodegenError
-    from .convention import symbolic_sizes
     from .library import (
         Check,
         Kernel,
@@ -28,5 +27,4 @@ __all__ = [
     "compile_kernels",
     "kernel_assembly",
     "kernel_ir",
-    "symbolic_sizes",
 ]

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 from ...analysis.call_graph import EXTERN_CALLS, CallGraph
 from ...ir import dtype_info, tir
+from ...passes.loop.layout import symbolic_sizes
 from ...passes.loop.rewriting import walk_code
 from ..failures import Failure, refusal
-from .convention import MOST_NESTED_CALLS, from_slot, result_dtype, symbolic_sizes, to_slot
+from .convention import MOST_NESTED_CALLS, from_slot, result_dtype, to_slot
 from .frame import Service
 from .memory import prefetch
 from .numbers import convert, from_memory, memory_type, register_type

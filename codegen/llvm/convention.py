@@ -7,18 +7,11 @@ The kernel returns 0, or the number of the check that failed, counted from 1.
 
 from __future__ import annotations
 
-from ...ir import dtype_info, find_all, tir
+from ...ir import dtype_info, tir
 from .numbers import convert
 from .text import Value
 
 MOST_NESTED_CALLS = 256
-
-
-def symbolic_sizes(func: tir.PrimFunc) -> tuple[tir.Var, ...]:
-    """The variables of the buffers' shapes, strides and offsets that are not parameters."""
-    layouts = [(buffer.shape, buffer.strides, buffer.elem_offset) for buffer in func.buffers]
-    parameters = set(func.params)
-    return tuple(var for var in find_all(layouts, tir.Var) if var not in parameters)
 
 
 def result_dtype(func: tir.PrimFunc) -> str | None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from ...analysis.call_graph import CallGraph
 from ...ir import dtype_info, tir
+from ...passes.loop.layout import symbolic_sizes
 from ...passes.loop.rewriting import escaping_pointers
 from ...runtime.cpu import CPU
 from ..failures import Failure, refusal
-from .convention import from_slot, result_dtype, symbolic_sizes, to_slot
+from .convention import from_slot, result_dtype, to_slot
 from .frame import Frame, Unit
 from .numbers import from_memory, memory_type, register_type
 from .statements import Statements

@@ -14,10 +14,10 @@ from ...ir.structural import structural_digest
 from ...ir.target import TargetLike
 from ...passes.loop import target_cpu
 from ...passes.loop.devices.launches import LAUNCHES_ON
+from ...passes.loop.layout import symbolic_sizes
 from ...runtime.cpu import CPU
 from ...runtime.native.code import num_threads
 from ..cache import cached, find_entry, store_entry
-from .convention import symbolic_sizes
 from .kernel import emit_kernel
 from .support import support_ir
 from .workers import ObjectCompiler

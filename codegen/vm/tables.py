@@ -8,10 +8,10 @@ from typing import Any
 from ...analysis.overlap import ParameterUses
 from ...ir import ArrayData, IRModule, Span, Target, relax, structural_hash, tir
 from ...ir.diagnostic import excerpt
+from ...passes.loop.layout import symbolic_sizes
 from ...runtime.errors import Location
 from ...runtime.external import modules_in
 from ...runtime.vm import bytecode as bc
-from ..llvm import symbolic_sizes
 
 _COMPARED_BY_CONTENT = 1 << 12
 """Larger constants are shared only if they are one object: hashing weights takes too long."""

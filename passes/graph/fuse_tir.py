@@ -22,6 +22,8 @@ from ...ir import IRModule, Node, Variable, find_all, map_children, relax, rewri
 from ...ir.relax import Call, Expr, Function, Var
 from ...ir.relax.core_calls import output_tensors
 from ...ir.structural import structural_digest
+from ..loop.rewriting import is_stable
+from ..loop.scheduled import is_check
 from ..manager import Pass, module_pass
 from ..rewriter import BindingRewriter, relax_functions
 from .aliasing import leaf_vars
@@ -84,7 +86,7 @@ class _FusedKernel(NamedTuple):
         if not all(isinstance(o, relax.TensorStructInfo) and o.dims is not None for o in outputs):
             return None
         if self.writes_inputs and len(set(given := [*leaf_vars(call.args)])) < len(given):
-            # A schedule may reorder the write and the reads of what it takes for another buffer.
+            # One kernel cannot write two arguments that overlap.
             return None
         if not self.sizes:
             return []
@@ -131,7 +133,9 @@ class _Concatenation:
         self._values: dict[Expr, Any] = {}
         self._computed: list[tir.Buffer] = []
         self._written: set[tir.Buffer] = set()
-        self._allocations: list[tir.Stmt] = []
+        self._read_late: set[tir.Buffer] = set()
+        """What kernels are given after an earlier one has written an input of the group."""
+        self._prologue: list[tir.Stmt] = []
         self._body: list[tir.Stmt] = []
         self._name_counts: dict[tuple[type, str], int] = {}
 
@@ -150,10 +154,13 @@ class _Concatenation:
         made = self._written.union(self._computed)
         if not outputs or len(made.intersection(outputs)) < len(outputs):
             raise _NotFusable
+        # If such an input overlapped the written one, the fused kernel would read its old values.
+        if (self._read_late - self._written).intersection(inputs):
+            raise _NotFusable
         changed = [each for each in inputs if each in self._written and each not in outputs]
         reused = [inputs.index(each) if each in inputs else -1 for each in (*outputs, *changed)]
         intermediates = [tir.AllocBuffer(each) for each in self._computed if each not in outputs]
-        body = tir.seq([*intermediates, *self._allocations, *self._body])
+        body = tir.seq([*intermediates, *self._prologue, *self._body])
         buffers = [*inputs, *(each for each in outputs if each not in inputs)]
         whole_axes = {size for buffer in buffers for size in buffer.shape}
         sizes = [outer for outer, inner in self._sizes.items() if inner not in whole_axes]
@@ -210,6 +217,8 @@ class _Concatenation:
             for info, index in zip(infos, reused, strict=True)
         ]
         new = [output for output, index in zip(outputs, reused, strict=True) if index == -1]
+        if self._written.difference(self._computed):
+            self._read_late.update(each for each in inputs if isinstance(each, tir.Buffer))
         self._computed += new
         self._written.update(inputs[index] for index in reused if index != -1)
         self._inline(kernel, [*inputs, *new, *_flat(tuple(sizes))])
@@ -241,8 +250,10 @@ class _Concatenation:
 
         body, is_leading = (mark_wrapping(kernel) if sizes_changed else kernel).body, True
         for stmt in tir.statements(rewrite(body, before=before, after=after)):
-            is_leading = is_leading and isinstance(stmt, tir.AllocBuffer)
-            (self._allocations if is_leading else self._body).append(stmt)
+            # A check of sizes goes first too: between two stages, it would keep them apart.
+            checks_sizes = is_check(stmt) and is_stable(stmt)
+            is_leading = is_leading and (isinstance(stmt, tir.AllocBuffer) or checks_sizes)
+            (self._prologue if is_leading else self._body).append(stmt)
 
 
 def _simplified(node: Node) -> Node:

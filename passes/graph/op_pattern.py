@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ...ir import tir, walk
 from ...ir.relax import Fusion
+from ..loop.scheduled import is_check
 from ..manager import Pass, prim_func_pass
 
 
@@ -27,7 +28,7 @@ def classify_kernel(func: tir.PrimFunc) -> Fusion:
     patterns = [
         _classify_nest(stmt)
         for stmt in tir.statements(func.body)
-        if not isinstance(stmt, (tir.AllocBuffer, tir.AssertStmt))
+        if not isinstance(stmt, tir.AllocBuffer) and not is_check(stmt)
     ]
     return max((each for each in patterns if each is not None), default=Fusion.OPAQUE)
 

@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING
 from ...runtime.lazy_exports import lazy_exports
 
 if TYPE_CHECKING:
+    from ..safety.bounds import InsertBoundChecks, InstrumentBoundCheckers
+    from ..safety.calls import SeparateCallArguments
+    from ..safety.initialization import ClearAllocations, InitializeAllocations
+    from ..safety.races import SerializeDependentLoops
     from .blocks import LowerOpaqueBlock
-    from .bound_checks import InstrumentBoundCheckers
     from .compaction import CompactBufferAllocation
     from .devices.barriers import ThreadSync
     from .devices.limits import VerifyGPUCode
@@ -28,17 +31,22 @@ __getattr__, __dir__ = lazy_exports(__name__)
 
 __all__ = [
     "AnnotateDeviceRegions",
+    "ClearAllocations",
     "CompactBufferAllocation",
     "DecorateDeviceScope",
     "FillSpareLanes",
     "FlattenBuffer",
     "HoistDivisions",
+    "InitializeAllocations",
+    "InsertBoundChecks",
     "InstrumentBoundCheckers",
     "LowerCrossThreadReduction",
     "LowerOpaqueBlock",
     "MarkWrapping",
     "NormalizeVectorLoops",
     "PlanAndUpdateBufferAllocationLocation",
+    "SeparateCallArguments",
+    "SerializeDependentLoops",
     "Simplify",
     "SplitHostDevice",
     "ThreadSync",

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-from ...ir import dtype_info, tir
+from ...ir import dtype_info, find_all, tir
 from ...ir.dtype import with_lanes
 
 DIM_ALIGN = "buffer_dim_align"
@@ -63,6 +63,13 @@ def flat_size(buffer: tir.Buffer) -> tir.PrimExpr:
     return count if buffer.elem_offset is None else count + _wide(buffer.elem_offset)
 
 
+def symbolic_sizes(func: tir.PrimFunc) -> tuple[tir.Var, ...]:
+    """The variables of the buffers' shapes, strides and offsets that are not parameters."""
+    layouts = [(buffer.shape, buffer.strides, buffer.elem_offset) for buffer in func.buffers]
+    parameters = set(func.params)
+    return tuple(var for var in find_all(layouts, tir.Var) if var not in parameters)
+
+
 def is_flat(buffer: tir.Buffer) -> bool:
     return len(buffer.shape) == 1 and not buffer.strides and buffer.elem_offset is None
 
@@ -76,8 +83,11 @@ def allocated_memory(stmt: tir.AllocBuffer | tir.Allocate) -> tuple[tir.Var, str
 
 
 def byte_size(buffer: tir.Buffer) -> tir.PrimExpr:
-    """How many bytes lie from `buffer.data` to the buffer's end."""
-    return flat_size(buffer) * dtype_info(buffer.dtype).itemsize
+    """How many bytes lie from `buffer.data` to the buffer's end; none if it is empty."""
+    size = flat_size(buffer) * dtype_info(buffer.dtype).itemsize
+    if not buffer.strides and buffer.elem_offset is None:
+        return size
+    return tir.if_then_else(tir.logical_and(*[each != 0 for each in buffer.shape]), size, 0)
 
 
 def fits_in(buffer: tir.Buffer, available: tir.PrimExpr) -> tir.PrimExpr:

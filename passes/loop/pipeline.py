@@ -6,8 +6,11 @@ from ...ir import IRModule, as_target, tir
 from ...ir.target import TargetLike
 from ...runtime.cpu import CPU, describe_cpu
 from ..manager import Pass, PassContext, PassError, Sequential
+from ..safety.bounds import InstrumentBoundCheckers
+from ..safety.calls import SeparateCallArguments
+from ..safety.initialization import ClearAllocations
+from ..safety.pipeline import kernel_safety_passes
 from .blocks import LowerOpaqueBlock
-from .bound_checks import InstrumentBoundCheckers
 from .compaction import CompactBufferAllocation
 from .devices.launches import DEVICE_KINDS
 from .devices.limits import VerifyGPUCode
@@ -60,8 +63,10 @@ def lowering_passes(target: TargetLike = "llvm") -> list[Pass]:
         *([LowerCrossThreadReduction()] if on_device else []),
         LowerOpaqueBlock(),
         InstrumentBoundCheckers(),
+        SeparateCallArguments(),
         PlanAndUpdateBufferAllocationLocation(),
         CompactBufferAllocation(),
+        ClearAllocations(),
         *([] if on_device else [FillSpareLanes()]),
         FlattenBuffer(),
         *added[1],
@@ -108,4 +113,6 @@ def lower(
     """Run the loop passes on a module's prim_funcs, or on one prim_func, which is given `name`."""
     if isinstance(inp, tir.PrimFunc):
         inp = IRModule({name: inp.with_attr("global_symbol", name)})
-    return Sequential(lowering_passes(target), name="tir.lower")(inp)
+    return Sequential([*kernel_safety_passes(target), *lowering_passes(target)], name="tir.lower")(
+        inp
+    )

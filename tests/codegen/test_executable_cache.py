@@ -52,7 +52,7 @@ def test_whatever_an_executable_shows_or_does_is_in_the_key(builds):
         lambda: weft.compile(weft.parse(TEXT, filename="other.py")),
         lambda: weft.compile(weft.parse(TEXT), "llvm -mcpu=generic"),
         lambda: weft.compile(weft.parse(TEXT), exec_mode="bytecode"),
-        lambda: weft.compile(weft.parse(TEXT), checked=True),
+        lambda: weft.compile(weft.parse(TEXT), checked=False),
         lambda: weft.compile(weft.parse(TEXT), pipeline="plain"),
         lambda: under(disabled_pass=["FuseOps"]),
         lambda: under(opt_level=1),

@@ -60,6 +60,36 @@ def test_outputs_that_overlap_are_refused(caller):
     assert memory.tolist() == [1, 0, 3, 2, 5, 4, 7, 6]
 
 
+BETWEEN_KERNELS = """
+@I.ir_module
+class Module:
+    @T.prim_func(private=True)
+    def inner(a: T.handle, b: T.handle, n: T.int32):
+        A = T.match_buffer(a, (n,), "int32")
+        B = T.match_buffer(b, (n,), "int32")
+        for i in range(n):
+            {statement}
+
+    @T.prim_func
+    def main(M: T.Buffer((8,), "int32"), source: T.int32, target: T.int32):
+        Module.inner(T.address_of(M[source]), T.address_of(M[target]), 4)
+"""
+
+
+def test_a_call_between_kernels_follows_the_rule(caller):
+    main = caller(BETWEEN_KERNELS.format(statement="B[i] = A[n - 1 - i]"))
+    for source, target in [(0, 0), (0, 2), (3, 1), (0, 4)]:
+        memory, expected = np.arange(8, dtype="int32"), np.arange(8)
+        expected[target : target + 4] = memory[source : source + 4][::-1]
+        main(memory, source, target)
+        assert memory.tolist() == expected.tolist()
+    main = caller(BETWEEN_KERNELS.format(statement="A[i] = 1; B[i] = 2"))
+    with pytest.raises(weft.WeftError, match="writes both `A` and `B`, which overlap"):
+        main(memory, 1, 4)
+    main(memory, 4, 0)
+    assert memory.tolist() == [2, 2, 2, 2, 1, 1, 1, 1]
+
+
 @pytest.mark.parametrize("second", ["x", "y"])
 def test_a_graph_shares_memory_and_each_kernel_follows_the_rule(caller, second):
     main = caller(ADD_TRANSPOSED.format(second=second))

@@ -220,7 +220,7 @@ def test_a_large_transpose_goes_through_square_tiles(shape):
     scheduled = schedule_for_cpu(original, CPUS[0]).func
     assert any(buffer.scope() == "local" for buffer in find_all(scheduled, tir.Buffer))
     given, result = loop_nests.arguments(original, size=21)
-    weft.compile(scheduled, checked=True)(given, result)
+    weft.compile(scheduled)(given, result)
     np.testing.assert_array_equal(result, 2 * np.pad(given, [(0, 0), (1, 0)])[:, :-1].T)
 
 

@@ -47,7 +47,7 @@ def session():
 
 
 @pytest.fixture(params=["interpreter", "bytecode", "compiled", "opencl", "c", "server"])
-def caller(request, tmp_path):
+def caller(request, tmp_path_factory):
     """Makes a Python function of a script's `main`. Tests read what it writes in its arguments."""
     way = request.param
     if way == "c" and not shutil.which("cc"):
@@ -68,7 +68,7 @@ def caller(request, tmp_path):
         exe = weft.compile(mod, exec_mode="bytecode" if way == "bytecode" else "compiled")
         if way == "server":
             return request.getfixturevalue("session").load(exe)["main"]
-        return _library(exe, tmp_path) if way == "c" else exe
+        return _library(exe, tmp_path_factory.mktemp("library")) if way == "c" else exe
 
     return make
 

@@ -200,7 +200,7 @@ for i in T.thread_binding(n, thread="threadIdx.x"):
     {barrier}
     B[i, T.Cast("int32", A[i, 1])] = T.float32(1)
 """
-    main = weft.compile(weft.parse(kernel(body)), "opencl", checked=True)
+    main = weft.compile(weft.parse(kernel(body)), "opencl")
     a, b = np.ones((3, 12), "float32"), floats(3, 12)
     for column, value, words in ((0, 0, "(?s)division by zero.*:8:"), (1, 1e9, "(?s)bounds.*:10:")):
         bad = a.copy()
@@ -261,7 +261,8 @@ t = T.launch_thread("threadIdx.x", 2)
 S[T.Cast("int32", A[0, t])] = A[0, 2]
 B[0, t] = S[T.Cast("int32", A[0, 1 - t])]
 """
-    main = weft.compile(weft.parse(kernel(body)), f"opencl -max_shared_memory_per_block={1 << 30}")
+    target = f"opencl -max_shared_memory_per_block={1 << 30}"
+    main = weft.compile(weft.parse(kernel(body)), target, checked=False)
     with pytest.raises(weft.WeftError, match="bytes of shared memory, but the device has"):
         main(np.zeros((1, 12), "float32"), floats(1, 12))
 

@@ -8,7 +8,7 @@ import pytest
 
 import weft
 from support.kernels import KernelFailure, as_module, check, native
-from weft.codegen.llvm import CodegenError, kernel_ir, machine
+from weft.codegen.llvm import kernel_ir, machine
 from weft.runtime.cpu import host_cpu
 from weft.runtime.registry import register_func, remove_global_func
 
@@ -48,7 +48,7 @@ def main(A: T.Buffer((2,), "int64"), n: T.int64):
 
 
 def test_a_store_to_a_constant_is_refused():
-    with pytest.raises(CodegenError, match="cannot write `C`: its memory is constant"):
+    with pytest.raises(weft.WeftError, match="cannot write `C`: its memory is constant"):
         native("""
 @T.prim_func
 def main(A: T.Buffer((2,), "int32")):

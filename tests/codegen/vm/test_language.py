@@ -470,7 +470,7 @@ def test_checked_mode_stops_a_users_kernel(build):
         def pick(A: T.Buffer((4,), "float32"), at: T.int32) -> T.float32:
             return A[at]
     """
-    pick = build(text, checked=True)
+    pick = build(text)
     assert pick(V, 2) == 4
     with pytest.raises(ExecutionError, match="out of bounds") as caught:
         pick(V, 4)

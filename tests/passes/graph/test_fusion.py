@@ -246,6 +246,8 @@ def test_groups_that_are_public_or_write_in_place_become_one_kernel(lines, reuse
 def test_a_group_that_writes_what_it_also_reads_by_another_name_stays():
     before = with_group("c = TWICE(b)", "d = BUMP(a)", "return TWICE(c)", call="Module.group(x, x)")
     check(passes.FuseTIR(), before, before)
+    before = with_group("c = BUMP(a)", "return (c, TWICE(b))")
+    check(passes.FuseTIR(), before, before)
 
 
 def test_block_names_in_a_fused_kernel_are_unique():

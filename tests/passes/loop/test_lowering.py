@@ -309,25 +309,19 @@ if n > 0:
     check_every_stage(kernel(body), *CASES)
 
 
-@pytest.mark.parametrize("effect", ["pass", 'T.call_packed("log", i)'])
-def test_a_checked_access_may_depend_on_a_prim_func_without_effects(effect):
-    mod = as_module(f"""
+def test_a_checked_access_may_depend_on_a_prim_func():
+    mod = as_module("""
 @I.ir_module
 class Module:
     @T.prim_func(private=True)
     def odd(i: T.int32) -> T.int32:
-        {effect}
         return T.if_then_else(i < 2, i, Module.odd(i - 2))
 
     @T.prim_func
     def main(A: T.Buffer((2,), "int32"), i: T.int32) -> T.int32:
         return T.if_then_else(Module.odd(i) == 1, A[Module.odd(i) * i], 0)
 """)
-    if effect != "pass":
-        with pytest.raises(weft.WeftError, match="a call with effects"):
-            weft.compile(mod, checked=True)
-        return
-    run, values = weft.compile(mod, checked=True), np.int32([5, 6])
+    run, values = weft.compile(mod), np.int32([5, 6])
     assert (run(values, 1), run(values, 4)) == (6, 0)
     with pytest.raises(weft.WeftError, match="out of bounds"):
         run(values, 3)
