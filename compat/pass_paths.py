@@ -16,7 +16,10 @@ _MANAGER = Path(
 _GRAPH_PASSES = Path(
     ("passes",),
     names_from("passes", "UpdateParamType=UpdateParamStructInfo")
-    | names_from("compat.pass_steps", "FastMathTransform LegalizeOps RewriteCUDAGraph")
+    | names_from(
+        "compat.pass_steps",
+        "ConvertToDataflow EliminateCommonSubexpr FastMathTransform LegalizeOps RewriteCUDAGraph",
+    )
     | names_from("codegen.external", "RunCodegen")
     | names_from("nn", "AttachExternModules")
     | names_from("tune", "MetaScheduleApplyDatabase MetaScheduleTuneIRMod MetaScheduleTuneTIR"),

@@ -1,4 +1,4 @@
-"""The steps of TVM's pipelines for which Weft has no pass of the same name, and their options."""
+"""The steps of TVM's pipelines for which Weft has no pass, or one with other defaults."""
 
 from __future__ import annotations
 
@@ -68,6 +68,21 @@ def PassContext(
 def LegalizeOps(*arguments: Any, **options: Any) -> passes.Pass:
     """Weft's `LegalizeOps`, whose kernels have the names by which TVM's programs look them up."""
     return passes.LegalizeOps(*arguments, **{"kernel_names": _KERNEL_NAMES} | options)
+
+
+def EliminateCommonSubexpr(call_only: bool = False) -> passes.Pass:
+    """Weft's `EliminateCommonSubexpr`, which leaves a copy in the place of each repeat."""
+    return passes.EliminateCommonSubexpr(call_only, keep_copies=True)
+
+
+def ConvertToDataflow(min_size: int = 2) -> passes.Pass:
+    """Weft's `ConvertToDataflow`, and then `CanonicalizeBindings`, which TVM's includes."""
+    steps = passes.ConvertToDataflow(min_size), passes.CanonicalizeBindings()
+    return passes.module_pass(
+        lambda mod, context: steps[1].apply(steps[0].apply(mod, context), context),
+        opt_level=0,
+        name="ConvertToDataflow",
+    )
 
 
 def _legalizing(name: str, *operators: str) -> passes.Pass:

@@ -268,15 +268,15 @@ class BindingRewriter:
         if value is not binding.value:
             changes["value"] = value
             if self._refined and not self._refined.isdisjoint(_operand_vars(binding)):
-                changes.update(self._deduced_again(binding, changes.get("var", var), value))
+                changes.update(self.deduced_again(binding, changes.get("var", var), value))
         if isinstance(binding, MatchCast):
             pattern = self.remap_struct_info(binding.struct_info)
             if pattern is not binding.struct_info:
                 changes["struct_info"] = pattern
         return binding.replace(**changes) if changes else binding
 
-    def _deduced_again(self, binding: Binding, var: Var, value: Expr) -> dict[str, Any]:
-        """The value of a binding whose operands were refined, and its variable if that is too."""
+    def deduced_again(self, binding: Binding, var: Var, value: Expr) -> dict[str, Any]:
+        """The new fields of a binding whose operands were refined: its value, and maybe `var`."""
         value = self.normalize(value)
         old, new = var.struct_info, value.struct_info
         if structural_equal(old, new) or not is_base_of(old, new):

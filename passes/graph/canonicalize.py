@@ -12,7 +12,7 @@ from ...builder import BlockBuilder
 from ...ir import IRModule, relax, tir
 from ...ir.relax import Binding, Expr, Function, MatchCast, SeqExpr, Tuple, TupleGetItem, Var
 from ..manager import Pass, is_optimized, module_pass, pass_factory
-from ..rewriter import BindingRewriter, inner_sequences, relax_functions
+from ..rewriter import BindingRewriter, inner_sequences, operator_name, relax_functions, tensor_dims
 from .aliasing import Aliases
 from .dataflow import settle_variable_kinds
 from .dead_code import without_dead_bindings
@@ -37,7 +37,10 @@ def CanonicalizeBindings(remove_unused: bool = False) -> Pass:
     """See through copies, constants, fields of known tuples, and casts that cannot fail.
 
     A size that a cast defines is replaced if its value is known, and a dataflow block outputs
-    only what is used after it. With `remove_unused`, unused pure bindings go too.
+    only what is used after it.
+
+    Args:
+        remove_unused: Whether unused pure bindings go too.
     """
     return module_pass(lambda mod, _: canonicalize(mod, remove_unused), 1, "CanonicalizeBindings")
 
@@ -45,7 +48,8 @@ def CanonicalizeBindings(remove_unused: bool = False) -> Pass:
 def canonicalize(mod: IRModule, remove_unused: bool = True) -> IRModule:
     optimized = ((name, func) for name, func in relax_functions(mod) if is_optimized(func))
     sized = {name: substitute_sizes(func, _known_sizes(func)) for name, func in optimized}
-    result = _Canonicalize(mod.with_functions(sized)).rewrite_module()
+    knows_more = any(func is not mod[name] for name, func in sized.items())
+    result = _Canonicalize(mod.with_functions(sized), knows_more).rewrite_module()
     if remove_unused:
         result = without_dead_bindings(result)
     return with_exact_results(mod, settle_variable_kinds(result))
@@ -94,12 +98,25 @@ def _size_definitions(
     defined.difference_update(own)
 
 
+def _has_open_shape(binding: Binding) -> bool:
+    """Whether an operator's result has no sizes, as when its operands' seemed to differ."""
+    is_operator = isinstance(binding, relax.VarBinding) and bool(operator_name(binding.value))
+    return is_operator and tensor_dims(binding.value) is None
+
+
 class _Canonicalize(BindingRewriter):
+    def __init__(self, mod: IRModule, knows_more_sizes: bool) -> None:
+        super().__init__(mod)
+        self._knows_more_sizes = knows_more_sizes
+        self._constants: set[relax.Constant] = set()
+
     @cached_property
     def _aliases(self) -> Aliases:
         return Aliases(self.mod)
 
     def rewrite_binding(self, binding: Binding) -> None:
+        if self._knows_more_sizes and _has_open_shape(binding):
+            binding = binding.replace(**self.deduced_again(binding, binding.var, binding.value))
         var, value = binding.var, self._simplest(binding.value)
         is_cast = isinstance(binding, MatchCast)
         if is_cast and not is_base_of(binding.struct_info, value.struct_info):
@@ -109,10 +126,13 @@ class _Canonicalize(BindingRewriter):
             # If the source is local to its block, `settle_variable_kinds` makes it an output.
             self.replace_uses(var, value)
             return
-        is_same = value is binding.value and not is_cast
-        self.keep(binding if is_same else relax.VarBinding(var, value, span=binding.span))
         if isinstance(value, relax.Constant) and not self._aliases.may_be_written(var):
             self.replace_uses(var, value)
+            if value in self._constants:
+                return  # This was a copy of a constant's variable.
+            self._constants.add(value)
+        is_same = value is binding.value and not is_cast
+        self.keep(binding if is_same else relax.VarBinding(var, value, span=binding.span))
 
     def _simplest(self, value: Expr) -> Expr:
         if isinstance(value, TupleGetItem):

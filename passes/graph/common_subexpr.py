@@ -16,14 +16,18 @@ from .dataflow import settle_variable_kinds
 
 
 @pass_factory
-def EliminateCommonSubexpr(call_only: bool = False) -> Pass:
-    """Replace a repeated value with its first result; with `call_only`, only repeated calls.
+def EliminateCommonSubexpr(call_only: bool = False, keep_copies: bool = False) -> Pass:
+    """Replace a repeated value with its first result.
 
     Effects, allocations and values whose memory may be written are never merged.
+
+    Args:
+        call_only: Whether to leave tuples, fields and the other values that cost nothing.
+        keep_copies: Whether each repeat stays as an unused copy, `b = a`, as in TVM.
     """
 
     def transform(mod: IRModule, _: object) -> IRModule:
-        merge = _Merge(mod, call_only)
+        merge = _Merge(mod, call_only, keep_copies)
         merged = merge.rewrite_module()
         return settle_variable_kinds(merged) if merge.crossed_blocks else merged
 
@@ -31,9 +35,9 @@ def EliminateCommonSubexpr(call_only: bool = False) -> Pass:
 
 
 class _Merge(BindingRewriter):
-    def __init__(self, mod: IRModule, call_only: bool) -> None:
+    def __init__(self, mod: IRModule, call_only: bool, keep_copies: bool) -> None:
         super().__init__(mod)
-        self._call_only = call_only
+        self._call_only, self._keeps_copies = call_only, keep_copies
         self._aliases = Aliases(mod)
         self._known: dict[Hashable, tuple[Var, object]] = {}
         self._block = object()
@@ -74,6 +78,8 @@ class _Merge(BindingRewriter):
             stays_local = block is self._block and isinstance(var, relax.DataflowVar)
             self.crossed_blocks |= isinstance(first, relax.DataflowVar) and not stays_local
             self.replace_uses(var, first)
+            if self._keeps_copies:
+                self.keep(relax.VarBinding(var, first, span=self.span))
 
     def _can_merge(self, var: Var, value: Expr) -> bool:
         if not isinstance(value, Call):

@@ -61,7 +61,7 @@ class _Fuse(_Rewrite):
     def _multiply_add(self, call: relax.Call) -> Expr:
         value = self.normalize(call)
         binding = relax.VarBinding(Var("gv", value.struct_info), value, span=self.span)
-        function, arguments = self._outline([binding], {"Primitive": 1})
+        function, arguments = self._outline([binding], {"Primitive": True})
         return self.add_function(function, "ewise_fma_fused")(*arguments)
 
 

@@ -185,7 +185,7 @@ class _Search:
         if entry.check is not None and not entry.check(context):
             return None
         extra = {} if entry.attrs_getter is None else entry.attrs_getter(annotated)
-        return _Group(bindings, {"Composite": entry.name, "Primitive": 1, **extra})
+        return _Group(bindings, {"Composite": entry.name, "Primitive": True, **extra})
 
     def _can_run_at(self, root: Var, bindings: Sequence[Binding]) -> bool:
         """Whether all of a group can wait until its last binding."""

@@ -48,8 +48,13 @@ def Gradient(
 ) -> Pass:
     """Add `<func_name>_adjoint`, which returns the function's result and a tuple of gradients.
 
-    They are those of the result, or of its field `target_index`, which is a float scalar.
-    `require_grads` gives the parameters, or their names; by default, all that hold floats.
+    Args:
+        func_name: The function to differentiate.
+        require_grads: The parameters, or their names; by default, all that hold floats.
+        target_index: Which of several results is the target. It must be a float scalar.
+
+    Raises:
+        GradientError: If the target depends on a call that has no gradient.
     """
 
     def differentiate(mod: IRModule, _: Any) -> IRModule:
@@ -61,11 +66,11 @@ def Gradient(
         params = [param.replace() for param in func.params]
         attrs = func.attrs.without("global_symbol")
         with tape.builder.function(f"{func_name}_adjoint", params, attrs, private=func.is_private):
-            with tape.builder.dataflow():
+            with tape.builder.dataflow(), tape.builder.located(func.span):
                 result = tape.replay(func, params)
                 sweep = _Sweep(tape, [params[position] for position in chosen])
-                gradients = sweep.run(_seed(func, result.struct_info, target_index), result)
-                outputs = tape.output(result), [tape.output(each) for each in gradients]
+                sweep.run(_seed(func, result.struct_info, target_index), result)
+                outputs = tape.output(result), [sweep.output(params[each]) for each in chosen]
             tape.builder.emit_func_output(outputs)
         return tape.builder.get()
 
@@ -115,7 +120,7 @@ def _seed(func: relax.Function, info: StructInfo, target_index: int) -> Adjoint:
     ):
         message = f"the target of a gradient is a float tensor without axes, not {target!r}"
         raise GradientError(Diagnostic(message, func.span, help="reduce it, as with R.sum"))
-    one = relax.const(1, target.dtype)
+    one = ops.ones((), target.dtype)
     if not isinstance(info, TupleStructInfo):
         return one
     return [one if position == target_index else None for position in range(len(fields))]
@@ -126,7 +131,6 @@ class _Sweep:
 
     def __init__(self, tape: Tape, params: Sequence[Var]) -> None:
         self._tape = tape
-        self._params = params
         self._adjoints: dict[Var, Adjoint] = {}
         self._faults: list[Diagnostic] = []
         self._active = set(params)
@@ -135,7 +139,7 @@ class _Sweep:
             if _holds_floats(binding.var.struct_info) and tape.reads_any(binding, self._active):
                 self._active.add(binding.var)
 
-    def run(self, seed: Adjoint, result: Expr) -> list[Expr]:
+    def run(self, seed: Adjoint, result: Expr) -> None:
         self._accumulate(result, seed)
         for binding in reversed(self._tape.bindings):
             adjoint = self._adjoints.pop(binding.var, None)
@@ -144,10 +148,11 @@ class _Sweep:
                     self._propagate(binding, adjoint)
         if self._faults:
             raise GradientError(*reversed(self._faults))
-        return [
-            self._tape.emit(_filled(self._adjoints.get(param), param), f"{param.name_hint}_adjoint")
-            for param in self._params
-        ]
+
+    def output(self, param: Var) -> Expr:
+        """The gradient of a parameter, for use after the dataflow block."""
+        gradient = _filled(self._adjoints.get(param), param)
+        return self._tape.output(self._tape.emit(gradient, f"{param.name_hint}_adjoint"))
 
     def _propagate(self, binding: Binding, adjoint: Adjoint) -> None:
         match binding.value:
@@ -206,7 +211,12 @@ class _Sweep:
                 self._accumulate(field, part)
         elif isinstance(operand, Var) and operand in self._active:
             so_far, name = self._adjoints.get(operand), f"{operand.name_hint}_adjoint"
-            self._adjoints[operand] = self._sum(so_far, gradient, operand.struct_info, name)
+            total = self._sum(so_far, gradient, operand.struct_info, name)
+            # A gradient that is passed on unchanged is copied, so that each has its own name.
+            is_passed_on = total is gradient and isinstance(total, Var)
+            self._adjoints[operand] = (
+                self._tape.builder.emit(total, name) if is_passed_on else total
+            )
 
     def _accumulate_field(self, source: Any, index: int, gradient: Adjoint) -> None:
         """Touches only that field, since a model may take all its weights as one tuple."""

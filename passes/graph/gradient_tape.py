@@ -49,14 +49,15 @@ class Tape:
         if not func.is_pure:
             raise GradientError(Diagnostic("only a pure function has a gradient", func.span))
         values = {**(sizes or {}), **dict(zip(func.params, args, strict=True))}
+        results = set() if self._callers else set(used_vars(func.body.body))
         self._callers.append(func)
         for binding in func.body.bindings:
             with self.builder.located(binding.value.span or binding.span):
-                values[binding.var] = self._replay_binding(binding, values)
+                values[binding.var] = self._replay_binding(binding, values, binding.var in results)
         self._callers.pop()
         return self.builder.normalize_argument(substitute(func.body.body, values))
 
-    def _replay_binding(self, binding: Binding, values: dict[Any, Any]) -> Expr:
+    def _replay_binding(self, binding: Binding, values: dict[Any, Any], is_output: bool) -> Expr:
         name, value = binding.var.name_hint, substitute(binding.value, values)
         info = substitute(binding.var.struct_info, values)
         if isinstance(binding, relax.MatchCast):
@@ -67,7 +68,8 @@ class Tape:
             fresh = {size: size.replace() for size in find_all(callee, tir.Var)}
             return self.replay(callee, value.args, fresh | dict(match_symbolic_vars(*infos)))
         else:
-            var = self.builder.emit(value, name, struct_info=info)
+            emit = self.builder.emit_output if is_output else self.builder.emit
+            var = emit(value, name, struct_info=info)
             value = self.builder.lookup_binding(var) or value
         self._record(relax.VarBinding(var, value, span=binding.span))
         return var

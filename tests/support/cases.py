@@ -14,7 +14,7 @@ A file holds programs, each followed by the cases that transform it:
     -- expect
     the result
 
-Every line that begins with `--` is optional.
+Every line that begins with `--` is optional. Graph passes have the defaults of `weft.compat`.
 """
 
 import ast
@@ -30,6 +30,7 @@ import pytest
 import weft
 from weft import passes, testing
 from weft.analysis import check_well_formed
+from weft.compat import pass_steps
 from weft.dsl import R, T
 from weft.interpreter import run_prim_func
 from weft.ir import assert_structural_equal, tir
@@ -96,7 +97,7 @@ class _Names(dict):
 
 
 def _run(case, mod, system):
-    names = _Names([system.graph_passes], mod=mod, loop=_Names(system.loop_passes), **system.names)
+    names = _Names(system.graph_passes, mod=mod, loop=_Names(system.loop_passes), **system.names)
     if case.is_schedule:
         sch = names["sch"] = system.Schedule(mod, seed=1)
         exec(case.code, dict(names))
@@ -107,7 +108,7 @@ def _run(case, mod, system):
 
 def run_on_weft(case):
     system = SimpleNamespace(
-        graph_passes=passes,
+        graph_passes=[pass_steps, passes, passes.patterns],
         loop_passes=[passes.loop],
         names={"T": T, "R": R, "np": np, "IndexMap": tir.IndexMap, "TensorIntrin": TensorIntrin},
         Schedule=partial(Schedule, debug_mask="all"),
@@ -146,7 +147,7 @@ def run_on_tvm(case, convert=to_tvm):
 
     renamed = SimpleNamespace(Simplify=tirx.transform.StmtSimplify)
     system = SimpleNamespace(
-        graph_passes=relax.transform,
+        graph_passes=[relax.transform, relax.dpl],
         loop_passes=[renamed, tirx.transform, s_tir.transform],
         names={"T": T, "R": R, "np": np, "IndexMap": tirx.IndexMap},
         Schedule=s_tir.Schedule,

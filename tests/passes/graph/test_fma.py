@@ -33,7 +33,7 @@ FUSED = """
 class Module:
     @R.function(private=True)
     def ewise_fma_fused(a: MATRIX, b: MATRIX, c: MATRIX):
-        R.func_attr({"Primitive": 1})
+        R.func_attr({"Primitive": True})
         with R.dataflow():
             result = R.ewise_fma(a, b, c)
             R.output(result)
