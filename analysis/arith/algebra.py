@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from math import gcd
 
 from ...ir import find_all, structural_key, tir
@@ -79,14 +79,27 @@ class Algebra:
         return [value]
 
     def minimum(self, a: Polynomial, b: Polynomial) -> Polynomial:
-        if self._prover.nonnegative(b - a):
-            return a
-        return b if self._prover.nonnegative(a - b) else self._composite(AtomKind.MINIMUM, a, b)
+        return self._extremum(AtomKind.MINIMUM, a, b)
 
     def maximum(self, a: Polynomial, b: Polynomial) -> Polynomial:
-        if self._prover.nonnegative(a - b):
+        return self._extremum(AtomKind.MAXIMUM, a, b)
+
+    def _extremum(self, kind: AtomKind, a: Polynomial, b: Polynomial) -> Polynomial:
+        sign = 1 if kind is AtomKind.MAXIMUM else -1
+
+        def beats(one: Polynomial, other: Polynomial) -> bool:
+            return self._prover.nonnegative((one - other) * sign)
+
+        if beats(a, b):
             return a
-        return b if self._prover.nonnegative(b - a) else self._composite(AtomKind.MAXIMUM, a, b)
+        if beats(b, a):
+            return b
+        # `max(max(n - 1, 0) - 1, 0)` is `max(n - 2, 0)`, so a chain of slices keeps a small size.
+        for nested, other in ((a, b), (b, a)):
+            for kept, dropped in _alternatives(nested, kind):
+                if beats(other, dropped):
+                    return self._extremum(kind, *((kept, b) if nested is a else (a, kept)))
+        return self._composite(kind, a, b)
 
     def quotient(self, a: Polynomial, b: Polynomial) -> Polynomial:
         """`a // b`, where `b` is not zero."""
@@ -212,6 +225,16 @@ class Algebra:
                 if self._prover.nonnegative(base) and self._prover.nonnegative(modulus):
                     digits.append((Polynomial.of(atom), self.remainder(dividend, base * modulus)))
         return digits
+
+
+def _alternatives(value: Polynomial, kind: AtomKind) -> Iterator[tuple[Polynomial, Polynomial]]:
+    """The pairs of polynomials of which `value` is the extremum of this `kind`, in both orders."""
+    opposite = AtomKind.MINIMUM if kind is AtomKind.MAXIMUM else AtomKind.MAXIMUM
+    for monomial, scale in value.terms.items():
+        if len(monomial) == 1 and monomial[0].kind is (kind if scale > 0 else opposite):
+            rest = value - Polynomial({monomial: scale})
+            a, b = (rest.plus(each, scale) for each in monomial[0].operands)
+            yield from ((a, b), (b, a))
 
 
 def _shared(left: Monomial, right: Monomial) -> Monomial:

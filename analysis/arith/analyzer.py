@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -108,10 +108,24 @@ class Analyzer:
 
     def enter_loop(self, var: tir.Var, span: tir.Range) -> None:
         """Say that `var` runs over `span`, which thus is not empty; unless memory decides that."""
-        if self.is_index_arithmetic(span.min) and self.is_index_arithmetic(span.extent):
-            if span.extent.dtype in INDEX_DTYPES:
-                self._algebra.assume(self._read(span.extent) - 1)
-            self.bind(var, span)
+
+        def learn() -> None:
+            if self.is_index_arithmetic(span.min) and self.is_index_arithmetic(span.extent):
+                if span.extent.dtype in INDEX_DTYPES:
+                    self._algebra.assume(self._read(span.extent) - 1)
+                self.bind(var, span)
+
+        self._learn_once(learn, var, span.min, span.extent)
+
+    def _learn_once(self, learn: Callable[[], None], *nodes: Node) -> None:
+        """Each question about a place enters its loops and conditions again, so that is cached."""
+
+        def work_out() -> tuple[Knowledge, tuple[Node, ...]]:
+            learn()
+            # Holding on to the nodes keeps other objects from coming to have their identities.
+            return self._prover.known, nodes
+
+        self._prover.known = self._prover.known.recall(("learn", *map(id, nodes)), work_out)[0]
 
     def bind_bounds_of(self, var: tir.Var, value: tir.PrimExpr) -> None:
         """Like `bind` to an expression, except that `var` is kept in simplified results."""
@@ -122,7 +136,11 @@ class Analyzer:
 
     def assume(self, condition: Any) -> None:
         """Take `condition` as true. What it says about memory is ignored, since that may change."""
-        pending = [(tir.convert(condition), True)]
+        condition = tir.convert(condition)
+        self._learn_once(lambda: self._assume(condition), condition)
+
+    def _assume(self, condition: tir.PrimExpr) -> None:
+        pending = [(condition, True)]
         while pending:
             current, holds = pending.pop()
             match current:
@@ -248,19 +266,17 @@ class Analyzer:
 
     def is_index_arithmetic(self, expr: tir.PrimExpr) -> bool:
         """Whether `expr` depends on nothing in memory, and has no effects."""
-        data, pending = self._prover.known.data, list[Node]((expr,))
-        while pending:
-            current: Any = pending.pop()
-            if isinstance(current, tir.BinaryOp):
-                pending += current.a, current.b
-            elif type(current) is tir.Var:
-                if current in data:
+        data, pending = self._prover.known.data, list[Any]((expr,))
+        for current in pending:
+            kind = type(current)
+            if kind is tir.Var:
+                if data and current in data:
                     return False
-            elif type(current) is tir.BufferLoad or (
-                type(current) is tir.Call and current.op not in PURE_INTRINSICS
-            ):
+            elif kind in FOLDING:
+                pending += current.a, current.b
+            elif kind is tir.BufferLoad or (kind is tir.Call and current.op not in PURE_INTRINSICS):
                 return False
-            elif type(current) is not tir.IntImm:
+            elif kind is not tir.IntImm:
                 pending += children(current)
         return True
 
@@ -302,6 +318,8 @@ class Analyzer:
     def _in_normal_form(self, expr: tir.PrimExpr) -> tir.PrimExpr:
         def work_out() -> tir.PrimExpr:
             value = self._read(expr)
+            if value.atom is not None and value.atom.expr is expr:
+                return expr
             if value.constant is None and is_huge(value, expr.dtype):
                 return expr  # In another order, its steps might overflow.
             written = try_write(value, expr.dtype)

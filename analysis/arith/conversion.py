@@ -48,8 +48,11 @@ class Reader:
     def read(self, expr: tir.PrimExpr) -> Polynomial:
         if type(expr) is tir.IntImm:
             return Polynomial.of(expr.value)
-        # The answer holds on to `expr`, so that no other object can come to have its identity.
-        return self._prover.known.recall(id(expr), lambda: (self._read_anew(expr), expr))[0]
+        answers = self._prover.known.answers
+        if (answer := answers.get(id(expr))) is None:
+            # The answer holds on to `expr`, so that no other object can come to have its identity.
+            answer = answers[id(expr)] = self._read_anew(expr), expr
+        return answer[0]
 
     def _read_anew(self, expr: tir.PrimExpr) -> Polynomial:
         if isinstance(expr, tir.Var):
@@ -193,8 +196,11 @@ def _write_term(monomial: Monomial, coefficient: int, dtype: str) -> tir.PrimExp
 def write_atom(atom: Atom, dtype: str) -> tir.PrimExpr:
     if atom.expr is not None:
         return tir.cast(atom.expr, dtype)
-    inner = "int64" if _is_wide(atom) else dtype
-    return tir.cast(_NODES[atom.kind](*[write(operand, inner) for operand in atom.operands]), dtype)
+    if dtype not in atom.written:
+        inner = "int64" if _is_wide(atom) else dtype
+        operands = [write(operand, inner) for operand in atom.operands]
+        atom.written[dtype] = tir.cast(_NODES[atom.kind](*operands), dtype)
+    return atom.written[dtype]
 
 
 def _is_wide(atom: Atom) -> bool:

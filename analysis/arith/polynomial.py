@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from math import gcd
 
 from ...ir import tir
@@ -33,6 +33,8 @@ class Atom:
     """What a variable or an opaque atom stands for."""
     magnitude: int = 0
     """That of the greatest constant inside it."""
+    written: dict[str, tir.PrimExpr] = field(default_factory=dict)
+    """Its expression in each dtype. Results share that, so it is read again only once."""
 
 
 Monomial = tuple[Atom, ...]
@@ -66,11 +68,9 @@ class Polynomial:
 
     @staticmethod
     def of(value: Polynomial | Atom | int) -> Polynomial:
-        if isinstance(value, Polynomial):
-            return value
-        if isinstance(value, Atom):
-            return Polynomial({(value,): 1})
-        return Polynomial({(): value} if value else {})
+        if isinstance(value, int):
+            return Polynomial({(): value} if value else {})
+        return Polynomial({(value,): 1}) if isinstance(value, Atom) else value
 
     @property
     def offset(self) -> int:
@@ -98,36 +98,48 @@ class Polynomial:
 
     @property
     def variables(self) -> frozenset[tir.Var]:
-        return frozenset().union(*[atom.variables for atom in self.atoms()])
+        found: frozenset[tir.Var] = frozenset()
+        for monomial in self.terms:
+            for atom in monomial:
+                found |= atom.variables
+        return found
 
     @property
     def magnitude(self) -> int:
         """That of the greatest constant inside it."""
-        inner = [atom.magnitude for atom in self.atoms()]
-        return max([0, *map(abs, self.terms.values()), *inner])
+        greatest = max(map(abs, self.terms.values()), default=0)
+        for monomial in self.terms:
+            for atom in monomial:
+                if atom.magnitude > greatest:
+                    greatest = atom.magnitude
+        return greatest
 
-    def atoms(self) -> Iterator[Atom]:
-        return (atom for monomial in self.terms for atom in monomial)
+    def atoms(self) -> list[Atom]:
+        return [atom for monomial in self.terms for atom in monomial]
 
     def __add__(self, other: Polynomial | int) -> Polynomial:
-        return self.plus(Polynomial.of(other), 1)
+        return self.plus(other, 1)
 
     def __sub__(self, other: Polynomial | int) -> Polynomial:
-        return self.plus(Polynomial.of(other), -1)
+        return self.plus(other, -1)
 
     def __neg__(self) -> Polynomial:
         return self * -1
 
-    def plus(self, other: Polynomial, scale: int) -> Polynomial:
+    def plus(self, other: Polynomial | int, scale: int) -> Polynomial:
         """`self + other * scale`."""
-        terms = dict(self.terms)
-        for monomial, coefficient in other.terms.items():
+        terms = self.terms.copy()
+        for monomial, coefficient in (
+            [((), other)] if isinstance(other, int) else other.terms.items()
+        ):
             accumulate(terms, monomial, coefficient * scale)
         return Polynomial(terms)
 
     def __mul__(self, other: Polynomial | int) -> Polynomial:
         if isinstance(other, int):
             return Polynomial({m: c * other for m, c in self.terms.items()} if other else {})
+        if (factor := other.constant) is not None:
+            return self * factor
         terms: dict[Monomial, int] = {}
         for left, left_coefficient in self.terms.items():
             for right, right_coefficient in other.terms.items():

@@ -11,6 +11,7 @@ from ...ir import tir
 from ...ir.dtype import integer_range
 from .knowledge import Interval, Knowledge
 from .polynomial import Atom, AtomKind, Monomial, Polynomial
+from .samples import samples_of
 
 _UNBOUNDED: Interval = (-inf, inf)
 _HUGE = 1 << 128
@@ -128,8 +129,18 @@ class Prover:
         """Whether `value >= 0` can be shown, in a bounded number of steps."""
         if (constant := value.constant) is not None:
             return constant >= 0
+        return self.known.recall(value.key, lambda: self._decide(value))
+
+    def _decide(self, value: Polynomial) -> bool:
+        if self.interval(value)[0] >= 0:
+            return True
+        known = self.known
+        # Most claims are false, and a proof that fails takes the most steps.
+        samples = known.recall("samples", lambda: samples_of(known, Prover(known).interval))
+        if any(sample.refutes(value) for sample in samples):
+            return False
         self._steps = _STEPS_PER_PROOF
-        return self.known.recall(value.key, lambda: self._prove(value, self.known.facts))
+        return self._prove(value, known.facts)
 
     def _prove(self, value: Polynomial, facts: tuple[Polynomial, ...]) -> bool:
         least, greatest = self.interval(value)

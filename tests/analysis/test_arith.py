@@ -215,6 +215,13 @@ def test_floats_and_loaded_integers_are_not_rearranged():
         assert simplify(expr) is expr
 
 
+def test_a_chain_of_slices_keeps_a_small_size():
+    size = n
+    for _ in range(40):
+        size = simplify(tir.maximum(size - 1, 0))
+    assert structural_equal(size, tir.maximum(n - 40, 0))
+
+
 def test_a_long_sum_needs_no_recursion():
     assert structural_equal(simplify(sum([n] * 5000)), n * 5000)
 
