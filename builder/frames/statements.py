@@ -11,7 +11,7 @@ from ...ir.attrs import as_attrs
 from ...ir.node import set_field
 from ...ir.tir.arithmetic import unify_indices
 from ...ir.tir.buffer import access_dtype, as_indices
-from ...ir.tir.stmt import as_condition, check_step
+from ...ir.tir.stmt import as_condition
 from .core import UNNAMED, Frame, IRBuilder
 
 
@@ -142,7 +142,8 @@ class LoopFrame(StatementFrame):
     ) -> None:
         """`var` is the variable of a single loop, if that is declared already."""
         super().__init__()
-        check_step(step)
+        if isinstance(step, (int, tir.IntImm)) and int(step) <= 0:
+            raise IRError(f"this loop's step must be positive, not {int(step)}")
         for each in ranges:
             if not dtype_info(each.extent.dtype).is_integer:
                 raise IRError(f"the bounds of a loop are integers, not {each.extent.dtype}")

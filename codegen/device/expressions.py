@@ -11,6 +11,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from ...analysis.arith import Analyzer
 from ...ir import dtype_info, tir
 from ...ir.tir.intrinsics import ELEMENTWISE_INTRINSICS
 from ...passes.loop.layout import flat_index
@@ -18,8 +19,6 @@ from ...passes.loop.rewriting import (
     eager_operands,
     fold_expression,
     is_integer_division,
-    is_stable,
-    variables_in,
 )
 from ..failures import CodegenError, Failure, refusal
 from .dialects import Dialect
@@ -55,6 +54,8 @@ class Expressions:
         self.values: dict[tir.Var, Lanes] = {}
         self.pointers: dict[tir.Var, Pointer] = {}
         self.failures: list[Failure] = []
+        self.launched = Analyzer()
+        """What holds of the kernel's sizes if any thread runs."""
         self._has_barriers = has_barriers
         self._depth = 1
         self._names = 0
@@ -224,11 +225,17 @@ class Expressions:
         raise refusal(f"a device kernel cannot compute this {type(expr).__name__}", expr)
 
     def _binary(self, expr: tir.BinaryOp, a: str, b: str) -> str:
-        if is_integer_division(expr) and not _is_known_divisor(expr.b):
+        if is_integer_division(expr) and not self._is_known_divisor(expr.b):
             self.require(
                 f"({b} != 0)", Failure("integer division by zero", "ZeroDivisionError", expr)
             )
         return self.scalars.binary(type(expr), a, b, expr.a.dtype)
+
+    def _is_known_divisor(self, divisor: tir.PrimExpr) -> bool:
+        """Whether `divisor` needs no check, which would make the launcher wait for the kernel."""
+        if isinstance(divisor, tir.IntImm):
+            return divisor.value != 0
+        return self.launched.can_prove(divisor > 0)
 
     def _call(self, call: tir.Call, operands: list[Lanes]) -> Lanes:
         name, scalars = call.op, self.scalars
@@ -259,13 +266,3 @@ class Expressions:
                     self.line(f"{result} = {lane};")
         self._computed[key] = results
         return results
-
-
-def _is_known_divisor(divisor: tir.PrimExpr) -> bool:
-    """Whether `divisor` needs no check, which would make the launcher wait for the kernel.
-
-    One made of tensors' sizes comes from fused loops, which do not run if it is zero.
-    """
-    if isinstance(divisor, tir.IntImm):
-        return divisor.value != 0
-    return is_stable(divisor) and all(var.is_size_var for var in variables_in(divisor))

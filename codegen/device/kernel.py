@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from hashlib import sha256
 from typing import NamedTuple
 
-from ...ir import dtype_info, tir
+from ...analysis.arith import can_prove
+from ...ir import dtype_info, substitute, tir
 from ...passes.loop.devices.launches import (
     THREAD_AXES,
     has_barrier,
@@ -16,7 +17,7 @@ from ...passes.loop.devices.launches import (
     scope_of,
 )
 from ...passes.loop.layout import allocated_memory
-from ...passes.loop.rewriting import constant_extent, walk_statements
+from ...passes.loop.rewriting import constant_extent, variables_in, walk_statements
 from ...runtime.drivers import KERNEL_NAME
 from ..contraction import as_multiply_add
 from ..failures import CodegenError, Failure, refusal
@@ -86,6 +87,11 @@ class _Emitter(Expressions):
         self._func = func
         self._votes = votes
         self._tables: list[str] = []
+        # Fused loops divide by sizes, but no thread is launched if one of those is zero.
+        for launch in launches_in(func.body):
+            for size in variables_in(launch.extent):
+                if size.is_size_var and can_prove(substitute(launch.extent, {size: 0}) <= 0):
+                    self.launched.assume(size > 0)
 
     def source(self) -> KernelSource:
         dialect, variables = self.dialect, [p for p in self._func.params if isinstance(p, tir.Var)]

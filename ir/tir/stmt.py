@@ -25,6 +25,7 @@ from ..node import Node, Role, as_tuple, field, node, set_field
 from .arithmetic import cast, is_const, maximum, minimum
 from .buffer import Buffer, BufferRegion, MatchBufferRegion, access_dtype
 from .expr import (
+    Add,
     IntImm,
     IterKind,
     IterVar,
@@ -216,16 +217,12 @@ class ForKind(enum.Enum):
     THREAD_BINDING = "thread_binding"
 
 
-def check_step(step: Any) -> None:
-    if isinstance(step, (int, IntImm)) and int(step) <= 0:
-        raise IRError(f"this loop's step must be positive, not {int(step)}")
-
-
 @node
 class For(Stmt):
     """Run `body` for `loop_var` in `range(min, min + extent, step)`; no step stands for 1.
 
-    A step that is not a constant may be negative.
+    A step may be negative. It is then never a bare constant, which a script could not say: one
+    that a substitution makes becomes `step + 0`.
     """
 
     opens_scope: ClassVar[bool] = True
@@ -240,7 +237,6 @@ class For(Stmt):
     step: PrimExpr | None = field(default=None, converter=convert_optional)
 
     def complete(self) -> None:
-        check_step(self.step)
         if is_const(self.step, 1):
             set_field(self, "step", None)
         dtype = self.loop_var.dtype
@@ -253,6 +249,8 @@ class For(Stmt):
                 # IntImm refuses a constant that the loop variable cannot hold.
                 fitted = IntImm(dtype, bound.value) if isinstance(bound, IntImm) else bound
                 set_field(self, name, cast(fitted, dtype))
+        if isinstance(self.step, IntImm) and self.step.value <= 0:
+            set_field(self, "step", Add(self.step, IntImm(dtype, 0)))
         if (self.kind is ForKind.THREAD_BINDING) != (self.thread_binding is not None):
             raise IRError("a loop names a thread exactly when its kind is THREAD_BINDING")
 

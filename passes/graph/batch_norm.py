@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ... import ops
 from ...ir import IRModule, dtype_info, relax, tir
 from ...ir.relax import Binding, Call, Expr, Var
@@ -32,7 +34,8 @@ def FoldBatchnormToConv2D() -> Pass:
     """Fold an inference batch norm of constants into the convolution or matmul before it.
 
     That must have constant weights, and may have a constant bias. `FoldConstant` then computes
-    the new ones.
+    the new ones. The norm stays if a weight would overflow or underflow, and in floats narrower
+    than float32, whose small range makes it matter which of the two comes first.
     """
     return peephole_pass(_Fold, "FoldBatchnormToConv2D", 2)
 
@@ -119,15 +122,26 @@ class _Fold(Peephole):
             isinstance(x, relax.Constant) for x in (bias, *call.args[1:])
         ):
             return None
-        if (axis := _weight_axis(product, norm)) is None:
-            return None
         data, weight = product.args
+        if (axis := _weight_axis(product, norm)) is None or not _stays_normal(weight, axis, call):
+            return None
         scale = self.emit(norm.scale(), "scale")
         factor = _along(scale, axis, len(tensor_dims(weight) or ()))
-        scaled = Call(
-            product.op, (data, norm.narrowed(norm.widened(weight) * factor)), span=product.span
-        )
+        scaled = Call(product.op, (data, weight * factor), span=product.span)
         return norm.results(scaled + norm.applied(bias, scale))
+
+
+def _stays_normal(weight: Any, axis: int, norm: Any) -> bool:
+    """Whether the norm's scale keeps each weight finite, and each that is not zero normal."""
+    weights, gamma, variance = (each.data.numpy() for each in (weight, norm.args[1], norm.args[4]))
+    if weights.itemsize < 4:
+        return False
+    with np.errstate(all="ignore"):
+        scale = (gamma if norm.attrs.scale else 1) / np.sqrt(variance + norm.attrs.epsilon)
+        weights = np.moveaxis(weights, axis, -1)
+        scaled = np.abs(weights * scale)
+    is_lost = (scaled < np.finfo(weights.dtype).tiny) & (weights != 0) & (scale != 0)
+    return bool(np.isfinite(scaled).all() and not is_lost.any())
 
 
 def _weight_axis(product: Call, norm: BatchNorm) -> int | None:

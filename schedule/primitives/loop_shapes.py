@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from itertools import pairwise
 from typing import Any
 
-from ...analysis.arith import Analyzer, conjuncts
+from ...analysis.arith import INDEX_DTYPES, Analyzer, conjuncts
 from ...analysis.dependence import decided_loops, dependence_among
 from ...ir import dtype_info, find_all, substitute, tir, walk
+from ...ir.dtype import integer_range
 from ..building import bound_in_context, mentions, nest, predicated, renamed, with_simple_bindings
 from ..errors import refusal
 from ..legality import is_pure_reduction, require_loops_still_independent
@@ -92,8 +94,14 @@ def _split_extents(
     dtype = loop.loop_var.dtype
     given = [factor for factor in factors if factor is not None]
     constants = [factor.value for factor in given if isinstance(factor, tir.IntImm)]
-    if reduce(int.__mul__, constants, 1).bit_length() >= dtype_info(dtype).bits - 1:
+    if math.prod(constants).bit_length() >= dtype_info(dtype).bits - 1:
         raise refusal(f"the product of the factors does not fit in {dtype}", loop)
+    # A symbolic extent of an index dtype is checked when the kernel runs.
+    greatest = integer_range(dtype)[1]
+    longest = loop.extent.value if isinstance(loop.extent, tir.IntImm) else greatest
+    is_checked = dtype in INDEX_DTYPES and not isinstance(loop.extent, tir.IntImm)
+    if not is_checked and longest + -longest % math.prod(constants) - 1 > greatest:
+        raise refusal(f"the last tile of loop `{loop.loop_var.name}` would overflow {dtype}", loop)
     product = _product([tir.cast(factor, dtype) for factor in given], dtype)
     if len(given) == len(factors) and not analyzer.can_prove(product >= loop.extent):
         raise refusal(
@@ -125,6 +133,9 @@ def fuse(sites: Sequence[Site[tir.For]], keep_units: bool) -> tuple[Outline, tir
             raise refusal("loop `{}` is not the whole body of loop `{}`".format(*names), outer)
     _require_rectangular(loops)
     dtype = max((loop.loop_var.dtype for loop in loops), key=lambda each: dtype_info(each).bits)
+    constants = [loop.extent.value for loop in loops if isinstance(loop.extent, tir.IntImm)]
+    if dtype not in INDEX_DTYPES or math.prod(map(abs, constants)) > integer_range(dtype)[1]:
+        dtype = "int64"
     fused = tir.Var("_".join(loop.loop_var.name for loop in loops) + "_fused", dtype)
     # Two negative extents must not make a positive one.
     extents = [analyzer.simplify(tir.maximum(tir.cast(loop.extent, dtype), 0)) for loop in loops]

@@ -142,6 +142,20 @@ def main(a: R.Tensor(("n",), "int32")):
             run(np.zeros(4, "int32"))
 
 
+def test_fusing_and_splitting_long_int32_loops_do_not_overflow():
+    def loops(*extents):
+        sch = Schedule(
+            kernel(f"for i, j in T.grid{extents}:\n    with T.block('Y'):\n        Y[0] = 1")
+        )
+        return sch, sch.get_loops("Y")
+
+    sch, both = loops(65536, 65537)
+    assert sch.get(sch.fuse(*both)).extent.value == 65536 * 65537
+    sch, (first, _) = loops(MOST, 1)
+    with pytest.raises(weft.WeftError, match="the last tile of loop `i` would overflow int32"):
+        sch.split(first, [None, 6])
+
+
 def test_index_arithmetic_that_would_overflow_int32_is_refused_at_the_entry():
     body = """
 for i, j in T.grid(x, x):
@@ -271,6 +285,11 @@ for i in range(A[0], A[1], {step}):
             assert_gives(runs, expected, np.array([start, stop, stride, *[0] * 5], dtype), stride)
 
 
+def test_a_step_may_simplify_to_a_negative_constant():
+    runs = ways_to_run(kernel("for i in range(n - 1, 0, x - x - 2):\n    Y[i] = i"))
+    assert_gives(runs, [0, 0, 2, 0, 4], np.zeros(5, "int32"), 7)
+
+
 def test_a_step_of_zero_is_an_error():
     for run in ways_to_run(kernel("for i in range(0, n, x):\n    Y[i] = 1")):
         with pytest.raises(weft.WeftError, match="step cannot be zero"):
@@ -306,3 +325,13 @@ class Module:
     np.testing.assert_array_equal(weft.compile(folded)(), expected)
     for run in (weft.compile(mod), weft.interpret(passes.LegalizeOps()(mod))["main"]):
         np.testing.assert_array_equal(run(floats), expected)
+
+
+@every_device
+def test_a_division_by_a_size_of_zero_is_an_error_on_a_device(device):
+    body = 'for i in T.thread_binding(2, thread="threadIdx.x"):\n    Y[i] = 12 // (n - 2)'
+    run = weft.compile(kernel(body), device.kind)
+    if device.runs:
+        assert_gives([run], [6, 6, 0, 0], np.zeros(4, "int32"), 0)
+        with pytest.raises(weft.WeftError, match="division by zero"):
+            run(np.zeros(2, "int32"), np.zeros(2, "int32"), 0)

@@ -186,7 +186,5 @@ class Module:
 
 
 def test_what_no_script_could_say_cannot_be_built():
-    with pytest.raises(IRError, match="step must be positive"):
-        tir.For(thread, 0, 4, tir.ForKind.SERIAL, store(1), step=-1)
     with pytest.raises(IRError, match="only a handle"):
         tir.Var("p", "int32", tir.PointerType("int8"))

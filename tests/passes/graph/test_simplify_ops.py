@@ -105,6 +105,24 @@ def test_other_batch_norms_are_not_folded(lines):
     check(passes.get_pipeline("fuse"), before)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "weight", "gamma", "variance", "pixel"),
+    [
+        ("float32", 1e30, 1e10, 1.0, 1e-30),
+        ("float32", 1e-30, 1e-20, 1.0, np.inf),
+        ("float32", 1.0, 1.0, 0.0, 0.25),
+        ("float16", 300.0, 0.01, 1.0, 300.0),
+    ],
+    ids=["overflow", "underflow", "no variance", "narrow"],
+)
+def test_folding_a_batch_norm_keeps_infinities_and_nan(dtype, weight, gamma, variance, pixel):
+    statistics = ", ".join(f'R.const([{each}], "{dtype}")' for each in (gamma, 0.0, 0.5, variance))
+    product = f'R.matmul(x, R.const([[{weight}]], "{dtype}"))'
+    line = f"y = R.nn.batch_norm({product}, {statistics}, axis=1, epsilon=0.0, training=False)[0]"
+    before = function(f'x: R.Tensor((1, 1), "{dtype}")', line)
+    check(passes.get_pipeline("fuse"), before, arguments=[np.full((1, 1), pixel, dtype)])
+
+
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_decomposing_gives_the_inference_result(dtype):
     image = IMAGE.replace("float32", dtype)
