@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from ...ir import relax, structural_equal
-from .data import any_dtype
-from .kernels import random_kernel, random_recursion, random_update
-from .pool import Accuracy, Pool, element_count
+from ...analysis.arith import INDEX_DTYPES
+from ...ir import relax, structural_equal, tir
+from .data import any_dtype, any_number
+from .kernels import random_hashes, random_kernel, random_recursion, random_update, with_own_sizes
+from .pool import MAX_ELEMENTS, Accuracy, Pool, element_count
 from .scalar_steps import any_scalar, scalar_dtype, size_arithmetic
 from .scalars import MAX_RECURSION_DEPTH, Recursion
 
@@ -48,6 +49,17 @@ def kernel_call(pool: Pool) -> None:
     pool.add(
         pool.builder.emit(relax.call_tir(callee, arguments, result, sizes or None)), Accuracy()
     )
+
+
+def hashing(pool: Pool) -> None:
+    """Call a kernel whose loop is long enough for modest factors to overflow."""
+    dtype, length = pool.random.choice(INDEX_DTYPES), pool.random.randint(1300, MAX_ELEMENTS)
+    x = pool.pick(lambda each: each.defines_its_sizes)
+    ignored = tir.decl_buffer(with_own_sizes(x.dims, x.dims), x.dtype, "Ignored")
+    callee = pool.builder.add_func(random_hashes(pool.random, ignored, dtype, length), "hashes")
+    edge = relax.PrimValue(tir.const(any_number(pool.random, dtype, edges=0.7), dtype))
+    call = relax.call_tir(callee, [x.expr, edge], relax.TensorStructInfo([length], dtype))
+    pool.add(pool.builder.emit(call), Accuracy())
 
 
 def scalar_kernel_call(pool: Pool) -> None:

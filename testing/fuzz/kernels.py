@@ -10,7 +10,7 @@ from ...analysis import with_inferred_regions
 from ...ir import find_all, substitute, tir
 from ...ir.tir import ForKind, IterKind
 from .data import FLOATS, any_dtype
-from .scalars import Recursion, ScalarMaker
+from .scalars import COMPARISONS, Recursion, ScalarMaker
 
 _V = TypeVar("_V")
 _DEPTH = 3
@@ -36,7 +36,11 @@ def random_kernel(
     Every symbolic size in it must be a whole axis, so that the buffers define it.
     Its scalar parameters come before the output, and the trailing sizes after it.
     """
-    sizes = with_own_sizes(tuple(shape), shape)
+    dtype = random.choice(("int64", "int64", "int32"))
+    own = {var: tir.Var(var.name, dtype) for var in find_all([*shape], tir.Var)}
+    sizes = tuple(
+        own[size] if isinstance(size, tir.Var) else tir.cast(size, dtype) for size in shape
+    )
     inputs = [
         tir.decl_buffer(sizes, each, name) for each, name in zip(input_dtypes, "ABCD", strict=False)
     ]
@@ -72,6 +76,27 @@ def random_update(random: Random, shape: Sequence[tir.PrimExpr], dtype: str) -> 
     )
 
 
+def random_hashes(random: Random, ignored: tir.Buffer, dtype: str, length: int) -> tir.PrimFunc:
+    """A kernel that fills its output with arithmetic on a scalar and a long loop's variable.
+
+    Without the parameter `ignored`, its calls would be folded into constants, and never compiled.
+    """
+    seed, counter = tir.Var("seed", dtype), tir.Var("i", dtype)
+    output = tir.decl_buffer([length], dtype, "Out")
+    scalars = ScalarMaker(random, (), [seed]).extended(counters=[counter] * 2)
+    first, second, left, right = (scalars.arithmetic(dtype, depth) for depth in (3, 2, 2, 1))
+    named = tir.Var("named", dtype)
+    other = scalars.extended(variables=[named] * 4).arithmetic(dtype, 1)
+    change = tir.BufferStore(output, output[counter] + other, [counter])
+    body = [
+        tir.BufferStore(output, first, [counter]),
+        tir.Bind(named, second),
+        tir.IfThenElse(random.choice(COMPARISONS)(left, right), change),
+    ]
+    kind = random.choice((ForKind.SERIAL, ForKind.VECTORIZED))
+    return tir.PrimFunc([ignored, seed, output], tir.For(counter, 0, length, kind, tir.seq(body)))
+
+
 class _KernelMaker:
     """Makes loop nests over one shape. Inside them no buffer of that shape is empty."""
 
@@ -93,7 +118,12 @@ class _KernelMaker:
             if self._with_blocks:
                 forms = (self._pointwise_block, self._pointwise_block, self._reduction_block)
             else:
-                forms = (self._independent_loops, self._serial_loops, self._flat_loop)
+                forms = (
+                    self._independent_loops,
+                    self._serial_loops,
+                    self._flat_loop,
+                    self._windows,
+                )
             parts.append(random.choice(forms)(scalars, target))
             scalars = scalars.extended(buffers=[target])
         return tir.seq(parts)
@@ -142,6 +172,13 @@ class _KernelMaker:
         inner = scalars.extended(variables=[*aligned] * 2, counters=place)
         return substitute(inner.expression(dtype, self._random.randint(1, _DEPTH)), aligned)
 
+    def _extent(self, scalars: ScalarMaker) -> tir.PrimExpr:
+        """A short extent that is the same throughout a nest. It may be zero or negative."""
+        random = self._random
+        size = random.choice((*self._shape, tir.const(random.randint(1, 9), "int64")))
+        hashed = ScalarMaker(random, (), scalars.variables).arithmetic(size.dtype, 2) % 9 - 2
+        return random.choice((size, size, size - random.randint(1, 3), hashed))
+
     def _pointwise_block(self, scalars: ScalarMaker, target: tir.Buffer) -> tir.Stmt:
         axes = self._axes()
         place = [axis.var for axis in axes]
@@ -151,7 +188,7 @@ class _KernelMaker:
     def _reduction_block(self, scalars: ScalarMaker, target: tir.Buffer) -> tir.Stmt:
         random, axes = self._random, self._axes()
         place = [axis.var for axis in axes]
-        extent = random.choice((*self._shape, tir.const(random.randint(1, 9), "int64")))
+        extent = self._extent(scalars)
         reduced = tir.IterVar(tir.Range(0, extent), tir.Var("k", extent.dtype), IterKind.REDUCE)
         term = scalars.extended(counters=[*place, reduced.var]).expression(target.dtype, 2)
         combine = random.choice(_combiners(target.dtype))
@@ -166,9 +203,10 @@ class _KernelMaker:
         kinds = [ForKind.SERIAL] * len(place)
         if place and random.random() < 0.4:
             kinds[0] = ForKind.PARALLEL
-        if place and isinstance(self._shape[-1], tir.IntImm) and random.random() < 0.7:
-            kinds[-1] = random.choice((ForKind.VECTORIZED, ForKind.VECTORIZED, ForKind.UNROLLED))
-        body = self._assignment(scalars, target, place, depth=1)
+        if place and random.random() < 0.7:
+            unrolls = isinstance(self._shape[-1], tir.IntImm) and random.random() < 0.3
+            kinds[-1] = ForKind.UNROLLED if unrolls else ForKind.VECTORIZED
+        body = self._assignment(scalars, target, place, depth=random.randint(1, 2))
         return self._nest(place, self._shape, body, kinds)
 
     def _serial_loops(self, scalars: ScalarMaker, target: tir.Buffer) -> tir.Stmt:
@@ -180,19 +218,38 @@ class _KernelMaker:
             [self._nest(first, self._shape, fill), self._nest(second, self._shape, again)]
         )
 
+    def _windows(self, scalars: ScalarMaker, target: tir.Buffer) -> tir.Stmt:
+        """Fill `target`, and combine terms into all but its ends, which may leave nothing."""
+        random = self._random
+        first, place = (self._counters(prefix, self._shape) for prefix in "ij")
+        fill = self._nest(first, self._shape, self._assignment(scalars, target, first, depth=0))
+        extent = self._extent(scalars)
+        tap = tir.Var("tap", extent.dtype)
+        term = scalars.extended(counters=[*place, tap]).expression(target.dtype, 1)
+        combined = random.choice(_combiners(target.dtype))(tir.BufferLoad(target, place), term)
+        loops = [
+            (var, size - random.randint(0, 2)) for var, size in zip(place, self._shape, strict=True)
+        ]
+        loops.insert(random.randint(0, len(loops)), (tap, extent))
+        counters, extents = zip(*loops, strict=True)
+        return tir.seq(
+            [fill, self._nest(counters, extents, tir.BufferStore(target, combined, place))]
+        )
+
     def _flat_loop(self, scalars: ScalarMaker, target: tir.Buffer) -> tir.Stmt:
         """Write `target` through a view of one axis, in tiles with a guarded tail."""
-        total: tir.PrimExpr = tir.const(1, "int64")
+        dtype = self._shape[0].dtype if self._shape else "int64"
+        total: tir.PrimExpr = tir.const(1, dtype)
         for size in self._shape:
             total = total * size
         view = tir.decl_buffer((total,), target.dtype, "Flat", data=target.data)
         tile = self._random.choice((2, 3, 4, 8))
-        outer, inner = tir.Var("tile", "int64"), tir.Var("lane", "int64")
+        outer, inner = tir.Var("tile", dtype), tir.Var("lane", dtype)
         value = scalars.extended(counters=[outer, inner]).expression(target.dtype, 2)
         position = outer * tile + inner
         store = tir.IfThenElse(position < total, tir.BufferStore(view, value, [position]))
         kinds = ForKind.SERIAL, self._random.choice((ForKind.SERIAL, ForKind.VECTORIZED))
-        sizes = tir.ceildiv(total, tile), tir.const(tile, "int64")
+        sizes = tir.ceildiv(total, tile), tir.const(tile, dtype)
         return tir.seq([tir.DeclBuffer(view), self._nest([outer, inner], sizes, store, kinds)])
 
     def _assignment(
@@ -208,7 +265,7 @@ class _KernelMaker:
             var = tir.Var("bound", any_dtype(random))
             rest = self._assignment(scalars.extended(variables=[var] * 3), target, place, depth - 1)
             return tir.seq([tir.Bind(var, here.expression(var.dtype, 2)), rest])
-        if form < 0.6 and depth > 1:
+        if form < 0.7 and depth > 1:
             local = tir.decl_buffer((1,), any_dtype(random), "state", scope="local")
             start = tir.BufferStore(local, here.expression(local.dtype, 1), [0])
             loop = self._local_loop(here.extended(buffers=[local] * 2), local)
@@ -219,14 +276,18 @@ class _KernelMaker:
     def _local_loop(self, scalars: ScalarMaker, local: tir.Buffer) -> tir.Stmt:
         """A short `for` or `while` loop that updates `local`, and may be left early."""
         random, counter = self._random, tir.Var("step", "int32")
-        is_for = random.random() < 0.6
-        inner = scalars.extended(counters=[counter]) if is_for else scalars
+        is_for = random.random() < 0.75
+        inner = scalars.extended(variables=[counter] * 3) if is_for else scalars
         body: list[tir.Stmt] = [tir.BufferStore(local, inner.expression(local.dtype, 2), [0])]
         if random.random() < 0.6:
             jump = random.choice((tir.Break(), tir.Continue()))
             body.insert(random.randint(0, 1), tir.IfThenElse(inner.expression("bool", 2), jump))
         if is_for:
-            start, extent, step = random.randint(0, 2), random.randint(0, 6), random.randint(1, 2)
+            start = random.choice((random.randint(-2, 2), scalars.expression("int32", 1)))
+            extent = random.choice((random.randint(-6, 6), scalars.expression("int32", 1) % 13 - 6))
+            step = random.choice((random.randint(1, 2), scalars.expression("int32", 0) % 4 * 2 - 3))
+            # A stop that wraps is behind the start, or else billions of steps away.
+            start = tir.maximum(start, -(1 << 30)) if isinstance(step, int) else start // 2
             return tir.For(counter, start, extent, ForKind.SERIAL, tir.seq(body), step=step)
         left = tir.decl_buffer((1,), "int32", "left", scope="local")
         count_down = tir.BufferStore(left, left[0] - 1, [0])

@@ -77,9 +77,7 @@ def selection(pool: Pool) -> None:
 def conversion(pool: Pool) -> None:
     x, dtype = pool.pick(lambda each: each.is_exact), any_dtype(pool.random)
     value = x.expr
-    if x.is_float and dtype in INTEGERS:
-        value = _clamped(pool, x, 0, 96)
-    elif dtype in FLOATS[2:] and x.dtype != "float32":
+    if dtype in FLOATS[2:] and x.dtype != "float32":
         # Whether a narrow float is reached in one rounding or in two is left open.
         value = pool.call("astype", value, "float32")
     pool.add(pool.call("astype", value, dtype), _EXACT)

@@ -13,13 +13,15 @@ from ...analysis import contains_impure_call
 from ...builder import BlockBuilder
 from ...ir import IRModule, relax, tir
 from .data import TAME_BOUND, any_array, any_dtype
-from .kernel_steps import kernel_call
+from .kernel_steps import hashing, kernel_call
+from .layers import random_layer
 from .pool import MAX_SYMBOLIC_SIZE, Accuracy, Pool, Tensor
 from .structure_steps import dataflow_block, plain_block, take_steps
 
 _CONSTANT_SIZES = (1, 2, 3, 4, 5, 8, 16, 17, 33)
 _SYMBOLIC_SIZES = (0, 1, 1, 2, 3, 5, 6, 7, 8, 13, 16, MAX_SYMBOLIC_SIZE)
 _CALLS = 2
+_SHARE_OF_LAYERS = 0.125
 
 
 class Program(NamedTuple):
@@ -33,17 +35,19 @@ class Program(NamedTuple):
 
 
 def random_program(seed: int) -> Program:
-    """The program that `seed` stands for. One in four is mostly kernels."""
+    """The program that `seed` stands for. Some are one large layer, and some mostly kernels."""
     random, builder = Random(seed), BlockBuilder()
+    if random.random() < _SHARE_OF_LAYERS:
+        return Program(*random_layer(random))
     symbols = [tir.Var(name, "int64") for name in "nm"[: random.randint(0, 2)]]
     parameters = _parameters(random, symbols)
     scalars = _scalar_parameters(random, symbols)
     variables: Any = [*(each.expr for each in parameters), *scalars]
     pool = Pool(random, builder, parameters, scalars)
     with builder.scope(variables):
-        if random.random() < 0.25:
+        if random.random() < 0.35:
             builder.begin_binding_block()
-            take_steps(pool, random.randint(1, 3), {kernel_call: 1})
+            take_steps(pool, random.randint(1, 3), {kernel_call: 2, hashing: 1})
             blocks = [builder.end_block()]
         else:
             makers = random.choices((dataflow_block, plain_block), (3, 2), k=random.randint(1, 3))

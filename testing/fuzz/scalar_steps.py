@@ -5,11 +5,11 @@ from __future__ import annotations
 from ...ir import relax, tir
 from .data import any_dtype, any_number
 from .pool import MAX_SYMBOLIC_SIZE, Accuracy, NoOperand, Pool
-from .scalars import COMPARISONS, DIVISIONS, converted
+from .scalars import COMPARISONS, DIVISIONS, ScalarMaker, converted
 
 
 def size_arithmetic(pool: Pool, depth: int = 2) -> tir.PrimExpr:
-    """An int64 that may be negative. It stays small, since the VM refuses one that overflows."""
+    """An int64 that may be negative. It stays small, since a size cannot overflow."""
     random = pool.random
     if depth == 0 or random.random() < 0.2:
         return random.choice((*pool.sizes * 3, tir.const(random.randint(-4, 9), "int64")))
@@ -38,7 +38,10 @@ def any_scalar(pool: Pool, dtype: str | None = None) -> relax.Expr:
         return relax.PrimValue(tir.const(any_number(random, dtype, edges=0.3), dtype))
     if dtype == "bool":
         return relax.PrimValue(size_condition(pool))
-    return relax.PrimValue(converted(size_arithmetic(pool), dtype))
+    wrapping = ScalarMaker(random, (), pool.sizes).arithmetic("int64", 2)
+    value = random.choice((size_arithmetic(pool), wrapping))
+    # An int64 that is cast to int32 counts as a size, which a kernel's caller checks.
+    return relax.PrimValue(converted(value % 1000 if dtype == "int32" else value, dtype))
 
 
 def scalar_dtype(scalar: relax.Expr) -> str:

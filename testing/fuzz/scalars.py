@@ -1,7 +1,7 @@
 """Random scalar expressions whose value is defined, and the same however they are compiled.
 
-So no integer is divided by zero, no shift is too wide, and no float is cast to an integer that
-cannot hold it. A product of floats never feeds a sum, which a compiler may fuse with it.
+So no integer is divided by zero, unless `and` or `or` keep that from happening. A product of floats
+never feeds a sum, which a compiler may fuse with it.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from random import Random
 from typing import NamedTuple
 
+from ...analysis.arith import INDEX_DTYPES
 from ...ir import relax, tir
 from ...ir.dtype import dtype_info, integer_range
 from .data import DTYPES, FLOATS, INTEGERS, any_dtype, any_number
@@ -17,7 +18,8 @@ from .data import DTYPES, FLOATS, INTEGERS, any_dtype, any_number
 Expr = tir.PrimExpr
 
 COMPARISONS = (tir.EQ, tir.NE, tir.LT, tir.LE, tir.GT, tir.GE)
-DIVISIONS = (tir.FloorDiv, tir.FloorMod, tir.Div, tir.Mod)
+DIVISIONS = (tir.FloorDiv, tir.FloorMod, tir.Div, tir.Mod, tir.ceildiv)
+_FACTORS = (2, 3, 4, 12, 1000, 65536, 1664525, 40_000_000)
 _ROUNDINGS = ("floor", "ceil", "trunc", "round", "fabs")
 MAX_RECURSION_DEPTH = 3
 
@@ -73,8 +75,8 @@ class ScalarMaker:
             return self._leaf(dtype)
         by_kind: dict[str, Callable[[str, int], Expr]] = {"float": self._float, "bool": self._bool}
         own = by_kind.get(dtype_info(dtype).kind, self._integer)
-        makers = own, self._choice, self._conversion, self._call
-        make = random.choices(makers, (6, 1, 1, 3 * len(self.callees)))[0]
+        makers = own, self._choice, self._conversion, self._call, self._computed
+        make = random.choices(makers, (6, 1, 1, 3 * len(self.callees), 1.5))[0]
         self._made.append(make(dtype, depth - 1))
         return self._made[-1]
 
@@ -92,10 +94,57 @@ class ScalarMaker:
                 size - 1 - first % size,
                 (first * step + second) % size,
                 (first - step) % size,
+                tir.cast(self.arithmetic(random.choice(INDEX_DTYPES), 3), size.dtype) % size,
                 tir.minimum(first // step + second % step, size - 1),
                 tir.maximum(tir.minimum(first + second - step, size - 1), 0),
             )
         )
+
+    def arithmetic(self, dtype: str, depth: int) -> Expr:
+        """Arithmetic that reads no memory, which the simplifier rearranges. It often overflows."""
+        random = self.random
+        sources = [each for each in (*self.variables, *self.counters) if each.dtype in INTEGERS]
+        if depth <= 0 or not sources:
+            is_constant = not sources or random.random() < 0.15
+            return (
+                self._constant(dtype) if is_constant else converted(random.choice(sources), dtype)
+            )
+        a, b = self.arithmetic(dtype, depth - 1), self.arithmetic(dtype, random.randrange(depth))
+        factor = tir.const(random.choice(_FACTORS) << random.choice((0, 0, _shift(dtype))), dtype)
+        divisor = random.choice(
+            (factor, tir.const(random.choice(_FACTORS), dtype), self._divisor(b))
+        )
+        forms = [
+            lambda: a * factor + b,
+            lambda: random.choice((tir.Add, tir.Sub, tir.Mul, tir.Min, tir.Max))(a, b),
+            lambda: random.choice(DIVISIONS)(a, divisor),
+            lambda: random.choice(DIVISIONS)(a * factor + b, divisor),
+            lambda: converted(random.choice(COMPARISONS)(a + b, random.choice((a, factor))), dtype),
+            lambda: converted(self.arithmetic(random.choice(INDEX_DTYPES), depth - 1), dtype),
+        ]
+        return random.choice(forms)()
+
+    def _computed(self, dtype: str, depth: int) -> Expr:
+        wide = dtype if dtype in INDEX_DTYPES else self.random.choice(INDEX_DTYPES)
+        value = self.arithmetic(wide, depth + 1)
+        if dtype == "bool":
+            return self.random.choice(COMPARISONS)(value, self.arithmetic(wide, depth))
+        return converted(value, dtype)
+
+    def _guarded(self, depth: int) -> Expr:
+        """A test whose second operand fails where the first one decides."""
+        random, dtype = self.random, any_dtype(self.random, INTEGERS)
+        vectors = [each for each in self.buffers if len(each.shape) > 0]
+        if vectors and self.counters and random.random() < 0.5:
+            buffer = random.choice(vectors)
+            *leading, size = buffer.shape
+            last = tir.cast(random.choice(self.counters), size.dtype) + random.randint(1, 3)
+            is_safe, risky = last < size, buffer[[*map(self.index, leading), last]]
+        else:
+            divisor = self.expression(dtype, depth)
+            is_safe, risky = divisor != 0, tir.FloorDiv(self._leaf(dtype), divisor)
+        test = random.choice(COMPARISONS)(risky, self._leaf(risky.dtype))
+        return tir.And(is_safe, test) if random.random() < 0.5 else tir.Or(tir.Not(is_safe), test)
 
     def load(self, buffer: tir.Buffer) -> tir.BufferLoad:
         return tir.BufferLoad(buffer, [self.index(size) for size in buffer.shape])
@@ -133,8 +182,10 @@ class ScalarMaker:
     def _bool(self, dtype: str, depth: int) -> Expr:
         random = self.random
         form = random.random()
-        if form < 0.55:
+        if form < 0.45:
             return random.choice(COMPARISONS)(*self._pair(any_dtype(random, DTYPES[:-1]), depth))
+        if form < 0.65:
+            return self._guarded(depth)
         if form < 0.8:
             return random.choice((tir.And, tir.Or))(*self._pair(dtype, depth))
         if form < 0.9:
@@ -165,30 +216,32 @@ class ScalarMaker:
         if form < 0.85:
             return tir.intrinsic(random.choice(("bitwise_and", "bitwise_or", "bitwise_xor")), a, b)
         if form < 0.95:
-            places = tir.bitwise_and(b, dtype_info(dtype).bits - 1)
+            places = random.choice((b, tir.bitwise_and(b, dtype_info(dtype).bits - 1)))
             return tir.intrinsic(random.choice(("shift_left", "shift_right")), a, places)
         return tir.intrinsic(random.choice(("bitwise_not", "popcount")), a)
 
     def _divisor(self, value: Expr) -> Expr:
-        """Neither 0 nor -1, by which the least integer cannot be divided."""
+        """Anything but zero."""
         signed = integer_range(value.dtype)[0] < 0
         options = [
             tir.const(self.random.choice((2, 3, 4, 7, 16)), value.dtype),
             tir.maximum(value, 1),
         ]
         if signed:
-            options += [tir.const(-3, value.dtype), tir.minimum(value, -2)]
+            options += [tir.const(-3, value.dtype), tir.minimum(value, -1)]
         return self.random.choice(options)
 
 
+def _shift(dtype: str) -> int:
+    """What makes the factors as large beside `dtype` as they are beside int32."""
+    return dtype_info(dtype).bits - 32
+
+
 def converted(value: Expr, dtype: str) -> Expr:
-    """`value` as `dtype`. A float on its way to an integer is first brought into every range."""
+    """`value` as `dtype`."""
     if value.dtype == dtype:
         return value
-    if value.dtype in FLOATS and dtype in INTEGERS:
-        clamped = tir.Min(tir.Max(value, tir.const(0, value.dtype)), tir.const(96, value.dtype))
-        value = tir.Select(tir.intrinsic("isnan", value), tir.const(1, value.dtype), clamped)
-    elif dtype in FLOATS[2:] and value.dtype != "float32":
+    if dtype in FLOATS[2:] and value.dtype != "float32":
         # Whether a narrow float is reached in one rounding or in two is left open.
         value = tir.Cast("float32", value)
     return tir.Cast(dtype, value)

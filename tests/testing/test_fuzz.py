@@ -8,14 +8,17 @@ import pytest
 
 from support.command_line import weft
 from weft import interpret, parse
+from weft.analysis.arith import mark_wrapping
 from weft.analysis.call_graph import referenced_functions
 from weft.builder import BlockBuilder
 from weft.ir import find_all, relax, rewrite_bottom_up, structural_equal, tir, walk
 from weft.ir.node import set_field
 from weft.ops import find_operator
+from weft.passes.loop.rewriting import short_circuits
 from weft.runtime import VirtualMachine
 from weft.testing.fuzz import campaign, check_program, checks, random_program
 from weft.testing.fuzz.data import DTYPES
+from weft.testing.fuzz.layers import random_layer
 from weft.testing.fuzz.pool import NoOperand, Pool, Tensor
 from weft.testing.fuzz.programs import Program
 from weft.testing.fuzz.structure_steps import repetition
@@ -30,7 +33,7 @@ def test_a_seed_stands_for_one_program():
 
 
 def test_programs_cover_the_language():
-    modules = [random_program(seed).module for seed in range(80)]
+    modules = [random_program(seed).module for seed in range(120)]
     kinds = {type(node) for node in walk(modules)}
     assert kinds >= {
         relax.If,
@@ -41,6 +44,17 @@ def test_programs_cover_the_language():
     }
     assert kinds >= {tir.Block, tir.DeclBuffer, tir.Bind, tir.IfThenElse, tir.Let, tir.FloorDiv}
     assert {each.dtype for each in find_all(modules, relax.TensorStructInfo)} == set(DTYPES)
+
+
+def test_programs_overflow_count_down_and_outgrow_a_tile():
+    programs = [random_program(seed) for seed in range(80)]
+    kernels = find_all([each.module for each in programs], tir.PrimFunc)
+    assert sum(mark_wrapping(each) is not each for each in kernels) > len(kernels) // 5
+    assert not all(loop.counts_up for loop in find_all(kernels, tir.For))
+    assert any(map(short_circuits, find_all(kernels, tir.Logical)))
+    inputs = [x for seed in range(20) for x in random_layer(Random(seed))[1][0]]
+    large = [x for x in inputs if max(x.shape) > 192]
+    assert any(np.isinf(x).any() for x in large)
 
 
 def test_programs_recurse_and_take_scalars():
