@@ -21,6 +21,7 @@ from .independence import Loop, independent_loops, is_regular, loop_parts
 from .initialization import inits_of
 from .memory import Pointer, active
 from .scalars import Value, convert
+from .summation import LongSums
 
 MOST_NESTED_CALLS = 256
 """How deep prim_funcs may call each other, as in compiled code."""
@@ -79,6 +80,7 @@ class _Kernel(Evaluator):
         self._threads: dict[str, Value] = {}
         self._owners = set(func.buffers)
         """The buffers that are parameters or allocations, and not views."""
+        self._long_sums = LongSums(self)
         self._cooperates = any(
             isinstance(each, tir.Call) and each.op == "tvm_storage_sync" for each in walk(func.body)
         )
@@ -167,6 +169,8 @@ class _Kernel(Evaluator):
         return reached
 
     def _store(self, stmt: tir.BufferStore) -> None:
+        if self._long_sums.add(stmt):
+            return
         value = self.evaluate(stmt.value)
         self.view(stmt.buffer).store(self.access_indices(stmt.indices), value, self.mask)
 
@@ -234,7 +238,7 @@ class _Kernel(Evaluator):
             self._at_once.pop()
             self._threads = outer_threads
         else:
-            with suppress(_Break):
+            with suppress(_Break), self._long_sums.during(loop, count):
                 for position in range(count):
                     iterate(position)
 

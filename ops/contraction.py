@@ -17,7 +17,7 @@ from ..ir.relax import Expr, Fusion, StructInfo, TensorStructInfo, TupleStructIn
 from ..ir.tir import PrimExpr
 from .base import TypedOperator
 from .elementwise import known_dims, tensor_info_of, unbroadcast
-from .precision import narrowed, widen, widen_array
+from .precision import long_sum_dtype, narrowed, widen, widen_array
 from .rules import Dims, common_dtype, require_equal, tensor_fields, tensor_info
 
 _TERM = r"[A-Za-z]*(\.\.\.)?[A-Za-z]*"
@@ -106,7 +106,9 @@ class Einsum(TypedOperator):
 
     def evaluate(self, operands: Sequence[np.ndarray]) -> np.ndarray:
         equation = self.equation([each.ndim for each in operands])
-        return np.einsum(str(equation), *map(widen_array, operands), optimize=len(operands) > 2)
+        # NumPy adds the terms one at a time.
+        wide = [x.astype(long_sum_dtype(x, x.size)) for x in map(widen_array, operands)]
+        return np.einsum(str(equation), *wide, optimize=len(operands) > 2)
 
     def lower(self, operands: Sequence[te.Tensor]) -> te.Tensor:
         equation = self.equation([each.ndim for each in operands])

@@ -13,7 +13,7 @@ from .arithmetic import Multiply
 from .attributes import DType
 from .base import TypedOperator
 from .elementwise import tensor_info_of, unbroadcast
-from .precision import narrowed, working_dtype
+from .precision import matmul_arrays, narrowed, working_dtype
 from .rules import (
     broadcast_dims,
     common_dtype,
@@ -53,7 +53,7 @@ class Matmul(TypedOperator):
 
     def evaluate(self, x1: np.ndarray, x2: np.ndarray) -> np.ndarray:
         dtype = working_dtype(self.out_dtype or x1.dtype.name)
-        return np.matmul(x1.astype(dtype, copy=False), x2.astype(dtype, copy=False))
+        return matmul_arrays(x1.astype(dtype, copy=False), x2.astype(dtype, copy=False))
 
     def lower(self, x1: te.Tensor, x2: te.Tensor) -> te.Tensor:
         dtype = self.out_dtype or x1.dtype

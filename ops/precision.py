@@ -5,11 +5,13 @@ An operator rounds once, at its result, in its kernel and in its NumPy meaning a
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import ml_dtypes  # noqa: F401  # gives NumPy the names of bfloat16 and float8
 import numpy as np
 
+from ..analysis.summation import PRODUCT_BLOCKING, SUM_BLOCKING
 from ..builder import te
 from ..ir import dtype_info, tir
 from ..ir.dtype import truncation_bits
@@ -42,7 +44,7 @@ def summand(value: tir.PrimExpr) -> tir.PrimExpr:
 
 
 def summand_array(x: np.ndarray) -> np.ndarray:
-    return widen_array(x) if dtype_info(x.dtype.name).is_float else x.astype(np.int64)
+    return x.astype(np.float64 if dtype_info(x.dtype.name).is_float else np.int64)
 
 
 def narrowed(tensor: te.Tensor, dtype: str) -> te.Tensor:
@@ -64,3 +66,27 @@ def cast_array(array: np.ndarray, dtype: str) -> np.ndarray:
         return whole
     is_large = (x > 0) & (x < 2.0**64)
     return np.where(is_large, np.where(is_large, x, 0).astype(dtype), whole)
+
+
+def long_sum_dtype(x: np.ndarray, terms: int) -> np.dtype[Any]:
+    """A dtype in which so many of `x`'s elements add up accurately in any order."""
+    if x.dtype.kind != "f" or terms <= SUM_BLOCKING.short:
+        return x.dtype
+    return np.dtype(np.longdouble if x.dtype == np.float64 else np.float64)
+
+
+def sum_array(x: np.ndarray, axis: Any = None, keepdims: bool = False) -> np.ndarray:
+    """Like `np.sum`, which is accurate only along the last axis."""
+    if x.dtype.kind != "f":
+        return np.sum(x, axis, keepdims=keepdims)
+    terms = (
+        x.size if axis is None else math.prod(x.shape[each] for each in np.ravel(axis).astype(int))
+    )
+    return np.sum(x, axis, long_sum_dtype(x, terms), keepdims=keepdims).astype(x.dtype)
+
+
+def matmul_arrays(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Like `np.matmul`, whose accuracy for a long inner axis depends on the library under it."""
+    if a.dtype != np.float32 or a.shape[-1] <= PRODUCT_BLOCKING.short:
+        return a @ b
+    return (a.astype(np.float64) @ b).astype(a.dtype)

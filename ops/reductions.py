@@ -16,7 +16,7 @@ from ..ir.relax import Expr, Fusion, ShapeStructInfo, StructInfo, TensorStructIn
 from ..ir.tir import PrimExpr
 from .base import ShapedByOperand, TypedOperator
 from .elementwise import shape_of, tensor_info_of
-from .precision import is_float, narrowed, summand, widen, widen_array, working_dtype
+from .precision import is_float, narrowed, sum_array, summand, widen, widen_array, working_dtype
 from .reshaping import ravel
 from .rules import ONE, Dims, normalize_axes, product, require, require_broadcasts, tensor_info
 
@@ -107,7 +107,7 @@ class Sum(Reduction):
     reducer = staticmethod(te.sum)
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return np.sum(widen_array(x), self.axis, keepdims=self.keepdims)
+        return sum_array(widen_array(x), self.axis, keepdims=self.keepdims)
 
     def gradient(self, upstream: Expr, x: Expr) -> tuple[Expr]:
         return (ops.broadcast_to(self.kept(upstream), shape_of(x)),)
@@ -195,7 +195,7 @@ class _Statistic(Reduction):
     def average_array(self, x: np.ndarray, keepdims: bool) -> np.ndarray:
         count = int(np.prod([x.shape[axis] for axis in self.axes(x.ndim)]))
         if x.dtype.kind == "f":
-            return np.sum(x, self.axis, keepdims=keepdims) / x.dtype.type(count)
+            return sum_array(x, self.axis, keepdims) / x.dtype.type(count)
         total = np.sum(x, self.axis, np.int64, keepdims=keepdims)
         return np.sign(total) * (np.abs(total) // max(count, 1))
 
@@ -339,7 +339,7 @@ class CollapseSumTo(ShapedByOperand):
     def evaluate(self, data: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         padded = (1,) * (data.ndim - len(shape)) + tuple(shape)
         axes = tuple(axis for axis, size in enumerate(padded) if size == 1)
-        return np.sum(widen_array(data), axes).reshape(shape)
+        return sum_array(widen_array(data), axes).reshape(shape)
 
     def lower(self, data: te.Tensor, shape: Dims) -> te.Tensor:
         skipped = data.ndim - len(shape)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from .. import ops
+from ..analysis.summation import SUM_BLOCKING, carry
 from ..builder import te
-from ..builder.te.loops import Local, grid, store, when
+from ..builder.te.loops import Local, grid, let, store, when
 from ..builder.te.reduction import highest, lowest
 from ..ir import dtype_info, node, tir
 from ..ir.node import set_field
@@ -20,7 +21,7 @@ from .attributes import DType, python_value
 from .base import TypedOperator
 from .elementwise import shape_of, tensor_info_of
 from .gathering import bounds_check, checked_indices, from_front
-from .precision import widen, widen_array, working_dtype
+from .precision import long_sum_dtype, widen, widen_array, working_dtype
 from .reshaping import flattened
 from .rules import (
     normalize_axis,
@@ -34,6 +35,11 @@ from .rules import (
     tensor_info,
     with_dtype,
 )
+
+Term = Callable[[PrimExpr], PrimExpr]
+"""Gives the term at a position."""
+Visit = Callable[[PrimExpr, PrimExpr], Any]
+"""Gives the statements for a position and the running result there."""
 
 
 @node
@@ -52,6 +58,20 @@ class _Scan(TypedOperator):
         """The result for no elements."""
         return self.ufunc.identity
 
+    def running_dtype(self, terms: np.ndarray, axis: int) -> Any:
+        """The dtype in which NumPy keeps the running result."""
+        return terms.dtype
+
+    def run_over(self, count: PrimExpr, dtype: str, term: Term, visit: Visit) -> list[Any]:
+        """Statements that combine `count` terms, and visit the running result at each."""
+        total = Local("total", working_dtype(dtype))
+
+        def step(k: PrimExpr) -> list[Any]:
+            add = total.set(self.combine(total.value, term(k)))
+            return [visit(k, total.value), add] if self.exclusive else [add, visit(k, total.value)]
+
+        return [total.declare(self.identity(dtype)), grid([count], step, "k")]
+
     def infer(self, data: TensorStructInfo) -> StructInfo:
         dtype = self.dtype or data.dtype
         if self.axis is None:
@@ -67,7 +87,7 @@ class _Scan(TypedOperator):
         if self.exclusive:
             shifted = np.insert(terms, 0, self.identity(self.dtype or data.dtype.name), axis)
             terms = np.delete(shifted, -1, axis)
-        return self.ufunc.accumulate(terms, axis, dtype)
+        return self.ufunc.accumulate(terms, axis, self.running_dtype(terms, axis))
 
     def lower(self, data: te.Tensor) -> te.Tensor:
         dtype = self.dtype or data.dtype
@@ -75,15 +95,15 @@ class _Scan(TypedOperator):
         axis = (self.axis or 0) % terms.ndim
 
         def scan_line(result: tir.Buffer, outer: Sequence[PrimExpr]) -> list[Any]:
-            total = Local("total", working_dtype(dtype))
+            def at(k: PrimExpr) -> list[PrimExpr]:
+                return [*outer[:axis], k, *outer[axis:]]
 
-            def step(k: PrimExpr) -> list[tir.Stmt]:
-                at = [*outer[:axis], k, *outer[axis:]]
-                add = total.set(self.combine(total.value, terms(*at).astype(total.value.dtype)))
-                write = store(result, at, total.value)
-                return [write, add] if self.exclusive else [add, write]
-
-            return [total.declare(self.identity(dtype)), grid([terms.shape[axis]], step, "k")]
+            return self.run_over(
+                terms.shape[axis],
+                dtype,
+                lambda k: terms(*at(k)).astype(working_dtype(dtype)),
+                lambda k, total: store(result, at(k), total),
+            )
 
         def body(_: Any, outputs: list[tir.Buffer]) -> tir.Stmt:
             return grid(replaced(terms.shape, axis), lambda *outer: scan_line(outputs[0], outer))
@@ -111,6 +131,32 @@ class CumSum(_Scan):
     name = "cumsum"
     ufunc = np.add
     combine = staticmethod(tir.add)
+
+    def running_dtype(self, terms: np.ndarray, axis: int) -> Any:
+        return long_sum_dtype(terms, terms.shape[axis])
+
+    def run_over(self, count: PrimExpr, dtype: str, term: Term, visit: Visit) -> list[Any]:
+        is_short = isinstance(count, tir.IntImm) and count.value <= SUM_BLOCKING.short
+        if is_short or not dtype_info(dtype).is_float:
+            return super().run_over(count, dtype, term, visit)
+        total, part = (Local(name, working_dtype(dtype)) for name in ("total", "partial"))
+        length = SUM_BLOCKING.length
+
+        def step(k: PrimExpr) -> list[Any]:
+            add, seen = part.set(part.value + term(k)), visit(k, total.value + part.value)
+            return [seen, add] if self.exclusive else [add, seen]
+
+        def block(number: PrimExpr) -> list[Any]:
+            first = number * length
+            steps = grid([tir.minimum(count - first, length)], lambda k: step(first + k), "k")
+            rounded, error = carry(total.value, part.value)
+            return [steps, let("error", error, lambda e: [total.set(rounded), part.set(e)])]
+
+        return [
+            total.declare(0),
+            part.declare(0),
+            grid([tir.ceildiv(count, length)], block, "block"),
+        ]
 
     def gradient(self, upstream: Expr, data: Expr) -> tuple[Expr | None]:
         return self.like(self.sum_of_later(upstream), data)
@@ -206,21 +252,19 @@ class MultinomialFromUniform(TypedOperator):
         return tensor_info((count, 1), self.dtype)
 
     def evaluate(self, prob: np.ndarray, samples: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        totals = np.cumsum(widen_array(prob)[checked_indices(self, rows[:, 0], len(prob))], 1)
+        totals = CumSum(1).run(widen_array(prob)[checked_indices(self, rows[:, 0], len(prob))])
         return np.sum(totals[:, :-1] <= widen_array(samples), 1, keepdims=True)
 
     def lower(self, prob: te.Tensor, samples: te.Tensor, rows: te.Tensor) -> te.Tensor:
         def draw(result: tir.Buffer, i: PrimExpr) -> list[Any]:
-            total, passed = Local("total", working_dtype(prob.dtype)), Local("passed")
+            passed, row = Local("passed"), from_front(rows(i, 0), prob.shape[0])
 
-            def step(k: PrimExpr) -> list[tir.Stmt]:
-                return [
-                    total.set(total.value + widen(prob(from_front(rows(i, 0), prob.shape[0]), k))),
-                    when(total.value <= widen(samples(i, 0)), passed.set(passed.value + 1)),
-                ]
+            def count(_: PrimExpr, total: PrimExpr) -> tir.Stmt:
+                return when(total <= widen(samples(i, 0)), passed.set(passed.value + 1))
 
-            scan = grid([prob.shape[1] - 1], step, "k")
-            return [total.declare(0), passed.declare(0), scan, store(result, (i, 0), passed.value)]
+            columns = prob.shape[1] - 1
+            scan = CumSum().run_over(columns, prob.dtype, lambda k: widen(prob(row, k)), count)
+            return [passed.declare(0), scan, store(result, (i, 0), passed.value)]
 
         def body(_: Any, outputs: list[tir.Buffer]) -> tir.Stmt:
             return grid(samples.shape[:1], lambda i: draw(outputs[0], i))

@@ -21,7 +21,7 @@ from ...ir.tir import PrimExpr, intrinsic
 from ..base import TypedOperator
 from ..elementwise import known_dims, tensor_info_of, unbroadcast
 from ..linear_algebra import transposed
-from ..precision import widen, widen_array, working_dtype
+from ..precision import matmul_arrays, sum_array, widen, widen_array, working_dtype
 from ..rules import (
     common_dtype,
     require,
@@ -97,8 +97,8 @@ class _Attending(TypedOperator):
         powers = np.exp(logits - greatest)
         if undefined == "zero":
             powers = np.where(np.isfinite(greatest), powers, 0)
-        total = np.maximum(powers.sum(-1, keepdims=True), limits.tiny)
-        return (powers / total @ v).transpose(0, 2, 1, 3)
+        total = np.maximum(sum_array(powers, -1, keepdims=True), limits.tiny)
+        return matmul_arrays(powers / total, v).transpose(0, 2, 1, 3)
 
     def attend(
         self,

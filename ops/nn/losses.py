@@ -14,7 +14,7 @@ from ...ir.relax import Expr, Fusion, StructInfo, TensorStructInfo
 from ...ir.tir import PrimExpr
 from ..base import TypedOperator
 from ..elementwise import known_dims, tensor_info_of
-from ..precision import narrowed, widen, widen_array, working_dtype
+from ..precision import narrowed, sum_array, widen, widen_array, working_dtype
 from ..reductions import reduce_over
 from ..rules import (
     common_dtype,
@@ -167,7 +167,7 @@ class NllLoss(Likelihood):
         chosen, factors = self.weight_arrays(predictions, targets, weights)
         terms = np.where(chosen, -widen_array(predictions) * factors, 0)
         if self.reduction == "none":
-            return terms.sum(self.class_axis(predictions.ndim))
+            return sum_array(terms, self.class_axis(predictions.ndim))
         return terms.sum() / factors.sum() if self.reduction == "mean" else terms.sum()
 
     def lower(self, predictions: te.Tensor, targets: te.Tensor, weights: Any = None) -> te.Tensor:

@@ -15,7 +15,7 @@ from ...ir.relax import Expr, Fusion, StructInfo, TensorStructInfo, TupleStructI
 from ...ir.tir import PrimExpr, intrinsic
 from ..base import TypedOperator
 from ..elementwise import known_dims, shape_of, tensor_info_of
-from ..precision import widen, widen_array
+from ..precision import sum_array, widen, widen_array
 from ..reductions import outside, reduce_over
 from ..rules import (
     common_dtype,
@@ -56,7 +56,9 @@ def _standardized(x: te.Tensor, axes: Sequence[int], moments: Any, epsilon: floa
 
 
 def _mean_array(x: np.ndarray, axes: Sequence[int]) -> np.ndarray:
-    return x.sum(tuple(axes), keepdims=True) / x.dtype.type(math.prod(x.shape[a] for a in axes))
+    return sum_array(x, tuple(axes), keepdims=True) / x.dtype.type(
+        math.prod(x.shape[a] for a in axes)
+    )
 
 
 def _moment_arrays(x: np.ndarray, axes: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from ...ir import node
 from ...ir.relax import Expr, Fusion, StructInfo, TensorStructInfo
 from ...ir.tir import PrimExpr, intrinsic, select
 from ..base import TypedOperator
-from ..precision import widen, widen_array, working_dtype
+from ..precision import sum_array, widen, widen_array, working_dtype
 from ..reductions import outside, reduce_over
 from ..rules import normalize_axis, require_float
 
@@ -47,7 +47,7 @@ class Softmax(_AlongAxis):
 
     def evaluate(self, data: np.ndarray) -> np.ndarray:
         powers = np.exp(self.shifted_array(data))
-        return powers / powers.sum(self.axis, keepdims=True)
+        return powers / sum_array(powers, self.axis, keepdims=True)
 
     def lower(self, data: te.Tensor) -> te.Tensor:
         axes, shifted = [self.axis % data.ndim], self.shifted(data)
@@ -72,7 +72,7 @@ class LogSoftmax(_AlongAxis):
 
     def evaluate(self, data: np.ndarray) -> np.ndarray:
         shifted = self.shifted_array(data)
-        lesser = np.where(shifted == 0, 0, np.exp(shifted)).sum(self.axis, keepdims=True)
+        lesser = sum_array(np.where(shifted == 0, 0, np.exp(shifted)), self.axis, keepdims=True)
         return shifted - np.log1p(lesser + ((shifted == 0).sum(self.axis, keepdims=True) - 1))
 
     def lower(self, data: te.Tensor) -> te.Tensor:
