@@ -13,8 +13,18 @@ if TYPE_CHECKING:
         function_struct_info,
         prim_func_struct_info,
     )
+    from .compile_time import collect_non_negative_expressions, computable_at_compile_time
     from .erasure import erase_to_well_defined
+    from .kernel_costs import calculate_allocated_bytes, estimate_tir_flops, find_anchor_block
     from .kernel_scopes import undefined_vars
+    from .kernel_structure import (
+        assert_pure_function,
+        detect_buffer_access_lca,
+        get_block_access_region,
+        get_block_read_write_region,
+        renew_defs,
+        verify_ssa,
+    )
     from .memory import estimate_memory_usage, memory_usage
     from .mistakes import find_mistakes
     from .out_of_bounds import check_bounds
@@ -49,23 +59,32 @@ __all__ = [
     "all_global_vars",
     "all_vars",
     "arith",
+    "assert_pure_function",
     "bound_vars",
+    "calculate_allocated_bytes",
     "called_global_vars",
     "check_bounds",
     "check_call_tir",
     "check_well_formed",
+    "collect_non_negative_expressions",
+    "computable_at_compile_time",
     "contains_impure_call",
     "definable_tir_vars_in_struct_info",
     "defined_symbolic_vars",
     "derive_call_ret_struct_info",
+    "detect_buffer_access_lca",
     "detect_recursion",
     "erase_to_well_defined",
     "estimate_memory_usage",
+    "estimate_tir_flops",
+    "find_anchor_block",
     "find_impure_call",
     "find_mistakes",
     "free_symbolic_vars",
     "free_vars",
     "function_struct_info",
+    "get_block_access_region",
+    "get_block_read_write_region",
     "get_var2val",
     "has_reshape_pattern",
     "infer_block_regions",
@@ -78,12 +97,14 @@ __all__ = [
     "prim_func_struct_info",
     "reachable_functions",
     "referenced_functions",
+    "renew_defs",
     "struct_info_base_check",
     "struct_info_lca",
     "tir_vars_in_struct_info",
     "udchain",
     "undefined_vars",
     "used_vars",
+    "verify_ssa",
     "well_formed",
     "with_inferred_regions",
 ]
