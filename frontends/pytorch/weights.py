@@ -98,7 +98,7 @@ def checksum(tensor: Any) -> bytes:
     data, start = array.reshape(-1).view(np.uint8), -tensor.data_ptr() % 8
     stop = data.size - (data.size - start) % (8 * _ROW_WORDS)
     hashes = _row_hasher()(data[start:stop].view(np.uint64).reshape(-1, _ROW_WORDS))
-    return b"".join([data[:start], np.asarray(hashes), data[stop:]])
+    return b"".join(each.tobytes() for each in (data[:start], np.asarray(hashes), data[stop:]))
 
 
 class _Entry(NamedTuple):
