@@ -90,8 +90,8 @@ def reverse_compute_at(
     if not supplies:
         raise refusal(f"nothing under the loop feeds block `{site.stmt.name_hint}`", loop.stmt)
     nests: list[Callable[[], tir.Stmt | None]] = [
-        lambda: _over_supplied_box(site, loop, supplies, keep_unit_loops, steps_too=False),
         lambda: _over_supplied_box(site, loop, supplies, keep_unit_loops, steps_too=True),
+        lambda: _over_supplied_box(site, loop, supplies, keep_unit_loops, steps_too=False),
         lambda: _in_producers_loops(site, loop, *supplies[-1]),
     ]
     refusals = []
