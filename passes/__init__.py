@@ -8,13 +8,14 @@ if TYPE_CHECKING:
     from . import loop, patterns
     from .context import PassContext, PassInfo, PassInstrument, pass_instrument, register_config
     from .graph.alter_kernels import AlterOpImpl
-    from .graph.batch_norm import DecomposeOpsForInference, FoldBatchnormToConv2D
+    from .graph.batch_norm import FoldBatchnormToConv2D
     from .graph.bind import BindParams, BindSymbolicVars
     from .graph.canonicalize import CanonicalizeBindings, Normalize
     from .graph.common_subexpr import EliminateCommonSubexpr
     from .graph.convert_layout import ConvertLayout
     from .graph.dataflow import ConvertToDataflow, ToNonDataflow
     from .graph.dead_code import DeadCodeElimination, RemoveUnusedFunctions
+    from .graph.decompose import DecomposeOpsForInference, DecomposeOpsForTraining
     from .graph.explicit_steps import ComputePrimValue, LowerAllocTensor, LowerRuntimeBuiltin
     from .graph.fma import FuseFMA, RewriteFMA
     from .graph.fold_constant import FoldConstant, FoldLayoutTransforms
@@ -125,6 +126,7 @@ __all__ = [
     "DataflowUseInplaceCalls",
     "DeadCodeElimination",
     "DecomposeOpsForInference",
+    "DecomposeOpsForTraining",
     "DumpIR",
     "EliminateCommonSubexpr",
     "ExpandMatmulOfSum",

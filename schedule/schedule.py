@@ -38,7 +38,18 @@ class Schedule(ScheduleLookup):
     """The loops of a module's prim_funcs, being rewritten.
 
     A primitive either keeps the function's meaning, or raises `ScheduleError` and changes
-    nothing. The steps of a reduction may be reordered. A block is a handle or its name.
+    nothing. The steps of a reduction may be reordered.
+
+    These arguments mean the same in every primitive:
+
+    - `block`: a handle, or the block's name.
+    - `read_buffer_index`, `write_buffer_index`, `buffer_index`: a position among the block's
+      reads or writes, or the buffer, or its name. `buffer` takes `("read", position)` or
+      `("write", position)` instead of a bare position.
+    - `storage_scope`: where a new buffer lies, such as "global", "shared" or "local".
+    - `index_map`: a `tir.IndexMap`, or a function from indices to a list of new indices.
+    - `preserve_unit_iters`: whether loops of one iteration stay in the blocks' bindings.
+    - `preserve_unit_loops`: whether a moved block gets a loop for an axis that takes one value.
     """
 
     @instruction

@@ -7,27 +7,13 @@ from typing import Any
 import numpy as np
 
 from ... import ops
-from ...ir import IRModule, dtype_info, relax, tir
+from ...ir import dtype_info, relax, tir
 from ...ir.relax import Binding, Call, Expr, Var
-from ..manager import Pass, module_pass, pass_factory
-from ..rewriter import BindingRewriter, operator_name, tensor_dims
+from ..manager import Pass
+from ..rewriter import operator_name, tensor_dims
 from .peephole import Peephole, peephole_pass
-from .signatures import graph_function
 
 _CONVOLUTIONS = ("nn.conv1d", "nn.conv2d", "nn.conv3d")
-
-
-@pass_factory
-def DecomposeOpsForInference(func_name: str | None = None) -> Pass:
-    """Write each batch norm as arithmetic on its moving statistics, even one in training mode."""
-
-    def transform(mod: IRModule, _: object) -> IRModule:
-        if func_name is None:
-            return _Decompose(mod).rewrite_module()
-        func = _Decompose(mod).rewrite_function(graph_function(mod, func_name))
-        return mod.with_functions({func_name: func})
-
-    return module_pass(transform, 0, "DecomposeOpsForInference")
 
 
 def FoldBatchnormToConv2D() -> Pass:
@@ -94,15 +80,6 @@ def _along(vector: Expr, axis: int, ndim: int) -> Expr:
     """`vector` made to broadcast along one axis of a tensor with `ndim`."""
     trailing = list(range(1, ndim - axis))
     return ops.expand_dims(vector, trailing) if trailing else vector
-
-
-class _Decompose(BindingRewriter):
-    def concerns(self, binding: Binding) -> bool:
-        return operator_name(binding.value) == "nn.batch_norm"
-
-    def rewrite_value(self, value: Expr, var: Var) -> Expr:
-        norm = BatchNorm.matching(value)
-        return value if norm is None else norm.decomposed()
 
 
 class _Fold(Peephole):

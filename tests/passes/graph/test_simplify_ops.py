@@ -133,14 +133,3 @@ def test_decomposing_gives_the_inference_result(dtype):
     x = [np.random.default_rng(0).random((2, 3, 3, 3)).astype(dtype)]
     decomposed = passes.DecomposeOpsForInference("main")(training)
     np.testing.assert_array_equal(run(decomposed, x), run(after, x))
-
-
-def test_a_batch_norm_is_written_as_arithmetic():
-    params = 'x: R.Tensor(("n", 4), "float32"), gamma: VEC, beta: VEC, mean: VEC, variance: VEC'
-    call = "R.nn.batch_norm(x, gamma, beta, mean, variance, axis=1, epsilon=2.0)"
-    normal = "(x - mean) * (R.rsqrt(variance + R.const(2.0)) * gamma) + beta"
-    before, expected = (
-        function(params, f"t = {value}", "y = t[0]")
-        for value in (call.replace("2.0", "2.0, training=False"), f"({normal}, mean, variance)")
-    )
-    check(passes.DecomposeOpsForInference(), before, expected)
