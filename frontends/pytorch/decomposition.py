@@ -65,6 +65,15 @@ def _description(node: Any) -> Any:
     return value.dtype, value.shape, value.stride(), value.storage_offset(), identity
 
 
+def _key(node: Any) -> str:
+    """Nodes with one key have one decomposition."""
+    inputs = node.all_input_nodes
+    arguments = torch.fx.node.map_arg(
+        (node.args, node.kwargs), lambda each: (inputs.index(each), _description(each))
+    )
+    return repr((node.target, arguments))
+
+
 def _symbols_of(nodes: Iterable[Any]) -> set[Any]:
     return symbols_in([node.meta.get("val") for node in nodes])
 
@@ -77,17 +86,13 @@ class Decomposer:
 
     def decomposed(self, node: Any) -> Any:
         """A graph module from `node.all_input_nodes` to the node's result; None without a rule."""
-        inputs = node.all_input_nodes
-        arguments = torch.fx.node.map_arg(
-            (node.args, node.kwargs), lambda each: (inputs.index(each), _description(each))
-        )
-        key = repr((node.target, arguments))
+        key = _key(node)
         if key in self._known:
             return self._known[key]
         rule = _rule_of(node.target)
         module = rule and _traced(rule, node)
         # A size that depends on data is another one in each use.
-        if module is None or _symbols_of(module.graph.nodes) <= _symbols_of(inputs):
+        if module is None or _symbols_of(module.graph.nodes) <= _symbols_of(node.all_input_nodes):
             self._known[key] = module
         return module
 
@@ -96,7 +101,7 @@ def _traced(rule: Callable[..., Any], node: Any) -> Any:
     def apply(*operands: Any) -> Any:
         values = dict(zip(node.all_input_nodes, operands, strict=True))
         args, keywords = torch.fx.node.map_arg((node.args, node.kwargs), values.get)
-        result = rule(*args, **keywords)
+        result = rule(*[list(x) if isinstance(x, list) else x for x in args], **keywords)
         return list(result) if isinstance(result, tuple) else result
 
     try:
@@ -104,4 +109,5 @@ def _traced(rule: Callable[..., Any], node: Any) -> Any:
     except Exception:
         # A rule declines operands that it does not cover, with any kind of exception.
         return None
-    return None if any(each.target is node.target for each in module.graph.nodes) else module
+    alike = (each for each in module.graph.nodes if each.target is node.target)
+    return None if _key(node) in map(_key, alike) else module

@@ -40,7 +40,7 @@ from .decomposition import Decomposer
 from .errors import TorchImportError, UnsupportedNodes
 from .internals import torch
 from .site import Converter, Site, arguments_of, dtype_name
-from .symbols import Symbols, is_number, is_symbolic
+from .symbols import Symbols, is_number, is_symbolic, symbols_in
 
 _FAMILIES = (
     *(pointwise, special, shaping, indexing, scattering, strided),
@@ -225,7 +225,7 @@ class Translator:
             converter = converter_of(node.target, self._custom)
         if converter:
             site = Site(node, self.builder, self.symbols, self._value)
-            if _is_empty(traced):
+            if _is_empty(traced) and self.symbols.are_defined(symbols_in(traced)):
                 return site.full(site.dims, 0)
             return converter(site, *self._argument(arguments_of(node)))
         if is_number(traced):

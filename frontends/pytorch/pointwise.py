@@ -95,6 +95,7 @@ CONVERTERS = Converters(
         **{name: _float_test(name) for name in ("isnan", "isinf", "isfinite")},
         "prims.fma": lambda site, a, b, c: site.wide(a) * site.wide(b) + site.wide(c),
         "ldexp": lambda site, x, n: site.tensor(x, "float64") * 2 ** site.tensor(n, "float64"),
+        "angle": _promoted(lambda x: ops.atan2(0, ops.where(ops.equal(x, 0), 1, x))),
         "reciprocal": _promoted(lambda x: 1 / x),
         "log1p": _promoted(log1p),
         "exp2": _promoted(lambda x: ops.power(2, x)),

@@ -14,6 +14,7 @@ from ...ops.attributes import python_value
 from ...ops.precision import working_dtype
 from ...ops.rules import product
 from .internals import real_tensors, torch
+from .shaping import section
 from .site import Converter, Converters, Site, as_array, dims_of, permuted, rank_of
 
 
@@ -38,7 +39,7 @@ def _batched(site: Site, name: str, rank: int, x: Expr, *args: Any, **keywords: 
     function = ops.operator_function(name.format(rank))
     if rank_of(x) == rank + 2:
         return function(x, *args, **keywords)
-    return ops.reshape(function(ops.expand_dims(x, 0), *args, **keywords), site.dims)
+    return ops.squeeze(function(ops.expand_dims(x, 0), *args, **keywords), 0)
 
 
 def _per_axis(values: Sequence[int], rank: int) -> list[int]:
@@ -123,14 +124,23 @@ def _resize_smoothly(site: Site, x: Expr, *options: Any) -> Expr:
 def _average_pool(rank: int) -> Converter:
     def convert(site: Site, x: Expr, size: Any, strides: Any, padding: Any, *options: Any) -> Expr:
         ceil_mode, counts_padding, divisor = (*options, None)[:3]
-        if divisor is not None and ceil_mode:
-            site.refuse("cannot have both `divisor_override` and `ceil_mode`")
+        name = "nn.avg_pool{}d"
         window = [site.constant(each, "window") for each in (size, strides or size, padding)]
-        x = x if divisor is None else site.wide(x)
+        if divisor is None:
+            return _batched(site, name, rank, x, *window, 1, ceil_mode, counts_padding)
+        if not dtype_info(site.dtype).is_float:
+            site.refuse("needs floats for `divisor_override`")
+        # With enough zeros after the data, every window is whole, so its mean gives its sum.
+        size, strides, before = (_per_axis(each, rank) for each in window)
+        after = [
+            width + (step - 1) * ceil_mode for width, step in zip(before, strides, strict=True)
+        ]
         mean = _batched(
-            site, "nn.avg_pool{}d", rank, x, *window, 1, ceil_mode, counts_padding or bool(divisor)
+            site, name, rank, site.wide(x), size, strides, before + after, 1, False, True
         )
-        return mean if divisor is None else mean * (math.prod(_per_axis(size, rank)) / divisor)
+        for axis in range(-rank, 0):
+            mean = section(mean, axis, 0, site.dims[axis])
+        return mean * (math.prod(size) / divisor)
 
     return convert
 

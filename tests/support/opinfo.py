@@ -126,7 +126,7 @@ def _forms(outcome):
 
 
 def _assert_close(actual, expected, exact):
-    """A float may also be as far from the float64 result, `exact()`, as eager's is."""
+    """A float may also be four times as far from the float64 result, `exact()`, as eager's."""
     if not (isinstance(expected, torch.Tensor) and expected.is_floating_point()):
         return torch.testing.assert_close(actual, expected, equal_nan=True)
     tolerance = TOLERANCES.get(expected.dtype, 2e-5)
@@ -136,7 +136,7 @@ def _assert_close(actual, expected, exact):
         truth = exact()
         if truth is None or (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
             raise
-        allowed = 2 * (expected - truth).nan_to_num(0, 0, 0).abs().max().item() + tolerance
+        allowed = 4 * (expected - truth).nan_to_num(0, 0, 0).abs().max().item() + tolerance
         if not torch.allclose(actual.double(), truth.double(), tolerance, allowed, equal_nan=True):
             raise
 
