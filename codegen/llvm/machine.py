@@ -32,7 +32,11 @@ def _machine(cpu: CPU, optimize: bool) -> Any:
         raise CodegenError("a target's mtriple, mcpu and mattr are plain names")
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(_triple(cpu)).create_target_machine(
+    target = llvm.Target.from_triple(_triple(cpu))
+    if cpu.architecture == "x86_64":
+        # This pass aborts the process on a masked load that LLVM has turned into a plain one.
+        llvm.set_option("weft", "-x86-disable-avoid-SFB")
+    return target.create_target_machine(
         cpu=_ARCHITECTURES[cpu.architecture],
         features=",".join(f"+{feature}" for feature in sorted(cpu.features)),
         opt=2 if optimize else 0,

@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pytest
 
+import weft
 from support.kernels import as_module, check, check_every_stage, floats, native
 from support.tiled_matmul import pack, tiled_matmul
 from weft.codegen.llvm import kernel_assembly
@@ -54,3 +55,14 @@ def test_a_loop_prefetches_only_when_it_asks_to():
     assert "prefetch" not in assembly(script)
     assert "prefetcht1" in assembly(prefetching)
     check(prefetching, (floats(7, 64), pack(floats(64, 48)), floats(48), floats(7, 48)))
+
+
+def test_a_copy_through_a_masked_load_does_not_abort_llvm():
+    mod = weft.parse("""
+@R.function
+def main(x: R.Tensor((1, 1, 10, 11, 12), "int64"), w: R.Tensor((1, 1, 1, 2, 5), "int64")):
+    return R.nn.conv3d(x, w, padding=[0, 1, 4], dilation=[2, 2, 2])
+""")
+    x, w = np.arange(1320).reshape(1, 1, 10, 11, 12), np.arange(10).reshape(1, 1, 1, 2, 5)
+    result = weft.VirtualMachine(weft.compile(mod))["main"](x, w)
+    np.testing.assert_array_equal(result, weft.interpret(mod)["main"](x, w))
