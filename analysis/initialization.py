@@ -11,8 +11,6 @@ from ..ir import dtype_info, find_all, structural_equal, tir
 from .arith import Analyzer, can_prove_equal
 from .dependence import Access, Accesses, Place, place_of
 
-_JUMPS = (tir.Break, tir.Continue, tir.Return)
-
 
 class Initialization:
     """Answers for one kernel whose accesses are in bounds. A failed proof says nothing."""
@@ -20,7 +18,7 @@ class Initialization:
     def __init__(self, func: tir.PrimFunc) -> None:
         self.accesses = Accesses(func)
         self.func = func
-        self._jumps = [each for each in self.accesses.all if isinstance(each.path[-1], _JUMPS)]
+        self._jumps = [each for each in self.accesses.all if each.is_jump]
 
     def writes_all(self, buffer: tir.Buffer) -> bool:
         """Whether every run that ends without an error writes each element of a parameter."""
@@ -87,10 +85,8 @@ class Initialization:
 
 def _is_store(access: Access) -> bool:
     """A function that is given a pointer need not write what its block says it does."""
-    store = access.path[-1]
-    calls = find_all(store, tir.Call)
-    passes_pointer = any(arg.dtype == "handle" for call in calls for arg in call.args)
-    return isinstance(store, tir.BufferStore) and not access.opaque and not passes_pointer
+    is_store = isinstance(access.path[-1], tir.BufferStore)
+    return is_store and not access.opaque and not access.is_beside_pointer
 
 
 def _comes_just_before(write: Access, read: Access) -> bool:

@@ -89,7 +89,8 @@ def _early_read(accesses: Accesses, buffer: tir.Buffer, role: str) -> Iterator[D
         if any(call.op == "tvm_thread_allreduce" for call in find_all(read.path[-1], tir.Call)):
             return  # It spells the elements that it writes as loads.
         earlier = [each for each in accesses.writes(buffer.data) if each.order < read.order]
-        if read.buffer is not buffer or not _is_load(read) or _follows_jump(accesses, read):
+        follows_jump = any(each.is_jump for each in accesses.all[: read.order])
+        if read.buffer is not buffer or not _is_load(read) or follows_jump:
             continue
         analyzer = _for_large_sizes(accesses.func)
         element = _first_element(read, analyzer)
@@ -137,16 +138,10 @@ def _for_large_sizes(func: tir.PrimFunc) -> Analyzer:
 def _is_load(read: Access) -> bool:
     """Whether an access is a load that is made whenever its statement runs."""
     stmt = read.path[-1]
-    passes_pointer = any(a.dtype == "handle" for c in find_all(stmt, tir.Call) for a in c.args)
     is_lazy = find_all(stmt, tir.Logical) or any(
         each.predicate is not None for each in find_all(stmt, tir.BufferLoad)
     )
-    return isinstance(stmt, (tir.BufferStore, tir.Bind)) and not passes_pointer and not is_lazy
-
-
-def _follows_jump(accesses: Accesses, read: Access) -> bool:
-    jumps = (tir.Break, tir.Continue, tir.Return)
-    return any(isinstance(each.path[-1], jumps) for each in accesses.all[: read.order])
+    return isinstance(stmt, (tir.BufferStore, tir.Bind)) and not (is_lazy or read.is_beside_pointer)
 
 
 def _first_element(read: Access, analyzer: Analyzer) -> list[tir.PrimExpr] | None:

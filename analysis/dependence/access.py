@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-from ...ir import substitute, tir
+from ...ir import find_all, substitute, tir
 from ..arith import Analyzer, analyzer_for
 
 _T = TypeVar("_T")
@@ -151,6 +151,17 @@ class Access:
     @property
     def in_init(self) -> bool:
         return self.starts is not None
+
+    @property
+    def is_jump(self) -> bool:
+        """Whether it stands for a `break`, a `continue` or a `return`."""
+        return isinstance(self.path[-1], (tir.Break, tir.Continue, tir.Return))
+
+    @property
+    def is_beside_pointer(self) -> bool:
+        """Whether its statement passes a pointer, whose use is known only from a block."""
+        calls = find_all(self.path[-1], tir.Call)
+        return any(argument.dtype == "handle" for call in calls for argument in call.args)
 
     def is_inside(self, stmt: tir.Stmt) -> bool:
         return any(each is stmt for each in self.path)

@@ -23,6 +23,7 @@ from ..loop.layout import byte_size, fits_in, flat_index, strides_of
 from ..loop.rewriting import (
     eager_operands,
     is_stable,
+    jumps,
     map_statements,
     variables_in,
     walk_statements,
@@ -31,7 +32,7 @@ from ..loop.scheduled import is_check, needs_schedule
 from ..manager import Pass, PassContext, PassError, module_pass
 from .checks import check_at_entry, check_in_place, check_key
 from .pointers import Pointer, Pointers
-from .scopes import Guard, Irregular, Loop, Scope, Scopes, Value
+from .scopes import Axis, Guard, Irregular, Loop, Scope, Scopes, Step, Value
 from .statements import for_proofs, without_nested_effects
 
 _Access = tir.BufferLoad | tir.BufferStore
@@ -75,7 +76,7 @@ class _Checker:
         self._pointers = Pointers(func, uses.calls)
         # In a kernel with a schedule, a check of data shares the threads of its access.
         self._hoists_data = needs_schedule(func)
-        self._has_jumps = any(isinstance(each, _JUMPS) for each in walk_statements(func.body))
+        self._has_jumps = jumps(func.body)
         self._sources: dict[tir.Buffer, tir.BufferRegion] = {}
         self._entry: dict[Hashable, tir.Stmt] = {}
         self._before: dict[Hashable, tir.Stmt] = {}
@@ -169,7 +170,7 @@ class _Checker:
         return [
             Guard(loop.min < loop.min + loop.extent),
             Loop(count, tir.const(0, count.dtype), (loop.extent - 1) // loop.step + 1),
-            Value(loop.loop_var, loop.min + count * loop.step),
+            Step(loop.loop_var, loop.min + count * loop.step),
         ]
 
     def _follow_jumps(self, stmt: tir.Stmt) -> None:
@@ -190,7 +191,7 @@ class _Checker:
             for axis in block.iter_vars if self._proves else ():
                 self._require_in_domain(block, axis, axes)
             for var, value in axes.items():
-                self._scopes.add(Value(var, value))
+                self._scopes.add(Axis(var, value))
             for match in block.match_buffers:
                 self._match(match)
             body = self._sequence(block.body)
@@ -222,7 +223,7 @@ class _Checker:
                 and scope.var in reduced
                 and (dom := reduced[scope.var].dom)
             ):
-                self._scopes.add(Value(scope.var, tir.cast(dom.min, scope.var.dtype)))
+                self._scopes.add(Axis(scope.var, tir.cast(dom.min, scope.var.dtype)))
             elif not isinstance(scope, Guard) or variables_in(scope.condition).isdisjoint(steps):
                 self._scopes.add(scope)
         init = self._sequence(init)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 from ...analysis.arith import analyzer_for, conjuncts, has_effects
@@ -28,6 +28,14 @@ class Loop:
 class Value:
     var: tir.Var
     value: tir.PrimExpr
+
+
+class Axis(Value):
+    """An axis of a block. Statements inside the block cannot refer to the loops around it."""
+
+
+class Step(Value):
+    """The variable of a loop with a step, in terms of a counter that the kernel does not have."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +117,8 @@ class Scopes:
     def widened(self, index: tir.PrimExpr) -> tir.PrimExpr:
         """`index` in int64. Its outermost sums and products are too, as they are in an address."""
         budget = iter(range(_MOST_NODES))
+        visible = takewhile(lambda each: not isinstance(each, Axis), reversed(self.stack))
+        bound = {each.var for each in visible if type(each) is Value} & self._values.keys()
 
         def wide(expr: Any) -> tir.PrimExpr:
             match expr:
@@ -116,7 +126,7 @@ class Scopes:
                     pass
                 case tir.Add() | tir.Sub() | tir.Mul():
                     return type(expr)(wide(expr.a), wide(expr.b))
-                case tir.Var() if expr in self._values:
+                case tir.Var() if expr in bound:
                     return wide(self._values[expr])
                 case tir.Cast() if expr.value.dtype == "int64":
                     return expr.value

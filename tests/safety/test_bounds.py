@@ -121,6 +121,8 @@ KERNELS = {
     "        with T.init():\n            B[vi] = 7\n        B[vi] += 1",
     "domain": "for i in range(T.min(n, m)):\n    with T.block():\n"
     "        v = T.axis.spatial(k, i)\n        B[v] = A[v]",
+    "data in a block": "for i in range(0, n, 2):\n    at = i - k\n    B[at + B[0]] = 1\n"
+    "    with T.block():\n        v = T.axis.spatial(n + 1, i + 1)\n        B[at + v - B[0]] = 1",
     "callee": "Module.fill(T.address_of(B[k]))",
     "effects": "B[Module.advance(B.data, k)] += Module.advance(B.data, 1) if n > 2 else A[n - 1]",
 }
@@ -137,6 +139,7 @@ def test_a_kernel_fails_exactly_where_the_interpreter_does(name):
     mod = weft.parse(script(KERNELS[name]))
     expected = [call(weft.interpret(mod)["main"], *each) for each in CALLS]
     assert None in expected and any(expected)
+    weft.analysis.check_well_formed(InsertBoundChecks()(mod))
     main = weft.compile(mod)
     assert [call(main, *each) for each in CALLS] == expected
 
