@@ -101,7 +101,7 @@ def _save(seed: int, finding: Finding, folder: str) -> dict[str, Any]:
         os.makedirs(folder, exist_ok=True)
     except OSError as error:
         raise WeftError(f"cannot make the folder {folder}: {error.strerror}") from None
-    failure, (module, calls, _) = finding
+    failure, (module, calls, *_) = finding
     script = available_path(os.path.join(folder, f"seed{seed}.py"), None)
     notes = [
         f"weft fuzz --seed {seed} --count 1 --checks {failure.check}",

@@ -117,7 +117,7 @@ def _with_module(program: Program, module: IRModule) -> Program:
         if not all(isinstance(each, (np.ndarray, np.generic)) for each in made):
             raise WeftError("the programs under test take only tensors and scalars")
         calls.append(tuple(known.get(*pair) for pair in zip(new.params, made, strict=True)))
-    return Program(module, calls, None)
+    return Program(module, calls, None, program.has_hazards)
 
 
 def _sizes_of(info: Any, argument: Any) -> Iterable[tuple[Any, int]]:

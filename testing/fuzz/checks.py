@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import traceback
+import warnings
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from operator import is_
@@ -15,13 +16,16 @@ from ...analysis import check_well_formed
 from ...codegen import compile
 from ...dsl import parse
 from ...interpreter import interpret
-from ...ir import IRModule, Node, assert_structural_equal, children
+from ...ir import IRModule, KernelWarning, Node, assert_structural_equal, children
 from ...ir.node import layout_of
 from ...ir.serialize import load_json, save_json
 from ...passes.catalog import make_pass
 from ...passes.checking.results import as_numpy, find_difference
+from ...passes.manager import PassContext
+from ...passes.safety.initialization import with_zeroed_memory
 from ...printer import PrintError
 from ...runtime import Executable, VirtualMachine, WeftError, register_func
+from .hazards import call_in_one_array
 from .programs import Program
 from .structure_steps import RECORD
 
@@ -97,7 +101,11 @@ class Subject:
 
     @cached_property
     def expected(self) -> list[Outcome]:
-        return self._outcomes(interpret(self.module))
+        return self._outcomes(self.interpreted(self.module))
+
+    def interpreted(self, module: IRModule) -> Any:
+        """A program with hazards reads unwritten memory, which is zero in compiled code."""
+        return interpret(with_zeroed_memory(module) if self.program.has_hazards else module)
 
     @cached_property
     def transformed(self) -> IRModule:
@@ -115,9 +123,15 @@ class Subject:
     def executable(self) -> Executable:
         """One in compiled mode, which holds the bytecode too."""
         module = self.transformed if self.seed % 4 == 0 else self.module
-        return compile(module, exec_mode="compiled", checked=self.seed % 5 == 0)
+        config = {"tir.instrument_bound_checkers": self.seed % 5 == 0}
+        with PassContext(config=config), warnings.catch_warnings():
+            warnings.simplefilter("ignore" if self.program.has_hazards else "error", KernelWarning)
+            return compile(module, exec_mode="compiled")
 
     def _outcomes(self, machine: Any) -> list[Outcome]:
+        if self.program.has_hazards:
+            calls = enumerate(self.program.calls, self.seed)
+            return [Outcome(*call_in_one_array(machine["main"], args, at)) for at, args in calls]
         effects: list[Any] = []
 
         def record(tensor: Any) -> tuple[()]:
@@ -194,7 +208,7 @@ def pass_order(seed: int) -> list[str]:
 
 def _passes(subject: Subject) -> None:
     _round_trip(subject.transformed)
-    subject.compare(interpret(subject.transformed))
+    subject.compare(subject.interpreted(subject.transformed))
 
 
 def _bytecode(subject: Subject) -> None:

@@ -13,6 +13,7 @@ from ...analysis import contains_impure_call
 from ...builder import BlockBuilder
 from ...ir import IRModule, relax, tir
 from .data import TAME_BOUND, any_array, any_dtype
+from .hazards import random_hazards
 from .kernel_steps import hashing, kernel_call
 from .layers import random_layer
 from .pool import MAX_SYMBOLIC_SIZE, Accuracy, Pool, Tensor
@@ -32,11 +33,15 @@ class Program(NamedTuple):
     """The arguments of each call, whose symbolic sizes differ."""
     tolerances: tuple[float, ...] | None
     """For each result, how far two right answers may be apart; None if that is not known."""
+    has_hazards: bool = False
+    """Whether its indices may be out of range, and its arguments are to overlap."""
 
 
 def random_program(seed: int) -> Program:
-    """The program that `seed` stands for. Some are one large layer, and some mostly kernels."""
+    """The program that `seed` stands for. Some have hazards, and some are one large layer."""
     random, builder = Random(seed), BlockBuilder()
+    if seed % 7 == 6:
+        return Program(*random_hazards(random), None, has_hazards=True)
     if random.random() < _SHARE_OF_LAYERS:
         return Program(*random_layer(random))
     symbols = [tir.Var(name, "int64") for name in "nm"[: random.randint(0, 2)]]
