@@ -135,7 +135,16 @@ class Reader:
 
     def _fits_int32(self, value: Polynomial) -> bool:
         """Whether every step of computing `value` can be done in 32 bits."""
-        if value.atom and value.atom.expr is not None and value.atom.expr.dtype == "int32":
+        atom = value.atom
+        if atom and atom.expr is not None and atom.expr.dtype == "int32":
+            return True
+        # A result is no greater than its operands, unless the least integer is negated.
+        if (
+            atom
+            and atom.expr is None
+            and all(map(self._fits_int32, atom.operands))
+            and (atom.kind is not AtomKind.QUOTIENT or self._prover.nonnegative(atom.operands[1]))
+        ):
             return True
         least, greatest = integer_range("int32")
         parts = [value, *[Polynomial({m: c}) for m, c in value.terms.items()]]

@@ -14,7 +14,7 @@ is out of bounds.
 from __future__ import annotations
 
 import enum
-from collections.abc import Generator, Hashable
+from collections.abc import Generator, Hashable, Iterable
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -96,6 +96,21 @@ def _whole(dtype: str) -> Magnitude:
     return Magnitude.between(*integer_range(dtype))
 
 
+def _loops_run_in_full(body: tir.Stmt) -> set[tir.Stmt]:
+    """The loops that take as long as their extent says, so that a huge extent is unusual."""
+    loops: set[tir.Stmt] = set()
+    pending = [(body, True)]
+    while pending:
+        stmt, is_reached = pending.pop()
+        if isinstance(stmt, (tir.Break, tir.Return)):
+            return set()
+        if is_reached and getattr(stmt, "step", None) is None:
+            loops.add(stmt)
+        is_reached = is_reached and not isinstance(stmt, (tir.IfThenElse, tir.While))
+        pending += [(each, is_reached) for each in children(stmt) if isinstance(each, tir.Stmt)]
+    return {stmt for stmt in loops if isinstance(stmt, (tir.For, tir.LaunchThread))}
+
+
 class _Marker:
     def __init__(self, func: tir.PrimFunc, lowers: bool) -> None:
         self._relied_on: dict[Hashable, tuple[Bound, tir.PrimExpr]] = {}
@@ -109,6 +124,7 @@ class _Marker:
         """The symbols that are known at the entry, each as `max(variable * sign, 0)`."""
         self._real = Scale(MOST_ELEMENTS, self._limits)
         self._usual = Scale(_MOST_USUAL_ELEMENTS, self._limits)
+        self._whole_loops = _loops_run_in_full(func.body)
         self._declare_inputs()
 
     def _declare_inputs(self) -> None:
@@ -135,7 +151,7 @@ class _Marker:
         self._limits += -least, greatest
         return Magnitude({(len(self._limits) - 2,): 1}, {(len(self._limits) - 1,): 1})
 
-    def _volumes(self, sizes: Any) -> list[Volume]:
+    def _volumes(self, sizes: Iterable[tir.PrimExpr]) -> list[Volume]:
         """The terms of the product of `sizes` that grow with the kernel's inputs."""
         factors = [
             self._read(size, _Use.VALUE).magnitude for size in sizes if size.dtype in INDEX_DTYPES
@@ -155,7 +171,7 @@ class _Marker:
             case tir.For():
                 return self._loop(stmt)
             case tir.LaunchThread():
-                extent = self._extent(stmt.extent)
+                extent = self._extent(stmt)
                 self._define(stmt.var, _Read(stmt.var, Magnitude({}, extent.magnitude.above)))
                 return with_fields(stmt, extent=extent.expr, body=self._statement(stmt.body))
             case tir.Block():
@@ -191,8 +207,10 @@ class _Marker:
             self._reads.clear()
         self._variables[var] = value._replace(expr=var, has_loads=False)
 
-    def _extent(self, extent: tir.PrimExpr, is_divided: bool = False) -> _Read:
-        self._usual.add(self._volumes([extent]))
+    def _extent(self, loop: tir.For | tir.LaunchThread, is_divided: bool = False) -> _Read:
+        extent = loop.extent
+        if loop in self._whole_loops:
+            self._usual.add(self._volumes([extent]))
         read = self._read(extent, _Use.ADDRESS)
         is_divided = is_divided and not isinstance(extent, tir.IntImm)
         return self._exact(read, _Use.ADDRESS, is_divided)
@@ -201,7 +219,7 @@ class _Marker:
         var = loop.loop_var
         is_vector = self._lowers and loop.kind is tir.ForKind.VECTORIZED
         start = self._exact(self._read(loop.min, _Use.ADDRESS), _Use.ADDRESS)
-        extent = self._extent(loop.extent, is_divided=is_vector)
+        extent = self._extent(loop, is_divided=is_vector)
         below, above = start.magnitude.plus(extent.magnitude)
         values = Magnitude(start.magnitude.below if loop.counts_up else below, above)
         stop = _Read(tir.Add(start.expr, extent.expr), Magnitude(below, above), may_wrap=True)

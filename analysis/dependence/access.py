@@ -116,7 +116,8 @@ class Place:
         analyzer = self.analyzer(depth)
         point = []
         for span in box:
-            point.append(tir.Var("point", "int64"))
+            # An int64 would have to be narrowed for int32 loops, which hides it from the proofs.
+            point.append(tir.Var("point", "int32" if span.extent.dtype == "int32" else "int64"))
             analyzer.enter_loop(point[-1], span)
         return self.reaches(exprs, point, depth, analyzer)
 

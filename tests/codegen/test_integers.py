@@ -142,6 +142,39 @@ def main(a: R.Tensor(("n",), "int32")):
             run(np.zeros(4, "int32"))
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for i in range(x):\n    if i + 1 >= n:\n        break\n    Y[i + 1] = 1",
+        "Y[1] = 1\nif x < n:\n    for i in range(x):\n        Y[(i + 1) // 2] = 2",
+        "for i in range(0, x, 1 << 30):\n    Y[(i + 1) // (1 << 30)] = i > 0",
+    ],
+)
+def test_a_huge_bound_that_is_never_counted_up_to_is_no_error(body):
+    assert_gives(ways_to_run(kernel(body)), [0, 1], np.zeros(2, "int32"), MOST)
+
+
+def test_a_product_with_int32_sizes_gets_its_tiles():
+    func = weft.parse("""
+@T.prim_func
+def main(a: T.handle, b: T.handle, c: T.handle):
+    n, m = T.int32(), T.int32()
+    A = T.match_buffer(a, (n, 8))
+    B = T.match_buffer(b, (8, m))
+    C = T.match_buffer(c, (n, m))
+    for i, j in T.grid(n, m):
+        C[i, j] = 0
+        for k in range(8):
+            C[i, j] += A[i, k] * B[k, j]
+""")
+    scheduled = passes.ApplyDefaultSchedule()(weft.IRModule({"main": func}))["main"]
+    assert tir.ForKind.UNROLLED in {loop.kind for loop in find_all(scheduled, tir.For)}
+    assert not any(map(is_marked, find_all(check_or_mark_wrapping(scheduled), tir.Cast)))
+    a, c = np.arange(401 * 8, dtype="float32").reshape(401, 8) % 5, np.zeros((401, 37), "float32")
+    weft.compile(scheduled)(a, a[:37].T.copy(), c)
+    np.testing.assert_array_equal(c, a @ a[:37].T)
+
+
 def test_fusing_and_splitting_long_int32_loops_do_not_overflow():
     def loops(*extents):
         sch = Schedule(
