@@ -31,19 +31,25 @@ def find_mistakes(obj: IRModule | BaseFunc) -> list[Diagnostic]:
     """
     mod = obj if isinstance(obj, IRModule) else IRModule.from_expr(obj)
     kernels = [func for _, func in mod.items() if isinstance(func, tir.PrimFunc)]
-    found = [each for func in kernels for each in _in_kernel(func)]
+    found = [each for func in kernels for each in mistakes_in_kernel(func)]
     calls = KernelCalls(mod)
     for _, func in mod.items() if kernels else ():
         for binding in all_bindings(func) if isinstance(func, relax.Function) else ():
-            if (call := calls.describe(binding.value)) is not None:
-                span = binding.value.span or binding.span
-                note = Note(f"`{call.name}` is called here", span)
-                found += [each._replace(notes=(note,)) for each in _in_call(call)]
+            found += mistakes_in_call(binding, calls)
     # A kernel that is called many times is reported once.
     return list({(each.message, each.span): each for each in found[::-1]}.values())[::-1]
 
 
-def _in_kernel(func: tir.PrimFunc) -> Iterator[Diagnostic]:
+def mistakes_in_call(binding: relax.Binding, calls: KernelCalls) -> list[Diagnostic]:
+    """The mistakes of the kernel that `binding` calls, if any, as that call uses it."""
+    if (call := calls.describe(binding.value)) is None:
+        return []
+    note = Note(f"`{call.name}` is called here", binding.value.span or binding.span)
+    return [each._replace(notes=(note,)) for each in _in_call(call)]
+
+
+def mistakes_in_kernel(func: tir.PrimFunc) -> Iterator[Diagnostic]:
+    """The mistakes that a kernel has however it is called."""
     for block in find_all(func.body, tir.Block):
         yield from _spatial_reductions(block)
     if allocations := find_all(func.body, tir.AllocBuffer):

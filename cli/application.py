@@ -102,10 +102,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     return code
 
 
+def _users_error(error: Exception) -> WeftError | None:
+    """An exception of a user's pass, instrument or operator is no fault in Weft."""
+    if isinstance(error, BrokenPipeError) or os.environ.get("WEFT_TRACEBACK"):
+        return None
+    from .importing import users_error
+
+    return users_error(error)
+
+
 def _run(args: argparse.Namespace) -> int:
     try:
         return args.run_command(args) or ExitCode.SUCCESS
-    except WeftError as error:
+    except Exception as raised:
+        error = raised if isinstance(raised, WeftError) else _users_error(raised)
+        if error is None:
+            raise
         if getattr(args, "json", False):
             print_json({"ok": False, "errors": error_records(error)})
         else:

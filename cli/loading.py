@@ -1,4 +1,4 @@
-"""The one way in which commands read a program: a script, IR as JSON, ONNX or Relay."""
+"""The one way in which commands read a program: a script, a document, JSON, ONNX or Relay."""
 
 from __future__ import annotations
 
@@ -6,15 +6,21 @@ import argparse
 import os
 import re
 import sys
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .. import runtime
 from ..ir import BaseFunc, Diagnostic, IRError, IRModule
 from ..ir.serialize import load_json
 from ..runtime.decoding import as_text
 from ..runtime.errors import WeftError
+from . import importing
 from .output import progress
+
+if TYPE_CHECKING:
+    from ..dsl import Definition
 
 Program = IRModule | BaseFunc
 
@@ -30,26 +36,46 @@ def add_input_argument(
     parser.add_argument(
         "file",
         metavar="FILE",
-        help=f"{also}a script, IR saved as JSON, or an .onnx model; - for standard input",
+        help=f"{also}a script, a notebook, Markdown, IR saved as JSON, or an .onnx model; "
+        "- for standard input; FILE:NAME for one definition",
         nargs="?" if optional else None,
         default=STANDARD_INPUT,
     )
     parser.add_argument(
         "--definition", metavar="NAME", help="of several in a script (default: the last module)"
     )
-    add_dialect_flag(parser)
+    add_reading_flags(parser)
 
 
 def add_files_argument(parser: argparse.ArgumentParser) -> None:
-    """Add `files` and `--dialect`, for a command that reads any number of programs."""
+    """Add `files` and the flags that `load` reads, for a command that takes any number."""
     parser.add_argument(
         "files",
         metavar="FILE",
         nargs="*",
         default=[STANDARD_INPUT],
-        help="scripts, IR saved as JSON, or .onnx models (default: standard input)",
+        help="scripts, notebooks, Markdown, IR saved as JSON, or .onnx models "
+        "(default: standard input)",
     )
+    add_reading_flags(parser)
+
+
+def add_reading_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that `load` reads."""
     add_dialect_flag(parser)
+    parser.add_argument(
+        "--import",
+        dest="runs_file",
+        action="store_true",
+        help="run the file as Python, so that it can use any value; FILE may be MODULE:NAME",
+    )
+    parser.add_argument(
+        "--load",
+        metavar="MODULE",
+        action="append",
+        default=[],
+        help="first run this module or file of yours, for the operators that it registers",
+    )
 
 
 def add_dialect_flag(parser: argparse.ArgumentParser) -> None:
@@ -75,7 +101,7 @@ def add_size_flag(parser: argparse.ArgumentParser) -> None:
 
 
 def load_input(args: argparse.Namespace) -> IRModule:
-    return as_module(load(args.file, args.dialect, name=args.definition))
+    return as_module(load(args.file, args, name=args.definition))
 
 
 def display_name(path: str) -> str:
@@ -90,37 +116,64 @@ def read_bytes(path: str) -> bytes:
 
 
 def load(
-    path: str,
-    dialect: str | None = None,
+    reference: str,
+    args: argparse.Namespace,
     *,
     name: str | None = None,
     check_well_formed: bool = True,
 ) -> Program:
-    """What the file at `path` holds. Of a script's definitions, `name` chooses one."""
+    """The program that `FILE`, `FILE:NAME` or `MODULE:NAME` stands for. `name` chooses one too."""
+    found = definitions(reference, args, name=name, check_well_formed=check_well_formed)
+    if len(found) == 1:
+        return found[0][1]
+    from ..dsl.text import choose_definition
+
+    return choose_definition(found, None, display_name(reference))
+
+
+def definitions(
+    reference: str,
+    args: argparse.Namespace,
+    *,
+    name: str | None = None,
+    check_well_formed: bool = True,
+    on_reading: Callable[[str, str], Sequence[Definition]] | None = None,
+) -> Sequence[tuple[str, Program]]:
+    """Each program that `reference` stands for, with its name.
+
+    Args:
+        reference: `FILE`, `FILE:NAME`, or with `--import` also `MODULE` or `MODULE:NAME`.
+        args: The flags of `add_reading_flags`.
+        name: The only definition that is wanted.
+        check_well_formed: Whether an ill-formed program is an error.
+        on_reading: Reads a text and its file's name, in the place of `parse_definitions`.
+    """
+    for each in args.load:
+        importing.run_module(each)
+    path, named = importing.split_reference(reference)
+    name, shown = named or name, display_name(path)
+    if importing.is_module_name(path) and args.runs_file:
+        return importing.programs_of(importing.run_module(path), name, path)
+    if importing.is_module_name(path) and named:
+        help = "a module must be run to be read; add --import"
+        raise IRError(Diagnostic(f"there is no file {path}", help=help))
     with _reading(path):
         content = _read_program(path, check_well_formed)
         if not isinstance(content, str):
-            return content
-        from ..dsl import parse
+            return [("", content)]
+        if args.runs_file:
+            return importing.programs_of(importing.run_text(content, shown), name, shown)
+        from ..dsl.text import choose_definition, parse_definitions
 
-        filename = display_name(path)
-        return parse(
-            content, dialect, filename=filename, check_well_formed=check_well_formed, name=name
+        read = (
+            parse_definitions(
+                content, args.dialect, filename=shown, check_well_formed=check_well_formed
+            )
+            if on_reading is None
+            else on_reading(content, shown)
         )
-
-
-def load_all(path: str, dialect: str | None = None) -> list[IRModule]:
-    """Each definition of the file at `path`, as a module."""
-    with _reading(path):
-        content = _read_program(path, check_well_formed=True)
-        if not isinstance(content, str):
-            return [as_module(content)]
-        from ..dsl import parse_definitions
-
-        found = parse_definitions(content, dialect, filename=display_name(path))
-    if not found:
-        raise WeftError(f"{display_name(path)} defines no module and no function")
-    return [as_module(each.value) for each in found]
+    found = [(each.name, each.value) for each in read]
+    return found if name is None else [(name, choose_definition(found, name, shown))]
 
 
 def _reading(path: str) -> AbstractContextManager[object]:
@@ -148,12 +201,15 @@ def _read_program(path: str, check_well_formed: bool) -> Program | str:
         from ..frontends.relay import from_relay
 
         return from_relay(text if path == STANDARD_INPUT else Path(path))
-    is_json = suffix == ".json" or _JSON_START.match(text)
-    return _load_saved(text, path, check_well_formed) if is_json else text
+    if suffix == ".json" or _JSON_START.match(text):
+        from ..parser.documents import is_notebook
+
+        return text if is_notebook(text, path) else _load_saved(text, path, check_well_formed)
+    return text
 
 
-def load_module(path: str, dialect: str | None = None) -> IRModule:
-    return as_module(load(path, dialect))
+def load_module(reference: str, args: argparse.Namespace) -> IRModule:
+    return as_module(load(reference, args))
 
 
 def as_module(program: Program) -> IRModule:

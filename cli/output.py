@@ -58,7 +58,8 @@ def print_error(error: WeftError | str) -> None:
 def _place(span: Span | None) -> dict[str, Any]:
     if span is None:
         return {"file": None, "line": None, "column": None}
-    return {"file": span.source.name, "line": span.line, "column": span.characters()[0] + 1}
+    cell = {} if span.source.cell is None else {"cell": span.source.cell}
+    return {"file": span.source.name, **cell, "line": span.line, "column": span.characters()[0] + 1}
 
 
 def error_records(error: WeftError) -> list[dict[str, Any]]:

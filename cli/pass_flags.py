@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
-import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
-from importlib import import_module
 from typing import Any
 
 from .. import passes
 from ..ir import Diagnostic
-from ..ir.diagnostic import did_you_mean
 from ..passes.context import PassContext, PassError, PassInstrument
 from ..runtime.errors import WeftError
+from .importing import named_value
 from .output import print_error
 from .pass_table import LATER_PASSES
 
@@ -146,40 +142,12 @@ def _check_pass_names(names: Sequence[str]) -> None:
 
 
 def _load_instrument(reference: str) -> PassInstrument:
-    module_name, _, class_name = reference.partition(":")
-    if not class_name or not all(part.isidentifier() for part in module_name.split(".")):
-        raise WeftError(f"--instrument takes MODULE:CLASS, not {reference!r}")
-    sys.path.append(os.getcwd())
+    made = named_value(reference, "--instrument takes MODULE:CLASS")
     try:
-        module = import_module(module_name)
-        made = getattr(module, class_name)() if hasattr(module, class_name) else None
-    except Exception as error:
-        raise WeftError(f"cannot make {reference}: {type(error).__name__}: {error}") from None
-    finally:
-        sys.path.pop()
-    if made is None:
-        hint = did_you_mean(class_name, vars(module))
-        raise PassError(Diagnostic(f"{module_name} has no `{class_name}`", help=hint))
+        made = made() if callable(made) else made
+    except TypeError as error:
+        raise WeftError(f"cannot make {reference}: {error}") from None
     if not isinstance(made, PassInstrument):
         hint = "decorate the class with @weft.passes.pass_instrument"
         raise PassError(Diagnostic(f"{reference} is not an instrument", help=hint))
-    return _Guarded(made, reference)
-
-
-class _Guarded(PassInstrument):
-    """A user's instrument, whose exceptions are reported as its own and not as faults in Weft."""
-
-    def __init__(self, instrument: PassInstrument, reference: str) -> None:
-        for hook in (name for name in vars(PassInstrument) if not name.startswith("_")):
-            setattr(self, hook, partial(_call, getattr(instrument, hook), f"{reference}.{hook}"))
-
-
-def _call(hook: Callable[..., Any], name: str, *arguments: Any) -> Any:
-    try:
-        return hook(*arguments)
-    except (WeftError, BrokenPipeError):
-        raise
-    except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        message = f"{name} raised {type(error).__name__}: {error}"
-        raise WeftError(f"{message} ({place.filename}, line {place.lineno})") from error
+    return made

@@ -32,6 +32,9 @@ class Closure:
         written = (*node.args.defaults, *node.args.kw_defaults)
         self.defaults = {each: evaluate(each, scope) for each in written if each is not None}
 
+    def __repr__(self) -> str:
+        return f"<function {getattr(self.node, 'name', 'lambda')}>"
+
     @cached_property
     def __signature__(self) -> inspect.Signature:
         arguments: ast.arguments = self.node.args

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import enum
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple, Protocol
 
@@ -308,6 +308,24 @@ def changed_names(statement: ast.stmt, scope: Scope) -> set[str]:
 @cached_on_node
 def _declared_global(tree: ast.AST) -> list[str]:
     return [name for node in ast.walk(tree) if isinstance(node, ast.Global) for name in node.names]
+
+
+def aliases(names: Iterable[str], scope: Scope) -> list[str]:
+    """The names in `scope` whose values share a list or a dictionary with those of `names`."""
+    shared = {each for name in names for each in _containers(scope.lookup(name))}
+    values = scope.names.items() if shared else ()
+    return [name for name, value in values if not shared.isdisjoint(_containers(value))]
+
+
+def _containers(value: Any) -> set[int]:
+    """The identities of the lists and dictionaries in `value`."""
+    seen, pending = {}, [value]
+    while pending:
+        current = pending.pop()
+        if type(current) in (list, tuple, dict) and id(current) not in seen:
+            seen[id(current)] = current
+            pending += current.values() if type(current) is dict else current
+    return {key for key, each in seen.items() if _is_mutable(each)}
 
 
 def _is_mutable(value: Any) -> bool:

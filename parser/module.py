@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 from ..builder.frames.function import ModuleFrame, signature_of
@@ -182,26 +183,27 @@ class _ModuleReader:
         finally:
             self._frame.__exit__(AlreadyReported)
         module = self._frame.defined()
-        if definition.decorator.check_well_formed:
-            whole = module.with_functions(self._remains) if self._remains else module
-            try:
-                _raise(self._faults(whole), session.failures == failures)
-            except (IRError, AlreadyReported) as error:
-                session.report(error, heading)
-        return module
-
-    def _faults(self, module: IRModule) -> Iterator[Diagnostic]:
+        if not definition.decorator.check_well_formed:
+            return module
         from ..analysis.well_formedness import symbol_faults
 
-        yield from symbol_faults(module)
-        definitions = {each.name: each for each in self._pending.values()}
+        whole = module.with_functions(self._remains) if self._remains else module
+        faults = self._faults(whole)
+        try:
+            _raise(chain(symbol_faults(whole), *faults.values()), session.failures == failures)
+        except IRError as error:
+            session.report(error, heading)
+        return module.without_functions(*faults) if faults else module
+
+    def _faults(self, module: IRModule) -> dict[str, list[Diagnostic]]:
+        """The faults of each function that is ill formed."""
+        definitions, faults = {each.name: each for each in self._pending.values()}, {}
         for name, function in module.items():
-            if name not in definitions:
-                yield from _faults_of(function, module)
-            elif definitions[name].decorator.check_well_formed:
-                yield from self._memo.recall(
-                    self._session, definitions[name], _check_member, module
-                )
+            if (definition := definitions.get(name)) is None:
+                faults[name] = _faults_of(function, module)
+            elif definition.decorator.check_well_formed:
+                faults[name] = self._memo.recall(self._session, definition, _check_member, module)
+        return {name: found for name, found in faults.items() if found}
 
     def _collect(self, namespace: Mapping[str, Any] | None) -> None:
         scope = Scope(self._definition.scope, self._names)

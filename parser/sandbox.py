@@ -42,6 +42,9 @@ class Namespace:
         self.name = name
         self.members = members
 
+    def __repr__(self) -> str:
+        return self.name
+
     def member(self, name: str) -> Any:
         if name not in self.members:
             if not self.is_complete:

@@ -17,7 +17,7 @@ from ..runtime.process_state import SharedSetting
 from .builtins import text_builtins
 from .decorator import Decorated, read_definition
 from .evaluator import Evaluator
-from .helpers import Helper, Interpreter, changed_names
+from .helpers import Helper, Interpreter, aliases, changed_names
 from .imports import Imports
 from .limits import LimitExceeded, WorkMeter
 from .module import Memo, read_top_level
@@ -201,7 +201,7 @@ class _TextReader:
                 reason = self._reason(self.session.explain(error, span_of(node, source)))
         # The statement may change these names, so their earlier values do not hold.
         is_assignment = isinstance(node, (ast.Assign, ast.AnnAssign))
-        for name in (*bound_names(node), *changed):
+        for name in (*bound_names(node), *changed, *aliases(changed, scope)):
             if is_assignment or name not in self._given.names:
                 scope.names[name] = reason or not_run(name, "this Python code", statement)
         self._imports.note_skipped(statement)

@@ -56,6 +56,8 @@ class CrashReproducer(PassInstrument):
             self.path, self.command = None, ""
 
     def _save(self, mod: IRModule, info: PassInfo, error: Exception) -> None:
+        from .user_code import operator_files
+
         script = mod.script()
         path = available_path(self._made_folder() / f"{file_stem(info)}.py", _TITLE.encode())
         if (pipeline := _as_pipeline(info)) is None:
@@ -65,6 +67,7 @@ class CrashReproducer(PassInstrument):
                 command = command.replace("(", "(...)(", 1)
         else:
             words = ["weft", "opt", str(path), "-p", pipeline, *_context_flags(info)]
+            words += [f"--load={each}" for each in operator_files(mod, path)]
             prompt, command = "$", shlex.join(words)
         header = [f"{info.name} failed with {type(error).__name__}: {error}", f"{prompt} {command}"]
         comments = [f"# {line}".rstrip() for part in header for line in part.splitlines()]

@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ LAYERS = [
     ],
     *[[name] for name in ("interpreter", "schedule", "passes", "codegen")],
     ["frontends", "nn", "training", "tune"],
-    *[[name] for name in ("testing", "compat", "cli")],
+    *[[name] for name in ("testing", "compat", "editor", "cli")],
 ]
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 
@@ -49,6 +50,21 @@ def test_imports_point_downwards(folder):
         if name not in (folder, "__version__") and RANKS.get(name, len(LAYERS)) >= RANKS[folder]
     ]
     assert not upward
+
+
+@pytest.mark.parametrize("folder", ["parser", "editor"])
+def test_a_folders_files_import_each_other_in_no_circle(folder):
+    """Imports inside functions, and those for type checkers, count too."""
+    graph = {
+        path.stem: {
+            name
+            for node in ast.walk(ast.parse(path.read_text("utf-8")))
+            if isinstance(node, ast.ImportFrom) and node.level == 1
+            for name in ([node.module] if node.module else [each.name for each in node.names])
+        }
+        for path in (ROOT / folder).glob("*.py")
+    }
+    assert set(TopologicalSorter(graph).static_order()) == set(graph)
 
 
 def test_the_language_loads_no_heavy_library():

@@ -15,7 +15,7 @@ from ...ir import IRModule
 from ...ir.structural import first_difference, format_path, structural_equal
 from ...printer import describe, describe_difference
 from ...printer.display import unified_diff, wants_colour
-from ..loading import add_dialect_flag, load_module
+from ..loading import add_reading_flags, load_module
 from ..output import ExitCode, add_json_flag, print_json
 
 EXAMPLES = """
@@ -27,7 +27,7 @@ weft print model.py --to current | weft diff model.py -
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("left", metavar="A", help="a script, IR as JSON, or an .onnx model; or -")
     parser.add_argument("right", metavar="B", help="another")
-    add_dialect_flag(parser)
+    add_reading_flags(parser)
     parser.add_argument(
         "-u", "--unified", action="store_true", help="show all changed lines, not only the first"
     )
@@ -40,7 +40,7 @@ def _parts(module: IRModule) -> dict[str, Any]:
 
 
 def run(args: argparse.Namespace) -> ExitCode:
-    left, right = (_parts(load_module(path, args.dialect)) for path in (args.left, args.right))
+    left, right = (_parts(load_module(path, args)) for path in (args.left, args.right))
     records, reports = [], []
     for part in {**left, **right}:
         if part not in left or part not in right:

@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> ExitCode:
     records = [
         _record(found, query, display_name(path))
         for path in args.files
-        for found in find_matches(query.pattern, load_module(path, args.dialect))
+        for found in find_matches(query.pattern, load_module(path, args))
     ]
     if args.json:
         print_json({"ok": True, "count": len(records), "matches": records})

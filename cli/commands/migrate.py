@@ -1,4 +1,4 @@
-"""Rewrite the TVMScript inside Python files for the classic or the current dialect.
+"""Rewrite the TVMScript in Python files, notebooks and Markdown for the other dialect.
 
 All else stays as it is, comments included, and no file is run. A file with something that
 the other dialect cannot say is left alone, and the exit code is 1. So it is with --check
@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from pathlib import Path
 from typing import Any
 
 from ...printer.display import unified_diff, wants_colour
@@ -21,11 +22,14 @@ from ..output import ExitCode, add_json_flag, error_records, print_error, print_
 EXAMPLES = """
 weft migrate --to current kernels.py model.py
 weft migrate --to classic --diff model.py
+weft migrate --to current --check lesson.ipynb README.md
 """
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", metavar="FILE", nargs="+", help="Python files; - for a pipe")
+    parser.add_argument(
+        "files", metavar="FILE", nargs="+", help="Python, notebooks or Markdown; - for a pipe"
+    )
     parser.add_argument(
         "--to", choices=("classic", "current"), required=True, help="the new dialect"
     )
@@ -56,11 +60,14 @@ def run(args: argparse.Namespace) -> ExitCode:
 
 
 def _migrate_file(path: str, args: argparse.Namespace, dry_run: bool) -> dict[str, Any]:
-    from ..migration import migrate
+    from ..migration import migrate_file
 
     content, name = read_bytes(path), display_name(path)
     old = as_text(content, name)
-    new, reprinted, unchecked = migrate(old, args.to, dialect=args.dialect, filename=name)
+    if Path(path).suffix.lower() in (".json", ".relay", ".rly"):
+        raise WeftError(f"{name} holds no TVMScript; `weft print --to {args.to}` converts it")
+    migration, unread = migrate_file(old, args.to, dialect=args.dialect, filename=name)
+    new, reprinted, unchecked = migration
     if args.diff and new != old:
         print(unified_diff(old, new, name, name, colour=wants_colour(sys.stdout)))
     elif path == STANDARD_INPUT and not dry_run:
@@ -68,8 +75,20 @@ def _migrate_file(path: str, args: argparse.Namespace, dry_run: bool) -> dict[st
     elif new != old and not dry_run:
         write_atomically(path, new.encode(detect_encoding(content)))
     if not args.json:
-        verdict = "unchanged" if new == old else "would be rewritten" if dry_run else "rewritten"
-        notes = {"printed afresh": reprinted, "not checked, since they need Python": unchecked}
+        verdict = "would be rewritten" if dry_run else "rewritten"
+        if new == old:
+            verdict = "nothing to rewrite in its Python" if unread else "unchanged"
+        notes = {
+            "printed afresh": reprinted,
+            "not checked, since they need Python": unchecked,
+            "not read, since they stand in strings or prose": unread,
+        }
         details = "".join(f"; {what}: {', '.join(names)}" for what, names in notes.items() if names)
         print(f"{name}: {verdict}{details}", file=sys.stderr)
-    return {"file": name, "changed": new != old, "reprinted": reprinted, "unchecked": unchecked}
+    return {
+        "file": name,
+        "changed": new != old,
+        "reprinted": reprinted,
+        "unchecked": unchecked,
+        "unread": unread,
+    }

@@ -1,7 +1,7 @@
 """Run passes on a program, and print the result as TVMScript.
 
-The pipeline lists passes and named pipelines, with options in braces. Without a file the
-program comes from standard input, so that commands can be chained.
+The pipeline lists passes and named pipelines, with options in braces. MODULE:NAME imports a pass
+of your own. Without a file the program comes from standard input, so that commands can be chained.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ EXAMPLES = """
 weft opt model.py -p 'FoldConstant, LegalizeOps, AnnotateTIROpPattern, FuseOps{fuse_opt_level=2}'
 weft opt model.py -p fuse --print-changed -o fused.py
 weft opt model.onnx -p default_build --verify --time-passes -o lowered.py
+weft opt model.py -p 'my_passes:Rename{prefix=new_}, FuseOps'
 weft opt --list
 """
 

@@ -50,9 +50,7 @@ def run(args: argparse.Namespace) -> ExitCode:
     to_file = args.output not in (None, "-")
     if args.constants and to_file and _folder(args.constants) != _folder(args.output):
         args.usage_error("the file of --constants must be in the same folder as the output")
-    program = load(
-        args.file, args.dialect, name=args.definition, check_well_formed=not args.no_check
-    )
+    program = load(args.file, args, name=args.definition, check_well_formed=not args.no_check)
     if args.function is not None:
         program = as_module(program)[args.function]
     form = "json" if args.json else args.to

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
 from typing import Any, NamedTuple
 
@@ -41,11 +42,14 @@ def migrate(
     """
     file = PythonFile(text, filename)
     result = Migration(text, [], [])
-    if (dialect or dialect_of_imports(text) or dialect_of_names(text) or "classic") == to:
-        return result
+    dialect = dialect or dialect_of_imports(text)
+    usual = dialect or dialect_of_names(text) or "classic"
     direction = ToCurrent if to == "current" else ToClassic
-    edits, faults = [], []
-    for definition in file.definitions():
+    edits, faults, definitions = [], [], list(file.definitions())
+    for definition in definitions:
+        start, stop = file.whole_lines(definition)
+        if (dialect or dialect_of_names(text[start:stop]) or usual) == to:
+            continue
         try:
             edits.append(_migrated(file, definition, direction(file, definition), result))
         except DiagnosticError as error:
@@ -53,7 +57,10 @@ def migrate(
     if faults:
         raise DiagnosticError(*faults)
     tables = [Edit(*file.whole_lines(each), "") for each in file.tree.body if _is_table(file, each)]
-    text = edited(text, edits + tables if result.reprinted else edits)
+    if not edits and usual == to:
+        return result
+    is_all_new = result.reprinted and len(edits) == len(definitions)
+    text = edited(text, edits + tables if is_all_new else edits)
     return result._replace(text=_IMPORT.sub(lambda found: _import(found[0], to), text))
 
 
@@ -134,4 +141,5 @@ def _parsed(file: PythonFile, definition: Definition, text: str, dialect: str) -
             lines[numbers[0] - 1 : numbers[-1]] = file.lines[numbers[0] - 1 : numbers[-1]]
     margin = text[: len(text) - len(text.lstrip(" \t"))]
     text = re.sub(f"(?m)^{margin}", "", text)
-    return parse("".join(lines) + text, dialect, filename=file.source.name, name=definition.name)
+    filename = os.path.splitext(file.source.name)[0] + ".py"  # A document's cells are Python here.
+    return parse("".join(lines) + text, dialect, filename=filename, name=definition.name)

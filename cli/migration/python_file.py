@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from ...ir import Diagnostic, DiagnosticError, Source, Span
+from ...parser.documents import LINE
 from ...parser.syntax import python_tree
 
 Definition = ast.FunctionDef | ast.ClassDef
@@ -49,7 +49,7 @@ class PythonFile:
     def __init__(self, text: str, name: str) -> None:
         self.text = text
         self.source = Source(name, text)
-        self.lines: list[str] = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text)
+        self.lines: list[str] = LINE.findall(text)
         self._starts = [0, *accumulate(map(len, self.lines))]
         self.newline = "\r\n" if "\r\n" in text else "\n"
         try:

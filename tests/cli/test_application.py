@@ -40,7 +40,7 @@ def test_a_wrong_command_line_is_code_2(arguments):
 
 
 def test_a_fault_of_weft_is_code_3_without_a_traceback(monkeypatch):
-    monkeypatch.setattr(check, "load_all", lambda *_: 1 / 0)
+    monkeypatch.setattr(check, "definitions", lambda *_, **__: 1 / 0)
     monkeypatch.delenv("WEFT_TRACEBACK", raising=False)
     outcome = weft("check", "model.py")
     assert outcome.code == 3
@@ -62,7 +62,7 @@ def test_a_reader_that_leaves_early_causes_no_noise(tmp_path):
     assert process.returncode == 141
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name != "serve"])
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in ("lsp", "serve")])
 def test_a_script_can_read_what_a_command_says(name):
     assert "--json" in weft(name, "--help").out
 

@@ -88,7 +88,9 @@ def test_an_instruments_exception_is_reported_as_its_own(command, tmp_path):
     code, _, errors = command(
         "opt", "model.py", "-p", "FuseOps", "--instrument=faulty_instrument:Faulty"
     )
-    assert code == 1 and "Faulty.run_after_pass raised KeyError" in errors and "line 5" in errors
+    assert (
+        code == 1 and "`run_after_pass` raised KeyError" in errors and "instrument.py:5" in errors
+    )
 
 
 @pytest.mark.parametrize(

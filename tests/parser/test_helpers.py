@@ -160,6 +160,10 @@ UNKNOWN = {
         "import os\nS = [1]\ndef change(v): v.append(os.sep)\nchange(S)",
         "len(S)",
     ),
+    "another name for such a list": (
+        "S = [1]\nD = {0: S}\nwith open('f'):\n    S[0] = 2",
+        "D[0][0]",
+    ),
     "a condition": ("import os\nN = 1\nif os.environ:\n    N = 2", "N"),
     "a generator": ("def sizes():\n    yield 1", "sum(sizes())"),
     "too much work": ("N = len([i for i in range(10**6)])", "N"),
