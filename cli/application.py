@@ -8,6 +8,7 @@ import os
 import pkgutil
 import sys
 import textwrap
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -113,7 +114,9 @@ def _users_error(error: Exception) -> WeftError | None:
 
 def _run(args: argparse.Namespace) -> int:
     try:
-        return args.run_command(args) or ExitCode.SUCCESS
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print_error(f"warning: {message}")
+            return args.run_command(args) or ExitCode.SUCCESS
     except Exception as raised:
         error = raised if isinstance(raised, WeftError) else _users_error(raised)
         if error is None:

@@ -20,6 +20,7 @@ from ..runtime.files import write_atomically
 SECONDS_BETWEEN_LINES = 30
 _ERROR_COLOURS = (
     (re.compile(r"^(?:internal )?error:", re.MULTILINE), "1;31"),
+    (re.compile(r"^warning:", re.MULTILINE), "1;33"),
     (re.compile(r"^(?:note|help):", re.MULTILINE), "1;36"),
     (re.compile(r"(?<= )\^+(?: .*)?$", re.MULTILINE), "31"),
 )

@@ -1,5 +1,6 @@
 """Memory that a kernel has not written is zero, and a certain mistake is reported."""
 
+import re
 import textwrap
 import warnings
 
@@ -188,6 +189,8 @@ def test_check_fails_and_each_compile_warns(message, tmp_path, capsys):
     (path := tmp_path / "model.py").write_text(script(MISTAKES[message]))
     assert run_command(["check", str(path)]) == 1
     assert message in (report := capsys.readouterr().err) and "model.py:" in report
+    assert run_command(["compile", str(path), "-o", str(tmp_path / "model.weft")]) == 0
+    assert re.match(f"warning: .*{message}", capsys.readouterr().err)
     for _ in range(2):
         with pytest.warns(KernelWarning, match=message):
             weft.compile(weft.parse(path.read_text()))
