@@ -195,5 +195,6 @@ def _only_if(condition: tir.PrimExpr, step: tir.Stmt) -> tir.Stmt:
     if not isinstance(step, tir.Bind):
         return tir.IfThenElse(condition, step, span=step.span)
     dtype = step.var.dtype
-    zero = tir.Call(dtype, "reinterpret", [tir.const(0, "uint64")]) if dtype == "handle" else 0
+    null = tir.Call("handle", "reinterpret", [tir.const(0, "uint64")])
+    zero = null if dtype == "handle" else tir.const(0, dtype)
     return step.replace(value=tir.if_then_else(condition, step.value, zero))

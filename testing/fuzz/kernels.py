@@ -10,10 +10,13 @@ from ...analysis import with_inferred_regions
 from ...ir import find_all, substitute, tir
 from ...ir.tir import ForKind, IterKind
 from .data import FLOATS, any_dtype
+from .pool import greatest
 from .scalars import COMPARISONS, Recursion, ScalarMaker
 
 _V = TypeVar("_V")
 _DEPTH = 3
+_LONGEST_REDUCTION = 64
+"""The interpreter takes one step for each term."""
 
 
 def with_own_sizes(value: _V, shape: Sequence[tir.PrimExpr]) -> _V:
@@ -175,7 +178,8 @@ class _KernelMaker:
     def _extent(self, scalars: ScalarMaker) -> tir.PrimExpr:
         """A short extent that is the same throughout a nest. It may be zero or negative."""
         random = self._random
-        size = random.choice((*self._shape, tir.const(random.randint(1, 9), "int64")))
+        short = [size for size in self._shape if greatest(size) <= _LONGEST_REDUCTION]
+        size = random.choice((*short, tir.const(random.randint(1, 9), "int64")))
         hashed = ScalarMaker(random, (), scalars.variables).arithmetic(size.dtype, 2) % 9 - 2
         return random.choice((size, size, size - random.randint(1, 3), hashed))
 
