@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .. import runtime
 from ..ir import BaseFunc, Diagnostic, IRError, IRModule
@@ -29,6 +29,14 @@ _LARGEST_QUICK_FILE = 200_000
 _JSON_START = re.compile(r'\s*\{\s*"')
 
 
+class _FileAndName(argparse.Action):
+    """Takes `FILE:NAME` apart at once, so that a command which guards its input knows the file."""
+
+    def __call__(self, parser: object, namespace: argparse.Namespace, values: Any, *_: Any) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
+        namespace.file, name = importing.split_reference(values)
+        namespace.definition = name or namespace.definition
+
+
 def add_input_argument(
     parser: argparse.ArgumentParser, *, optional: bool = False, also: str = ""
 ) -> None:
@@ -40,6 +48,7 @@ def add_input_argument(
         "- for standard input; FILE:NAME for one definition",
         nargs="?" if optional else None,
         default=STANDARD_INPUT,
+        action=_FileAndName,
     )
     parser.add_argument(
         "--definition", metavar="NAME", help="of several in a script (default: the last module)"
@@ -154,7 +163,7 @@ def definitions(
     name, shown = named or name, display_name(path)
     if importing.is_module_name(path) and args.runs_file:
         return importing.programs_of(importing.run_module(path), name, path)
-    if importing.is_module_name(path) and named:
+    if importing.is_module_name(path) and name:
         help = "a module must be run to be read; add --import"
         raise IRError(Diagnostic(f"there is no file {path}", help=help))
     with _reading(path):

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import ast
-import builtins
-import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
@@ -16,7 +14,6 @@ from ..builder.frames.function import FunctionFrame, ModuleFrame, symbolic_size
 from ..builder.frames.graph import call_with_keywords
 from ..builder.frames.kernel import PrimFuncFrame
 from ..ir import Diagnostic, DiagnosticError, IRError, Node, Note, Source, relax, tir
-from ..ir.diagnostic import did_you_mean
 from ..ir.node import set_field
 from ..ops import operator_function
 from ..ops.deduction import deducing_at_once
@@ -24,7 +21,7 @@ from . import operators
 from .callables import Expandable, Lambda, is_helper
 from .limits import LimitExceeded
 from .members import lane, script_member
-from .mistakes import Situation, clarified, library_call, undefined_name_help
+from .mistakes import Situation, clarified, library_call, undefined_name_help, wrong_arguments
 from .operators import as_expressions, connect, holds_scalar, is_symbolic
 from .sandbox import Namespace, read_attribute
 from .scope import MISSING, Scope, Unusable
@@ -75,26 +72,21 @@ class Evaluator:
     def explain(self, error: Exception, node: Any, scope: Scope) -> Exception:
         """`error`, which `node` raised, as one that points there and names the real cause."""
         is_new = not getattr(error, "is_clarified", False)
+        has_body = isinstance(node, ast.stmt) and hasattr(node, "body")
         explained = self.session.explain(
-            error,
-            heading_of(node, self.source)
-            if isinstance(node, ast.stmt)
-            else span_of(node, self.source),
+            error, (heading_of if has_body else span_of)(node, self.source)
         )
         is_fault = not isinstance(explained, (NeedsPython, LimitExceeded))
         if is_new and is_fault and isinstance(explained, DiagnosticError):
-            where = Situation(
-                node,
-                self.source,
-                self._is_in_kernel(),
-                self.session.builder.find(ModuleFrame),
-                partial(self._peek, scope=scope),
-                self._gave_none,
-                self.function,
-            )
+            where = self._situation(node, scope)
             explained.diagnostics = tuple(clarified(error, d, where) for d in explained.diagnostics)
             vars(explained)["is_clarified"] = True
         return explained
+
+    def _situation(self, node: ast.AST, scope: Scope) -> Situation:
+        module, peek = self.session.builder.find(ModuleFrame), partial(self._peek, scope=scope)
+        is_kernel = self._is_in_kernel()
+        return Situation(node, self.source, is_kernel, module, peek, self._gave_none, self.function)
 
     def _peek(self, node: ast.AST, scope: Scope) -> Any:
         """The value of `node` if finding it has no effects, and otherwise `MISSING`."""
@@ -170,23 +162,10 @@ class Evaluator:
         message = f"`{node.id}` is not defined"
         earlier = self._assignments.get(node.id)
         if earlier is None or earlier.lineno >= node.lineno:
-            return Diagnostic(message, help=self._help_for(node, scope))
+            help = undefined_name_help(self._situation(node, scope), scope.visible_names())
+            return Diagnostic(message, help=help)
         note = f"`{node.id}` is assigned here, and lasts only inside that body"
         return Diagnostic(message, notes=(Note(note, span_of(earlier, self.source)),))
-
-    def _help_for(self, node: ast.Name, scope: Scope) -> str:
-        is_in_signature = self.function is not None and node.lineno < self.function.body[0].lineno
-        is_size = is_in_signature and node.id.islower()
-        module = self.session.builder.find(ModuleFrame)
-        if help := undefined_name_help(node.id, module and module.name, is_size):
-            return help
-        later = re.search(rf"^(def +|class +)?{node.id}(?(1)\b| *=[^=])", self.source.text, re.M)
-        if later and self.source.text.count("\n", 0, later.start()) >= node.lineno:
-            return "a script is read where it is defined, so move that definition above it"
-        names = scope.visible_names() - (vars(builtins).keys() - {"range", "min", "max"})
-        if len(node.id) > 1 or self._is_in_kernel():
-            return did_you_mean(node.id, names)
-        return f'if it is a size, name it in the signature as "{node.id}", or in R.match_cast'
 
     @cached_property
     def _assignments(self) -> dict[str, ast.Name]:
@@ -267,7 +246,8 @@ class Evaluator:
                 return self._placed(callee(*args, **keywords), node)
             return self._placed(self._call_helper(node, callee, args, keywords), node)
         except TypeError as error:
-            raise _wrong_arguments(error, callee, ast.unparse(node.func), args, keywords) from None
+            mismatch = wrong_arguments(callee, ast.unparse(node.func), args, keywords)
+            raise error if mismatch is None else ParseError(mismatch) from None
         except IRError:
             # The current dialect has two more ways to write an expression.
             if any(map(self.is_scalar_buffer, args)):
@@ -474,26 +454,6 @@ class FunctionName:
 
     def __init__(self, module: Namespace) -> None:
         self.module = module
-
-
-def _wrong_arguments(
-    error: TypeError, callee: Any, name: str, args: list[Any], keywords: dict[str, Any]
-) -> Exception:
-    """If the arguments do not fit the signature, say so in the script's terms."""
-    import inspect
-
-    try:
-        signature = inspect.signature(callee)
-    except (TypeError, ValueError):
-        return error
-    try:
-        signature.bind(*args, **keywords)
-    except TypeError as mismatch:
-        unknown = [key for key in keywords if key not in signature.parameters]
-        help = did_you_mean(unknown[0], signature.parameters) if unknown else ""
-        help = help or f"its parameters are: {', '.join(signature.parameters) or 'none'}"
-        return ParseError(Diagnostic(f"wrong arguments for `{name}`: {mismatch}", help=help))
-    return error
 
 
 Evaluator.handlers = {

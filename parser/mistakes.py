@@ -8,9 +8,10 @@ exception, so `_ADVICE` goes by the message.
 from __future__ import annotations
 
 import ast
+import builtins
+import inspect
 import re
 from collections.abc import Callable, Sequence
-from inspect import isfunction
 from typing import Any, NamedTuple
 
 from ..builder.frames.function import ModuleFrame
@@ -285,7 +286,9 @@ def _uncalled(name: str, value: Any, user: ast.AST) -> Diagnostic | None:
     if isinstance(value, ScalarType):
         help = f"declare a size with parentheses, as in `n = {value!r}()`"
         return Diagnostic(f"`{name}` is the type {value!r}, and no value", help=help)
-    if not (isfunction(value) or isinstance(value, Closure)) or isinstance(value, Expandable):
+    if not (inspect.isfunction(value) or isinstance(value, Closure)) or isinstance(
+        value, Expandable
+    ):
         return None
     if isinstance(user, ast.Call) and "call_tir" in ast.unparse(user.func):
         help = "decorate it with @T.prim_func, and put it in the module's class"
@@ -327,15 +330,40 @@ def _wrong_call(diagnostic: Diagnostic, call: ast.Call, where: Situation) -> Dia
     return None
 
 
-def undefined_name_help(name: str, module: str | None, is_size: bool) -> str:
-    """The help for an undefined name that is no misspelling. `module` is the class around it."""
-    if module is not None and name == "self":
+def wrong_arguments(
+    callee: Any, name: str, args: list[Any], keywords: dict[str, Any]
+) -> Diagnostic | None:
+    """If the arguments do not fit the signature, say so in the script's terms."""
+    try:
+        signature = inspect.signature(callee)
+    except (TypeError, ValueError):
+        return None
+    try:
+        signature.bind(*args, **keywords)
+    except TypeError as mismatch:
+        unknown = [key for key in keywords if key not in signature.parameters]
+        help = did_you_mean(unknown[0], signature.parameters) if unknown else ""
+        help = help or f"its parameters are: {', '.join(signature.parameters) or 'none'}"
+        return Diagnostic(f"wrong arguments for `{name}`: {mismatch}", help=help)
+    return None
+
+
+def undefined_name_help(where: Situation, visible: set[str]) -> str:
+    """The help for the name `where.node`, which is none of the `visible` ones."""
+    name, line, text = where.node.id, where.node.lineno, where.source.text
+    module = where.module and where.module.name
+    if module and name == "self":
         return Fix(f"a module's functions are reached through its name, `{module}`", module)
-    if module is not None and name == "cls":
+    if module and name == "cls":
         return Fix(f"write `{module}`, or begin the function with `cls = {module}`", module)
-    if is_size:
+    if where.function and line < where.function.body[0].lineno and name.islower():
         return Fix(f'a symbolic size is a string in a signature: "{name}"', f'"{name}"')
-    return ""
+    later = re.search(rf"^(def +|class +)?{name}(?(1)\b| *=[^=])", text, re.MULTILINE)
+    if later and text.count("\n", 0, later.start()) + where.source.first_line > line:
+        return "a script is read where it is defined, so move that definition above it"
+    if len(name) == 1 and not where.is_kernel:
+        return f'if it is a size, name it in the signature as "{name}", or in R.match_cast'
+    return did_you_mean(name, visible - (vars(builtins).keys() - {"range", "min", "max"}))
 
 
 def signature_fault(

@@ -133,6 +133,13 @@ def test_a_module_is_run_only_with_the_flag(folder):
     assert not (folder / "ran").exists()
 
 
+@pytest.mark.parametrize("command", ["compile", "explore"])
+def test_naming_a_definition_does_not_expose_its_file(folder, command):
+    (folder / "kernels.py").write_text(SETUP + KERNEL)
+    assert weft(command, "kernels.py:fill", "-o", "kernels.py").code == 2
+    assert (folder / "kernels.py").read_text() == SETUP + KERNEL
+
+
 def test_a_file_of_a_package(folder):
     (folder / "pack").mkdir()
     (folder / "pack" / "__init__.py").write_text("SIZE = 4")
