@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         renew_defs,
         verify_ssa,
     )
+    from .layout_suggestions import suggest_layout_transforms
     from .memory import estimate_memory_usage, memory_usage
     from .mistakes import find_mistakes
     from .out_of_bounds import check_bounds
@@ -100,6 +101,7 @@ __all__ = [
     "renew_defs",
     "struct_info_base_check",
     "struct_info_lca",
+    "suggest_layout_transforms",
     "tir_vars_in_struct_info",
     "udchain",
     "undefined_vars",

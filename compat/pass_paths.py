@@ -110,14 +110,20 @@ PASS_PATHS = {
 }
 
 _PACKING = "the default pipeline packs weights itself, and `weft.tune` searches their layouts"
+_CODE_GENERATION = (
+    "BF16ComputeLegalize BF16StorageLegalize CombineContextCall FP8ComputeLegalize "
+    "FP8StorageLegalize LowerDeviceKernelLaunch LowerIntrin LowerTVMBuiltin LowerThreadAllreduce "
+    "MakePackedAPI MakeUnpackedAPI StorageRewrite"
+)
 PASS_INSTEAD = {
     "tvm.relax.transform.AttachAttrLayoutFreeBuffers": _PACKING,
     "tvm.relax.transform.SplitLayoutRewritePreproc": _PACKING,
     "tvm.relax.transform.AllocateWorkspace": "an offloaded function allocates its own workspace",
+    "tvm.relax.transform.legalize_ops": "give LegalizeOps a `customize_legalize_map`",
     **{
-        f"tvm.{level}.transform.{name}": "`tvm.compile` does this while it generates code"
+        f"tvm.{level}.transform.{name}": "`tvm.compile` lowers a kernel without this step"
         for level in ("tir", "tirx", "s_tir")
-        for name in ("LowerIntrin", "LowerTVMBuiltin", "MakePackedAPI", "MakeUnpackedAPI")
+        for name in _CODE_GENERATION.split()
     },
 }
 """What to do instead of the steps that only TVM's own code generators need."""
