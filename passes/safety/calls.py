@@ -13,6 +13,7 @@ from ...analysis.call_graph import CallGraph
 from ...analysis.overlap import ParameterUses, conflict_message
 from ...ir import GlobalVar, IRModule, rewrite, tir
 from ...schedule.building import nest
+from ..loop.devices.launches import in_device_scope
 from ..loop.layout import byte_size
 from ..loop.rewriting import map_statements
 from ..manager import Pass, module_pass
@@ -139,7 +140,8 @@ def _copy_if(
         tir.Bind(count, tir.if_then_else(condition, size, 0)),
         tir.Bind(data, source),
         tir.DeclBuffer(original),
-        tir.AllocBuffer(copy),
-        nest([(at, count)], tir.BufferStore(copy, original[at], [at])),
+        tir.AllocBuffer(copy, span=source.span),
+        # On a device the copy is a kernel of its own, so that the loops around it stay on the host.
+        in_device_scope(nest([(at, count)], tir.BufferStore(copy, original[at], [at]))),
     ]
     return steps, tir.if_then_else(count > 0, copy.data, data)

@@ -348,3 +348,15 @@ for t in T.thread_binding(8, thread="threadIdx.x"):
     for failing in (1, 7):
         assert call(main, [*good[:failing], 99, *good[failing + 1 :]], 8, 0) is None
     assert call(main, good, 8, 0) == call(weft.interpret(mod)["main"], good, 8, 0)
+
+
+@requires_opencl
+def test_a_reduction_over_threads_may_hold_a_check():
+    body = """\
+for t in T.thread_binding(8, thread="threadIdx.x"):
+    with T.block():
+        r = T.axis.reduce(8, t)
+        B[0] += A[A[r]]"""
+    main = weft.compile(weft.parse(script(body)), "opencl")
+    assert call(main, [1, 0, 7, 7, 2, 2, 3, 4], 1, 0) == [0 + 1 + 4 + 4 + 7 + 7 + 7 + 2]
+    assert call(main, [1, 0, 7, 7, 2, 8, 3, 4], 1, 0) is None

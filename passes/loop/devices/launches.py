@@ -32,6 +32,10 @@ def is_thread_loop(stmt: object) -> bool:
     return is_bound(stmt) and "threadIdx" in (thread_of(stmt) or "")
 
 
+def in_device_scope(body: tir.Stmt) -> tir.Stmt:
+    return tir.AttrStmt(0, DEVICE_SCOPE, 0, body, span=body.span)
+
+
 def is_device_scope(stmt: object) -> TypeGuard[tir.AttrStmt]:
     return isinstance(stmt, tir.AttrStmt) and stmt.attr_key == DEVICE_SCOPE
 

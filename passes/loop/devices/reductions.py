@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 
 from ....analysis.arith import conjuncts
 from ....analysis.dependence import as_reduction
@@ -20,6 +21,7 @@ from ..rewriting import (
     thread_of,
     variables_in,
 )
+from ..scheduled import is_check
 from .launches import is_bound, is_thread_loop, unsupported
 
 _Combine = Callable[[list[tir.PrimExpr], list[tir.PrimExpr]], Sequence[tir.PrimExpr]]
@@ -92,7 +94,9 @@ def _across_threads(
     nest: list[tir.For], block: tir.Block, reducing: set[tir.Var], around: tuple[Loop, ...]
 ) -> tir.Stmt:
     """The result also means the same if its thread loops run one after the other."""
-    reduction = as_reduction(substitute(block.body, block.bindings))
+    parts = tir.statements(substitute(block.body, block.bindings))
+    checks = list(takewhile(is_check, parts))
+    reduction = as_reduction(tir.seq(parts[len(checks) :]))
     spatial = [loop for loop in nest if loop.loop_var not in reducing]
     threads = [loop for loop in nest if loop not in spatial and is_thread_loop(loop)]
     serial = [loop for loop in nest if loop not in spatial and loop not in threads]
@@ -110,10 +114,11 @@ def _across_threads(
     partial = tir.decl_buffer([1], dtype, "partial", scope="local")
 
     update = tir.BufferStore(partial, combiner(partial[0], reduction.operand), [0], span=store.span)
+    step = tir.seq([*checks, guarded(reduction.condition, update)])
     accumulate = [
         tir.AllocBuffer(partial),
         tir.BufferStore(partial, reduction.identity, [0]),
-        _nested(serial, guarded(block.predicate, guarded(reduction.condition, update))),
+        _nested(serial, guarded(block.predicate, step)),
         tir.BufferStore(cells, partial[0], [own]),
     ]
     steps = _tree([cells], own, lane, lanes, lambda a, b: [combiner(a[0], b[0])])

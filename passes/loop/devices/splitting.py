@@ -17,24 +17,22 @@ from ..rewriting import (
 )
 from .launches import (
     DEVICE_KINDS,
-    DEVICE_SCOPE,
     IS_KERNEL,
     LAUNCHES_ON,
+    in_device_scope,
     is_device_scope,
     is_region,
     unsupported,
 )
 
 
-def _scoped(body: tir.Stmt) -> tir.Stmt:
-    return tir.AttrStmt(0, DEVICE_SCOPE, 0, body, span=body.span)
-
-
 def DecorateDeviceScope() -> Pass:
     """Mark each function's whole body as device code, for accelerators without threads."""
-    return body_pass(
-        "DecorateDeviceScope", lambda f: f.body if is_device_scope(f.body) else _scoped(f.body)
-    )
+
+    def decorate(func: tir.PrimFunc) -> tir.Stmt:
+        return func.body if is_device_scope(func.body) else in_device_scope(func.body)
+
+    return body_pass("DecorateDeviceScope", decorate)
 
 
 def AnnotateDeviceRegions() -> Pass:
@@ -63,11 +61,11 @@ def _annotate(body: tir.Stmt) -> tir.Stmt:
         if isinstance(part, tir.AllocateConst) or (
             isinstance(part, tir.Bind) and _touches_memory(part)
         ):
-            parts[position:] = [_scoped(tir.seq(parts[position:]))]
+            parts[position:] = [in_device_scope(tir.seq(parts[position:]))]
             break
     for alone, group in groupby(parts, lambda s: not _has_region(s) and _touches_memory(s)):
         run = list(group)
-        result += [_scoped(tir.seq(run))] if alone else map(_annotate_inside, run)
+        result += [in_device_scope(tir.seq(run))] if alone else map(_annotate_inside, run)
     return tir.seq(result)
 
 
@@ -75,7 +73,7 @@ def _annotate_inside(stmt: tir.Stmt) -> tir.Stmt:
     if is_region(stmt):
         return stmt
     if _touches_memory([part for part in children(stmt) if not isinstance(part, tir.Stmt)]):
-        return _scoped(stmt)
+        return in_device_scope(stmt)
     return map_statements(stmt, _annotate)
 
 
