@@ -24,7 +24,7 @@ from .signature import signature_of
 _O = TypeVar("_O", bound=type[Operator])
 OperatorFunction = Callable[..., Any]
 
-NAMESPACES = ("nn", "image", "vision", "grad", "builtin", "memory", "vm")
+NAMESPACES = ("nn", "image", "vision", "grad", "builtin", "inspect", "memory", "vm")
 """The prefixes of operator names, as in "nn.relu". Each is a module of this package."""
 
 _registered: dict[str, type[Operator]] = {}

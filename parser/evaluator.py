@@ -26,6 +26,7 @@ from .operators import as_expressions, connect, holds_scalar, is_symbolic
 from .sandbox import Namespace, read_attribute
 from .scope import MISSING, Scope, Unusable
 from .session import AlreadyReported, NeedsPython, ParseError, Session, fault, needs_python
+from .tensor_members import axis_field, dtype_field
 from .trees import heading_of, size_of, span_of
 
 _SELF_CONTAINED = frozenset({ModuleType, tir.Var, relax.Var, relax.DataflowVar, int, float, bool})
@@ -177,7 +178,13 @@ class Evaluator:
         return {each.id: each for each in sorted(stored, key=lambda each: -each.lineno)}
 
     def _attribute(self, node: ast.Attribute, scope: Scope) -> Any:
-        owner = self.reference(node.value, scope)
+        if isinstance(node.value, ast.Attribute) and node.value.attr == "dtype":
+            holder = self.reference(node.value.value, scope)
+            if (found := dtype_field(holder, node.attr)) is not MISSING:
+                return self._placed(found, node)
+            owner = self._member(holder, node.value)
+        else:
+            owner = self.reference(node.value, scope)
         try:
             return self._member(owner, node)
         except MissingOperator as error:
@@ -205,7 +212,13 @@ class Evaluator:
                 slice=ast.Constant(value=int(index)),
             ) if scope.lookup(table) is MISSING:
                 return self._placed(operator_function("omitted_constant")(index), node)
-        owner, key = self.reference(node.value, scope), self.evaluate(node.slice, scope)
+        if isinstance(node.value, ast.Attribute) and node.value.attr in ("shape", "strides"):
+            holder, key = self.reference(node.value.value, scope), self.evaluate(node.slice, scope)
+            if (found := axis_field(holder, node.value.attr, key)) is not MISSING:
+                return self._placed(found, node)
+            owner = self._member(holder, node.value)
+        else:
+            owner, key = self.reference(node.value, scope), self.evaluate(node.slice, scope)
         if isinstance(owner, (tir.PrimExpr, tir.BufferRegion)):
             owner = self.as_buffer(owner)
             if not isinstance(owner, tir.Buffer):

@@ -9,6 +9,7 @@ from ..builder.frames.buffer_views import BUFFER_METHODS, elem_offset
 from ..builder.frames.types import ScalarType
 from ..ir import Diagnostic, IRError, Node, dtype_info, relax, tir
 from .scope import MISSING
+from .tensor_members import tensor_member
 
 
 def script_member(owner: Node, name: str) -> Any:
@@ -25,8 +26,8 @@ def script_member(owner: Node, name: str) -> Any:
             return ScalarType(owner.dtype)
         if name == "data" and owner.dtype == "handle":
             return owner
-    elif isinstance(owner, relax.Expr) and name == "ty":
-        return owner.struct_info
+    elif isinstance(owner, relax.Expr):
+        return owner.struct_info if name == "ty" else tensor_member(owner, name)
     return MISSING
 
 

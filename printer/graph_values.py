@@ -57,7 +57,14 @@ def extern_func(context: Context, func: relax.ExternFunc, name: Doc | None = Non
     if func.attrs or name:
         context.extension("an R.ExternFunc with attributes, or a name that Python lacks", func)
     attrs = attributes.optional_dictionary(context, func.attrs)
-    return call(f"{context.R}.ExternFunc", quoted(func.global_symbol), name=name, attrs=attrs)
+    signature = [struct_info.struct_info(context, func.struct_info)] if func.has_signature else []
+    symbol = quoted(func.global_symbol)
+    return call(f"{context.R}.ExternFunc", symbol, *signature, name=name, attrs=attrs)
+
+
+def _is_bare_symbol(callee: relax.ExternFunc) -> bool:
+    """Whether the name alone says all about `callee`."""
+    return not (callee.attrs or callee.has_signature)
 
 
 def _prim_value(context: Context, value: tir.PrimExpr) -> Doc:
@@ -101,7 +108,7 @@ def _constant(context: Context, data: ArrayData) -> Doc:
 
 def _call(context: Context, expr: relax.Call) -> Doc:
     op = expr.op
-    if isinstance(op, relax.ExternFunc) and not op.attrs:
+    if isinstance(op, relax.ExternFunc) and _is_bare_symbol(op):
         return _packed_call(context, "call_packed", (op, *expr.args), expr)
     if isinstance(op, relax.Expr):
         arguments = [*expressions(context, expr.args), *_result_keywords(context, expr)]
@@ -161,7 +168,7 @@ def _result_keywords(context: Context, expr: relax.Call) -> list[Doc]:
 
 
 def _callee(context: Context, callee: relax.Expr) -> Doc:
-    if isinstance(callee, relax.ExternFunc) and not callee.attrs:
+    if isinstance(callee, relax.ExternFunc) and _is_bare_symbol(callee):
         return context.mark(callee, quoted(callee.global_symbol))
     return expression(context, callee)
 

@@ -11,6 +11,7 @@ from . import kv_cache
 from .dtypes import numpy_dtype
 from .errors import WeftError
 from .random import RANDOM_KEY, RandomKeys
+from .tensor_fields import tensor_field
 from .tensors import Tensor, empty, tensor
 from .values import ShapeTuple
 
@@ -98,6 +99,7 @@ BUILTINS: dict[str, Callable[..., Any]] = {
     RANDOM_KEY: RandomKeys(),
     "vm.builtin.reshape": reshape,
     "vm.builtin.shape_of": lambda source: ShapeTuple(source.shape),
+    "vm.builtin.tensor_field": tensor_field,
     "vm.builtin.tensor_to_shape": lambda source: ShapeTuple(np.asarray(source).reshape(-1)),
     "vm.builtin.to_device": tensor,
     "vm.builtin.tuple_getitem": tuple_getitem,

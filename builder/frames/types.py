@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...ir import Diagnostic, IRError, dtype_info, tir
+from ...ir import Diagnostic, IRError, dtype_info, relax, tir
 from .core import UNNAMED
 from .statements import emit
 
@@ -96,6 +96,8 @@ def fresh_parameter(annotation: Any) -> Any:
     """A new variable or buffer of the type that `annotation` describes."""
     if isinstance(annotation, ScalarType):
         return annotation()
+    if isinstance(annotation, relax.PrimStructInfo):
+        return tir.Var(UNNAMED, annotation.dtype)
     if isinstance(annotation, tir.Var):
         return annotation.replace(name=UNNAMED)
     if isinstance(annotation, tir.Buffer):

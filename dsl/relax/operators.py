@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import cache, wraps
 from typing import Any
 
+from ...builder.frames.graph import take_results
 from ...builder.frames.struct_info import as_own_struct_info
 from ...ir import Diagnostic, relax
 from ...ir.diagnostic import did_you_mean, respelling
@@ -58,8 +59,7 @@ def find_member(name: str, other_names: Iterable[str] = ()) -> Any:
     if name in ops.NAMESPACES:
         return OperatorGroup(name)
     if ops.is_operator_name(name):
-        function = ops.operator_function(name)
-        return _ADAPTERS[name](function) if name in _ADAPTERS else function
+        return _as_member(name, ops.operator_function(name))
     if name in _DISTRIBUTED:
         raise out_of_scope(f"R.{name}", "distributed tensors")
     if member_names(name + "."):
@@ -113,9 +113,16 @@ def _calling_python(function: _Function) -> _Function:
     return call
 
 
-def _allocating(function: _Function) -> _Function:
-    """TVM prints the result of an allocation, which its operands decide."""
-    return wraps(function)(lambda *args, **keywords: function(*args, **_without_results(keywords)))
+def _keeping_results(function: _Function) -> _Function:
+    """Any call may hold `sinfo_args`, even one whose operands decide its result."""
+
+    @wraps(function)
+    def call(*args: Any, **keywords: Any) -> Any:
+        results = take_results(keywords) if keywords else ()
+        made = function(*args, **keywords)
+        return made.replace(sinfo_args=results) if results else made
+
+    return call
 
 
 def _asserting(function: _Function) -> _Function:
@@ -148,13 +155,17 @@ def _padding(function: _Function) -> _Function:
 
 _ADAPTERS: dict[str, Callable[[_Function], _Function]] = {
     "assert_op": _asserting,
-    "builtin.alloc_tensor": _allocating,
     "call_builtin_with_ctx": _with_results,
     "call_py_func": _calling_python,
     "invoke_closure": _with_results,
     "invoke_pure_closure": _with_results,
-    "memory.alloc_tensor": _allocating,
     "nn.pad": _padding,
     "to_vdevice": _moving,
-    "vm.alloc_tensor": _allocating,
 }
+_DECLARING = (_with_results, _calling_python)
+
+
+@cache
+def _as_member(name: str, function: _Function) -> _Function:
+    adapt = _ADAPTERS.get(name, lambda same: same)
+    return adapt(function) if adapt in _DECLARING else _keeping_results(adapt(function))

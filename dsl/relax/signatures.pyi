@@ -211,6 +211,31 @@ def index_put(data: TensorLike, indices: Value, values: TensorLike, accumulate: 
     """NumPy's `data[indices] = values` on a copy, or with `accumulate` its `np.add.at`."""
 def index_tensor(data: TensorLike, indices: Value) -> Call:
     """NumPy's `data[indices]`, for a tuple of integer tensors that broadcast."""
+class inspect:
+    @staticmethod
+    def tensor_byte_offset(tensor: TensorLike) -> Call:
+        """The bytes before the first element, which is 0: a view has a pointer of its own."""
+    @staticmethod
+    def tensor_dtype_bits(tensor: TensorLike) -> Call:
+        """The bits of one element."""
+    @staticmethod
+    def tensor_dtype_code(tensor: TensorLike) -> Call:
+        """DLPack's number for the kind of the dtype."""
+    @staticmethod
+    def tensor_dtype_lanes(tensor: TensorLike) -> Call:
+        """The lanes of one element, which is 1: a tensor holds lanes as its last axis."""
+    @staticmethod
+    def tensor_elem_offset(tensor: TensorLike) -> Call:
+        """The elements before the first one, which is 0."""
+    @staticmethod
+    def tensor_ndim(tensor: TensorLike) -> Call:
+        """The number of axes."""
+    @staticmethod
+    def tensor_shape_i(tensor: TensorLike, axis: ScalarLike) -> Call:
+        """The size of an axis."""
+    @staticmethod
+    def tensor_stride_i(tensor: TensorLike, axis: ScalarLike) -> Call:
+        """How many elements apart the neighbours along an axis are."""
 def invoke_closure(closure: TensorLike, args: Value, sinfo_args: object | None = None, *, out_ty: object | None = None, ty_args: object | None = None) -> Call:
     """Call a closure on `args`, followed by the values that it captured."""
 def invoke_pure_closure(closure: TensorLike, args: Value, sinfo_args: object | None = None, *, out_ty: object | None = None, ty_args: object | None = None) -> Call:
@@ -706,6 +731,7 @@ __all__ = ['abs',
     'image',
     'index_put',
     'index_tensor',
+    'inspect',
     'invoke_closure',
     'invoke_pure_closure',
     'isfinite',

@@ -49,9 +49,13 @@ def TupleGetItem(tuple_value: Any, index: int) -> relax.TupleGetItem:
     return relax.TupleGetItem(tuple_value, index)
 
 
-def ExternFunc(global_symbol: builtins.str, *, name: Any = None, attrs: Any = None) -> Any:
-    """A function that is found by its name when the program runs."""
+def ExternFunc(
+    global_symbol: builtins.str, struct_info: Any = None, *, name: Any = None, attrs: Any = None
+) -> Any:
+    """A function that is found by its name when the program runs; an `R.Callable` describes it."""
     function = relax.ExternFunc(string(global_symbol, "a symbol"), attrs)
+    if struct_info is not None:
+        function = function.replace(struct_info=as_own_struct_info(struct_info))
     return function if name is None else Renamed(string(name, "a name"), function)
 
 

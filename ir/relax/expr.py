@@ -15,6 +15,7 @@ from ..diagnostic import IRError, ShapeError
 from ..dtype import canonical_dtype
 from ..function import BaseFunc
 from ..node import Node, Role, Variable, as_tuple, field, node, set_field
+from ..structural import structural_equal
 from .struct_info import (
     UNDEDUCED,
     FuncStructInfo,
@@ -200,11 +201,6 @@ class Var(Expr, Variable):
 
     name_hint: str = field(Role.HINT)  # pyright: ignore[reportIncompatibleMethodOverride]
     struct_info: StructInfo = UNDEDUCED
-
-    @property
-    def vid(self) -> Var:
-        """TVM's name for a variable's identity, which here is the variable itself."""
-        return self
 
     def conform(self, value: Any) -> Expr:
         return as_expr(value)
@@ -511,8 +507,19 @@ _EXTERNAL = FuncStructInfo(None, ObjectStructInfo(), False, SINFO_BY_ARGUMENTS)
 
 @node
 class ExternFunc(Expr, BaseFunc):
-    """A function that is found by name when the program runs. Calling it is impure."""
+    """A function that is found by name when the program runs.
+
+    Unless `struct_info` gives its signature, it takes anything, and calling it is impure.
+    """
 
     global_symbol: str = field(Role.DATA)
     attrs: Attrs = field(default=NO_ATTRS, converter=as_attrs)
-    struct_info: StructInfo = field(default=_EXTERNAL, init=False)
+    struct_info: StructInfo = _EXTERNAL
+
+    def complete(self) -> None:
+        if not isinstance(self.struct_info, FuncStructInfo):
+            raise ShapeError(f"an external function is an R.Callable, not {self.struct_info!r}")
+
+    @property
+    def has_signature(self) -> bool:
+        return not structural_equal(self.struct_info, _EXTERNAL)

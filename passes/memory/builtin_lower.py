@@ -6,6 +6,7 @@ from typing import Any
 
 from ...ir import relax
 from ...ir.relax import Binding, Call, Expr
+from ...ops.inspect import TensorField
 from ..manager import Pass
 from ..rewriter import dtype_of, operator_name
 from .effects import EffectRewriter, lowering_pass
@@ -54,6 +55,9 @@ class _Lower(EffectRewriter):
                 return self._builtin(call, "vm.builtin.reshape", *args)
             case "builtin.alloc_tensor" if not _has_rank(call):
                 return self._builtin(call, "vm.builtin.alloc_tensor", *args[:2])
+            case _ if isinstance(call.op, TensorField):
+                field = relax.StringImm(call.op.field)
+                return self._builtin(call, "vm.builtin.tensor_field", field, *args)
             case _ if name in KILLS and name != "vm.kill_object":
                 return self.system_call("vm.kill_object", *args)
             case _:
