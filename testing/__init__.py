@@ -7,7 +7,8 @@ from ..runtime.lazy_exports import lazy_exports
 if TYPE_CHECKING:
     from ..passes.checking.arguments import random_arguments
     from ..passes.checking.results import as_numpy, find_difference
-    from .compare import assert_allclose, assert_prim_expr_equal
+    from .before_after import CompareBeforeAfter
+    from .compare import assert_allclose, assert_prim_expr_equal, check_numerical_grads
     from .features import Feature
     from .marks import (
         device_enabled,
@@ -44,12 +45,14 @@ if TYPE_CHECKING:
     from .verify import VerificationError, VerifyInstrument
 
 __all__ = [
+    "CompareBeforeAfter",
     "Feature",
     "VerificationError",
     "VerifyInstrument",
     "as_numpy",
     "assert_allclose",
     "assert_prim_expr_equal",
+    "check_numerical_grads",
     "device_enabled",
     "enabled_targets",
     "exclude_targets",

@@ -82,7 +82,8 @@ def parameter(*values: Any, ids: Any = None, by_dict: dict[str, Any] | None = No
     def value(request: pytest.FixtureRequest) -> Any:
         return request.param
 
-    return pytest.fixture(params=values, ids=ids, scope="session")(value)
+    # As a static method, it also serves inside a class.
+    return pytest.fixture(params=values, ids=ids, scope="session")(staticmethod(value))
 
 
 class LinkedParameter:
