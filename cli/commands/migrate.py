@@ -2,7 +2,8 @@
 
 All else stays as it is, comments included, and no file is run. A file with something that
 the other dialect cannot say is left alone, and the exit code is 1. So it is with --check
-or --diff if a file would change.
+or --diff if a file would change. Uses of tvm.* outside scripts that the other version of TVM lacks
+are listed, and left as they are.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ weft migrate --to current kernels.py model.py
 weft migrate --to classic --diff model.py
 weft migrate --to current --check lesson.ipynb README.md
 """
+_VERSIONS = {"classic": "0.23", "current": "0.26"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +62,7 @@ def run(args: argparse.Namespace) -> ExitCode:
 
 
 def _migrate_file(path: str, args: argparse.Namespace, dry_run: bool) -> dict[str, Any]:
-    from ..migration import migrate_file
+    from ..migration import lacking_names, migrate_file
 
     content, name = read_bytes(path), display_name(path)
     old = as_text(content, name)
@@ -68,6 +70,7 @@ def _migrate_file(path: str, args: argparse.Namespace, dry_run: bool) -> dict[st
         raise WeftError(f"{name} holds no TVMScript; `weft print --to {args.to}` converts it")
     migration, unread = migrate_file(old, args.to, dialect=args.dialect, filename=name)
     new, reprinted, unchecked = migration
+    lacking = lacking_names(old if dry_run else new, args.to, name)
     if args.diff and new != old:
         print(unified_diff(old, new, name, name, colour=wants_colour(sys.stdout)))
     elif path == STANDARD_INPUT and not dry_run:
@@ -85,10 +88,15 @@ def _migrate_file(path: str, args: argparse.Namespace, dry_run: bool) -> dict[st
         }
         details = "".join(f"; {what}: {', '.join(names)}" for what, names in notes.items() if names)
         print(f"{name}: {verdict}{details}", file=sys.stderr)
+        for use in lacking:
+            advice = f"; it has `{use['replacement']}`" if use["replacement"] else ""
+            lacks = f"TVM {_VERSIONS[args.to]} has no `{use['name']}`{advice}"
+            print(f"{name}, {use['place']}: {lacks}", file=sys.stderr)
     return {
         "file": name,
         "changed": new != old,
         "reprinted": reprinted,
         "unchecked": unchecked,
         "unread": unread,
+        "lacking": lacking,
     }

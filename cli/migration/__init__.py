@@ -6,7 +6,7 @@ parsed without running the file is checked to be structurally equal afterwards. 
 `migrate.py`; `documents.py` carries its work back into notebooks and Markdown.
 """
 
-from .documents import migrate_file
+from .documents import lacking_names, migrate_file
 from .migrate import Migration, migrate
 
-__all__ = ["Migration", "migrate", "migrate_file"]
+__all__ = ["Migration", "lacking_names", "migrate", "migrate_file"]

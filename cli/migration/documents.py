@@ -9,11 +9,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
+from typing import Any
 
 from ...ir import Diagnostic, DiagnosticError, Source, Span
 from ...parser.documents import LINE, code_of, is_notebook, load_notebook, shows_script
 from ...parser.syntax import plain_python
 from ...parser.trees import SCRIPT_DECORATOR
+from .api_uses import lacking_uses
 from .migrate import Migration, migrate
 from .python_file import PythonFile
 
@@ -33,8 +35,7 @@ def migrate_file(
     Raises:
         DiagnosticError: If a script has a syntax error, or cannot be carried over.
     """
-    cells = code_of(text, filename)
-    joined = _Joined([Source(filename, text)] if cells is None else cells, cells is None)
+    joined = _joined(text, filename)
     try:
         result = migrate(joined.text, to, dialect=dialect, filename=filename)
     except DiagnosticError as error:
@@ -55,6 +56,24 @@ def migrate_file(
             lines[start:stop] = _carried_back(lines[start:stop], old, code)
         new = "".join(lines)
     return result._replace(text=new), list(joined.unread(texts))
+
+
+def lacking_names(text: str, to: str, filename: str = "<string>") -> list[dict[str, Any]]:
+    """Each use of `tvm.*` that the version of `to` lacks, with its replacement and its place."""
+    joined = _joined(text, filename)
+    return [
+        {"name": use.name, "replacement": use.replacement, "place": joined.place_of(use.line)}
+        for use in lacking_uses(PythonFile(joined.text, filename), to)
+    ]
+
+
+def _joined(text: str, filename: str) -> _Joined:
+    cells = code_of(text, filename)
+    return _Joined([Source(filename, text)] if cells is None else cells, cells is None)
+
+
+def _place(source: Source, line: int) -> str:
+    return f"line {line}" if source.cell is None else f"cell {source.cell} line {line}"
 
 
 def _notebook_text(notebook: object, old: str) -> str:
@@ -93,6 +112,9 @@ class _Joined:
             span=Span(cell, number, diagnostic.span.column + shift, number, stop)
         )
 
+    def place_of(self, line: int) -> str:
+        return _place(*self._origins[line - 1])
+
     def changed_cells(self, migrated: str) -> list[tuple[Source, str, str]]:
         """Each cell that differs in `migrated`, with its plain text before and after."""
         changed = []
@@ -113,9 +135,7 @@ class _Joined:
                 line += source.text.count("\n", position, found.start())
                 position = found.start()
                 if (source.cell, line) not in read and line != previous:
-                    yield (
-                        f"line {line}" if source.cell is None else f"cell {source.cell} line {line}"
-                    )
+                    yield _place(source, line)
                 previous = line
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from support.command_line import weft
 from support.migration_cases import CLASSIC, CURRENT, TYPE_VARS
-from weft.cli.migration import migrate
+from weft.cli.migration import lacking_names, migrate
 from weft.dsl import parse
 from weft.ir import DiagnosticError, assert_structural_equal
 
@@ -139,3 +139,26 @@ def test_a_bad_file_does_not_stop_the_others(tmp_path):
     outcome = weft("migrate", "--to", "current", tmp_path / "bad.py", "-", stdin=CLASSIC)
     assert (outcome.code, outcome.out) == (1, CURRENT)
     assert "bad.py:1" in outcome.err
+
+
+def test_uses_that_the_other_version_lacks_are_listed():
+    text = (
+        "import tvm, tvm.contrib.utils as utils\n"
+        "from tvm import relax, tir as loops\n"
+        "from tvm.script import tir as T\n"
+        "@T.prim_func\n"
+        "def f(A: T.Buffer((1,), 'int32')):\n"
+        "    A[0] = tvm.tir.const(1)\n"
+        "sch = loops.Schedule(f)\n"
+        "tvm.tir.ir_builder.create(), relax.TensorStructInfo, relax.Var, loops.Schedule\n"
+    )
+    assert [tuple(use.values()) for use in lacking_names(text, "current")] == [
+        ("tvm.contrib.utils", "tvm.support.utils", "line 1"),
+        ("tvm.tir", "tvm.tirx", "line 2"),
+        ("tvm.tir.Schedule", "tvm.s_tir.Schedule", "line 7"),
+        ("tvm.relax.TensorStructInfo", "tvm.relax.TensorType", "line 8"),
+        ("tvm.tir.ir_builder.create", None, "line 8"),
+    ]
+    assert lacking_names(text, "classic") == []
+    (use,) = lacking_names("import tvm\ntvm.s_tir.dlight.gpu", "classic")
+    assert use["replacement"] == "tvm.dlight.gpu"
