@@ -63,7 +63,7 @@ class Optimizer:
         if not self.param_list:
             raise TrainingError("give the optimiser its parameters first, with `init`")
         like_params = TupleStructInfo([param.struct_info for param in self.param_list])
-        like_state = TupleStructInfo([TensorStructInfo(x.shape, x.dtype.name) for x in self.state])
+        like_state = TupleStructInfo([TensorStructInfo(x.shape, str(x.dtype)) for x in self.state])
         inputs = (
             Var("params", like_params),
             Var("gradients", like_params),

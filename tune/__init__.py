@@ -12,7 +12,12 @@ if TYPE_CHECKING:
     from .knobs import Choice, Knob, Trace, evaluate_traces, generate_candidates, tune_passes
     from .ray_executor import RayExecutor
     from .tasks import Task, extract_tasks
-    from .transforms import MetaScheduleApplyDatabase, MetaScheduleTuneIRMod, MetaScheduleTuneTIR
+    from .transforms import (
+        MetaScheduleApplyDatabase,
+        MetaScheduleTuneIRMod,
+        MetaScheduleTuneTIR,
+        static_shape_tuning_pipeline,
+    )
     from .tuner import tune_tasks
 
 __all__ = [
@@ -33,6 +38,7 @@ __all__ = [
     "evaluate_traces",
     "extract_tasks",
     "generate_candidates",
+    "static_shape_tuning_pipeline",
     "tune_passes",
     "tune_relax",
     "tune_tasks",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,6 +41,11 @@ class Record(NamedTuple):
     """The schedule, if it came from a function of the user's and not from the rules."""
     veto: bool = False
     """No trial: the whole model was slower with the workload's earlier records than without."""
+
+    @property
+    def is_supplied(self) -> bool:
+        """Whether this is a user's own trace, which was never timed beside the default."""
+        return self.trace is not None and self.default_seconds is None and self.error is None
 
     @property
     def speedup(self) -> float:
@@ -103,16 +109,17 @@ class Database:
     """The records in `work_dir`, by workload and machine. Several processes may add to it.
 
     Inside `with database:`, it is the one that `MetaScheduleApplyDatabase()` uses.
+    With None for `work_dir`, the records are kept in memory only.
     """
 
-    def __init__(self, work_dir: str | os.PathLike[str]) -> None:
-        self.path = Path(work_dir, FILE_NAME)
+    def __init__(self, work_dir: str | os.PathLike[str] | None) -> None:
+        self.path = None if work_dir is None else Path(work_dir, FILE_NAME)
         self.records: list[Record] = []
         self._by_key: dict[tuple[str, str], list[Record]] = {}
         self._read_bytes = self._read_lines = 0
         self._entered: list[Token[Database | None]] = []
-        if os.path.lexists(self.path):
-            with self._opened("rb") as file:
+        if self.path is not None and os.path.lexists(self.path):
+            with _opened(self.path, "rb") as file:
                 self._catch_up(file)
 
     def __len__(self) -> int:
@@ -138,8 +145,13 @@ class Database:
         return [each for each in records if each.sizes == sizes and not each.veto]
 
     def best(self, workload: str, machine: str) -> Record | None:
-        """The trial to use, at the sizes that were tuned last; None if the default is as good."""
+        """The trial to use, at the sizes that were tuned last; None if the default is as good.
+
+        If the workload has only schedules that a user supplied, it is the fastest of those.
+        """
         records = self._by_key.get((workload, machine), [])
+        if records and all(each.is_supplied for each in records):
+            return min(records, key=lambda each: each.seconds or math.inf)
         best = None
         for record in reversed(records):
             if record.veto:
@@ -149,14 +161,26 @@ class Database:
                 best = record
         return best
 
+    def create_file(self) -> None:
+        """Make the file if there is none, so that a run without trials counts as tuning too."""
+        if self.path is not None:
+            with _opened(self.path, "ab"):
+                pass
+
     def commit(self, record: Record) -> None:
         """Add a record, which is on the disk when this returns."""
+        if self.path is None:
+            return self._remember(record)
         defaults = Record._field_defaults
         fields = {
             k: v for k, v in record._asdict().items() if k not in defaults or v != defaults[k]
         }
         line = json.dumps({"weft-tuning": VERSION, **fields}).encode() + b"\n"
-        with self._opened("a+b") as file:
+        try:
+            _decoded(line)
+        except ValueError as reason:
+            raise TuningError(f"this record cannot be stored: {reason}") from None
+        with _opened(self.path, "a+b") as file:
             self._catch_up(file)
             # Whatever is left is a line that a kill cut short.
             file.truncate(self._read_bytes)
@@ -168,19 +192,9 @@ class Database:
             self._read_bytes += lacks_newline
             self._catch_up(file)
 
-    @contextmanager
-    def _opened(self, mode: str) -> Iterator[BinaryIO]:
-        import fcntl
-
-        try:
-            if mode != "rb":
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-            file: Any
-            with open(self.path, mode) as file:
-                fcntl.flock(file, fcntl.LOCK_SH if mode == "rb" else fcntl.LOCK_EX)
-                yield file
-        except OSError as error:
-            raise TuningError(f"cannot use {self.path}: {error.strerror or error}") from None
+    def _remember(self, record: Record) -> None:
+        self.records.append(record)
+        self._by_key.setdefault((record.workload, record.machine), []).append(record)
 
     def _catch_up(self, file: BinaryIO) -> None:
         """Read the whole lines that are new, whoever wrote them."""
@@ -200,8 +214,22 @@ class Database:
             self._read_bytes += len(line)
             self._read_lines += 1
             if record is not None:
-                self.records.append(record)
-                self._by_key.setdefault((record.workload, record.machine), []).append(record)
+                self._remember(record)
+
+
+@contextmanager
+def _opened(path: Path, mode: str) -> Iterator[BinaryIO]:
+    import fcntl
+
+    try:
+        if mode != "rb":
+            path.parent.mkdir(parents=True, exist_ok=True)
+        file: Any
+        with open(path, mode) as file:
+            fcntl.flock(file, fcntl.LOCK_SH if mode == "rb" else fcntl.LOCK_EX)
+            yield file
+    except OSError as error:
+        raise TuningError(f"cannot use {path}: {error.strerror or error}") from None
 
 
 def _is_cut_short(line: bytes) -> bool:

@@ -79,7 +79,7 @@ def tune_relax(
     mod: IRModule | BaseFunc,
     params: Mapping[str, Any] | None = None,
     target: TargetLike | None = None,
-    work_dir: FilePath = "weft-tuning",
+    work_dir: FilePath | Database = "weft-tuning",
     max_trials_global: int = 200,
     *,
     sizes: Mapping[str, int] | None = None,
@@ -88,14 +88,15 @@ def tune_relax(
     executor: Executor | None = None,
     **options: Any,
 ) -> Database:
-    """Tune a module's kernels, adding to the database in `work_dir`, and return that.
+    """Tune a module's kernels, adding to `work_dir`, a database or its folder, and return that.
 
     `params` are bound to `main` first. `sizes` gives symbolic sizes the values to measure at.
     `op_names` keeps the kernels whose names hold one of them. The target defaults to the
     executor's machine. The other options are those of `tune_tasks`.
     """
     _check_options(options)
-    mod, database = _bound(mod, params), Database(work_dir)
+    mod = _bound(mod, params)
+    database = work_dir if isinstance(work_dir, Database) else Database(work_dir)
     tasks = extract_tasks(mod, sizes)
     if op_names is not None:
         tasks = _named(tasks, as_tuple(op_names, "op_names", "names"))
@@ -114,7 +115,7 @@ def tune_relax(
 def tune_tir(
     mod: IRModule | tir.PrimFunc,
     target: TargetLike | None = None,
-    work_dir: FilePath = "weft-tuning",
+    work_dir: FilePath | Database = "weft-tuning",
     max_trials_global: int = 64,
     **options: Any,
 ) -> Database:

@@ -1,4 +1,4 @@
-"""Tuning as passes, under TVM's names."""
+"""Tuning as passes and as a pipeline, under TVM's names."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from typing import Any
 
 from ..ir import Diagnostic, IRModule
 from ..ir.target import TargetLike
-from ..passes.manager import Pass, module_pass, pass_factory
+from ..passes.manager import Pass, Sequential, module_pass, pass_factory
+from ..passes.pipelines import get_pipeline
 from .database import Database
 from .errors import TuningError
 from .integration import apply_database, tune_relax, tune_tir
@@ -57,7 +58,7 @@ def MetaScheduleApplyDatabase(
         database = Database.current() if work_dir is None else Database(work_dir)
         if database is None:
             raise TuningError("MetaScheduleApplyDatabase needs a `work_dir`, or `with database:`")
-        if work_dir is not None and not database.path.exists():
+        if work_dir is not None and database.path and not database.path.exists():
             raise TuningError(Diagnostic(f"there is no {database.path}", help="tune first"))
         missing: list[Any] = []
         tuned = apply_database(mod, database, target, missing.append)
@@ -66,3 +67,34 @@ def MetaScheduleApplyDatabase(
         return tuned
 
     return module_pass(transform, 0, "MetaScheduleApplyDatabase")
+
+
+def static_shape_tuning_pipeline(
+    total_trials: int,
+    target: TargetLike = "llvm",
+    work_dir: str = "tuning_logs",
+    cpu_weight_prepack: bool = False,
+    max_trials_per_task: int | None = None,
+) -> Pass:
+    """Fuse a model, tune its kernels, and give each its best schedule.
+
+    Args:
+        total_trials: The budget, which includes the trials in `work_dir`. With 0, nothing is
+            measured, and any earlier results are applied.
+        target: The target to tune for.
+        work_dir: The folder of the database.
+        cpu_weight_prepack: Whether to end with the "pack_params" pipeline, which moves all work
+            on the weights of each function `f` into `f_transform_params`.
+        max_trials_per_task: The most trials for one kernel.
+    """
+
+    def tune(mod: IRModule, _: object) -> IRModule:
+        database = Database(work_dir)
+        if total_trials:
+            limit = max_trials_per_task
+            tune_relax(mod, None, target, database, total_trials, max_trials_per_task=limit)
+        return apply_database(mod, database, target) if len(database) else mod
+
+    packing = [get_pipeline("pack_params", target=target)] if cpu_weight_prepack else []
+    steps = [get_pipeline("fuse"), module_pass(tune, 0, "TuneAndApplyDatabase"), *packing]
+    return Sequential(steps, name="static_shape_tuning")

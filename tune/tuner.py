@@ -120,6 +120,7 @@ def tune_tasks(
         if not isinstance(count, int) or count < 0:
             raise TuningError("a number of trials is an integer, and a round has at least one")
     forests()  # a missing library is reported before any work is done
+    database.create_file()
     rng = random.Random(seed)
     tuners = [_TaskTuner(task, target, database, rng) for task in tasks]
     done = sum(len(tuner.history) for tuner in tuners)
