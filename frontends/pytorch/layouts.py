@@ -7,12 +7,17 @@ from typing import Any
 
 from .internals import example_of, is_operator
 
+_UNSAFE = ("aten._unsafe_view.", "aten.unsafe_split")
+"""These give views, though their schemas hide that from autograd."""
+
 
 def is_view(node: Any) -> bool:
     """Whether the result of a node shares the memory of its first argument."""
     if node.target is getitem:
         return is_view(node.args[0])
-    return is_operator(node.target) and node.target.is_view
+    return is_operator(node.target) and (
+        node.target.is_view or str(node.target).startswith(_UNSAFE)
+    )
 
 
 def base_of(node: Any) -> Any:
