@@ -29,6 +29,7 @@ nav:
       - analysis.md
       - debugging.md
       - interpreter.md
+      - default-rules.md
       - schedules.md
       - tuning.md
       - codegen.md

@@ -31,6 +31,12 @@ def add_compile_flags(parser: argparse.ArgumentParser) -> None:
         default=True,
         help="prove or check the accesses of your own kernels",
     )
+    group.add_argument(
+        "--schedule",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="apply the default schedules; without them, all loops are compiled as written",
+    )
     add_pass_flags(parser)
 
 
@@ -44,4 +50,6 @@ def compile_module(
     from ..codegen import compile
 
     with pass_context(args, arguments), progress("compiling"):
-        return compile(module, target, exec_mode=args.exec_mode, checked=args.checked)
+        return compile(
+            module, target, exec_mode=args.exec_mode, checked=args.checked, schedule=args.schedule
+        )

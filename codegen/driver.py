@@ -25,6 +25,7 @@ def compile(
     *,
     exec_mode: str | None = None,
     checked: bool = True,
+    schedule: bool = True,
     pipeline: str | Pass | None = None,
     instruments: Iterable[Any] | None = None,
 ) -> Executable:
@@ -33,6 +34,7 @@ def compile(
     `exec_mode` is "compiled", where a call is one call of machine code, or "bytecode"; the
     default is the first wherever it can be used. `checked=False` takes your kernels on trust:
     nothing checks their accesses, zeroes their memory or serialises their dependent loops.
+    `schedule=False` compiles all loops as they are written, without the default schedules.
     `pipeline` replaces "default_build", and whatever lowering it leaves undone follows it.
     `instruments` are added to those of the current `PassContext`.
     """
@@ -50,7 +52,7 @@ def compile(
 
         return build(*request)
 
-    with delaying_forks(), _context(checked, instruments):
+    with delaying_forks(), _context(checked, schedule, instruments):
         return cached_executable(request_key(*request), build_now)
 
 
@@ -64,10 +66,14 @@ def _as_module(mod: object) -> IRModule:
     raise DiagnosticError(Diagnostic(message, help=hint))
 
 
-def _context(checked: bool, instruments: Iterable[Any] | None) -> AbstractContextManager[Any]:
+def _context(
+    checked: bool, schedule: bool, instruments: Iterable[Any] | None
+) -> AbstractContextManager[Any]:
     """Entering a context enters its instruments, so the current one is kept if it will do."""
     current = PassContext.current()
-    if checked and not instruments:
+    if checked and schedule and not instruments:
         return nullcontext()
     config = {**current.config, **({} if checked else {"tir.checked": False})}
-    return current.replace(config=config, instruments=[*current.instruments, *(instruments or ())])
+    disabled = [*current.disabled_pass, *([] if schedule else ["ApplyDefaultSchedule"])]
+    watchers = [*current.instruments, *(instruments or ())]
+    return current.replace(config=config, disabled_pass=disabled, instruments=watchers)

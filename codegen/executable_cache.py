@@ -12,6 +12,7 @@ from hashlib import sha256
 from typing import Any
 
 from ..ir import IRModule, Source, Target, Variable, tir, walk
+from ..ir.attrs import IS_SCHEDULED
 from ..ir.diagnostic import WARNING_COUNT
 from ..ir.structural import structural_digest
 from ..passes.context import PassContext
@@ -65,7 +66,7 @@ def request_key(mod: IRModule, target: Target, pipeline: Any, exec_mode: str | N
 
 
 def _hints(mod: IRModule) -> list[Any] | None:
-    """The names and the spans, which errors show; None if a node's class is a user's own."""
+    """What comparisons ignore and an executable keeps; None if a node's class is a user's own."""
     hints: list[Any] = []
     sources: dict[Source, int] = {}
     classes: set[type] = set()
@@ -75,6 +76,8 @@ def _hints(mod: IRModule) -> list[Any] | None:
         hints.append(span and (sources.setdefault(span.source, len(sources)), *span[1:]))
         if isinstance(node, (Variable, tir.Block)):
             hints.append(node.name_hint)
+        elif isinstance(node, tir.PrimFunc):
+            hints += node.attrs.get(IS_SCHEDULED), structural_digest(node.remarks)
     if not all(each.__module__.startswith(_OWN_MODULES) for each in classes):
         return None
     for source in sources:

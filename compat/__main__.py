@@ -16,12 +16,18 @@ def main() -> None:
         epilog="example: python -m weft.compat tutorial.py --size 128",
     )
     parser.add_argument("-m", action="store_true", help="the program is a module, not a file")
+    parser.add_argument(
+        "--schedule",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="apply Weft's default schedules; without them, all loops are compiled as written",
+    )
     parser.add_argument("program")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="for the program")
     options = parser.parse_args()
     if not options.m and not os.path.exists(options.program):
         parser.error(f"there is no file {options.program}")
-    install()
+    install(schedule=options.schedule)
     sys.argv = [options.program, *options.arguments]
     try:
         if options.m:

@@ -9,6 +9,7 @@ from .. import codegen, passes, runtime
 from ..ir import IRError, IRModule, Target, relax
 from ..passes import loop
 from .executable import BuiltModule
+from .importer import schedules_by_default
 from .target import current_target, read_target
 
 
@@ -52,7 +53,8 @@ def compile(
         if callable(pipeline):
             mod = pipeline(mod if isinstance(mod, IRModule) else IRModule.from_expr(mod))
     target = _target(target)
-    return BuiltModule(codegen.compile(mod, target, **options), mod, target)
+    schedule = options.setdefault("schedule", schedules_by_default())
+    return BuiltModule(codegen.compile(mod, target, **options), mod, target, schedule)
 
 
 def build_graph(

@@ -25,12 +25,15 @@ class DeviceModule(NamedTuple):
 class BuiltModule(runtime.Executable):
     """An executable keeps no source, so this generates it again from `mod` when asked."""
 
-    def __init__(self, built: runtime.Executable, mod: IRModule | BaseFunc, target: Target) -> None:
+    def __init__(
+        self, built: runtime.Executable, mod: IRModule | BaseFunc, target: Target, schedule: bool
+    ) -> None:
         super().__init__(built.program, built.machine_code, built.external_modules)
         if isinstance(mod, BaseFunc):
             mod = IRModule.from_expr(mod.with_attrs({"global_symbol": "main", **mod.attrs}))
         self._input = mod.clone()
         self._target = target
+        self._schedule = schedule
 
     @property
     def mod(self) -> BuiltModule:
@@ -47,12 +50,15 @@ class BuiltModule(runtime.Executable):
         elif self.imported_modules:
             self.save(path)
         else:
-            compiled = codegen.compile(self._input, self._target, exec_mode="compiled")
+            compiled = codegen.compile(
+                self._input, self._target, exec_mode="compiled", schedule=self._schedule
+            )
             compiled.export_library(path, cc=cc)
 
     @cached_property
     def _kernels(self) -> dict[str, tir.PrimFunc]:
-        lowered = passes.get_pipeline("default_build", target=self._target)(self._input)
+        with passes.PassContext(disabled_pass=[] if self._schedule else ["ApplyDefaultSchedule"]):
+            lowered = passes.get_pipeline("default_build", target=self._target)(self._input)
         return {name: func for name, func in lowered.items() if isinstance(func, tir.PrimFunc)}
 
     def get_source(self, fmt: str = "") -> str:

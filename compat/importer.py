@@ -96,6 +96,7 @@ class _Importer:
     def __init__(self) -> None:
         self.displaced: dict[str, ModuleType] = {}
         """The modules of a real TVM that were imported before `install`."""
+        self.schedules = True
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> Any:
         if name.partition(".")[0] != "tvm":
@@ -129,8 +130,19 @@ def is_installed() -> bool:
     return _IMPORTER in sys.meta_path
 
 
-def install() -> None:
-    """From now on, `import tvm` gives Weft in this process, even if TVM is installed."""
+def schedules_by_default() -> bool:
+    """Whether TVM's ways to compile apply Weft's default schedules."""
+    return _IMPORTER.schedules or not is_installed()
+
+
+def install(*, schedule: bool = True) -> None:
+    """From now on, `import tvm` gives Weft in this process, even if TVM is installed.
+
+    Args:
+        schedule: Whether `tvm.build` and its kin apply Weft's default schedules. Without them,
+            loops are compiled as written, as TVM compiles them.
+    """
+    _IMPORTER.schedules = schedule
     if not is_installed():
         _IMPORTER.displaced = _take_tvm_modules()
         sys.meta_path.insert(0, _IMPORTER)

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     import numpy as np
 
 
+IS_SCHEDULED = "tir.is_scheduled"
+"""A prim_func's attribute: its loops are to be compiled as written. Comparisons ignore it."""
+
+
 class ArrayData:
     """A constant's elements. They are copied unless the caller gives them up with `copy=False`."""
 

@@ -12,7 +12,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from . import lazy
-from .attrs import ArrayData, Attrs
+from .attrs import IS_SCHEDULED, ArrayData, Attrs
 from .diagnostic import IRError
 from .function import BaseFunc
 from .node import Node, Role, Variable, layout_of, set_field
@@ -69,7 +69,7 @@ def _flatten(root: Any, map_free_vars: bool, places: list[Any] | None = None) ->
                     push((value[index], mode, tracing and (place, index)))
                 continue
             if cls is Attrs or cls is dict:
-                keys = sorted(value)
+                keys = sorted(key for key in value if key != IS_SCHEDULED)
                 emit((b"map", *keys))
                 stack += [(value[key], mode, tracing and (place, key)) for key in reversed(keys)]
                 continue
@@ -127,6 +127,7 @@ def _leaf_token(value: Any) -> Hashable:
 def structural_equal(lhs: Any, rhs: Any, map_free_vars: bool = False) -> bool:
     """Whether two values differ only in names and spans. Floats are compared bit for bit.
 
+    The attribute "tir.is_scheduled" is ignored, so a schedule's result equals its loops typed out.
     Free variables must be the same objects, unless `map_free_vars` lets them pair up.
     """
     return lhs is rhs or _flatten(lhs, map_free_vars) == _flatten(rhs, map_free_vars)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ..ir import Diagnostic, IRModule, Target, as_target, tir
+from ..ir.attrs import IS_SCHEDULED
 from ..ir.target import TargetLike
 from ..schedule import Schedule
-from .loop.scheduled import IS_SCHEDULED, needs_schedule
+from .loop.scheduled import needs_schedule
 from .manager import Pass, PassError, module_pass, pass_factory
 
 Schedules = Schedule | Sequence[Schedule] | None

@@ -6,12 +6,13 @@ from collections.abc import Callable
 
 from .. import ops
 from ..ir import IRModule, as_target, find_all, relax, tir
+from ..ir.attrs import IS_SCHEDULED
 from ..ir.target import TargetLike
 from ..schedule.rules import Scheduled, schedule_for_cpu, schedule_for_gpu
 from .graph.aliasing import Aliases
 from .graph.lift_params import liftable_values
 from .loop import target_cpu
-from .loop.scheduled import IS_SCHEDULED, needs_schedule
+from .loop.scheduled import needs_schedule
 from .manager import Pass, module_pass, pass_factory
 from .rewriter import BindingRewriter, relax_functions
 
@@ -23,7 +24,8 @@ Scheduler = Callable[[tir.PrimFunc, frozenset[int]], Scheduled | None]
 def ApplyDefaultSchedule(target: TargetLike = "llvm", pack_params: bool = False) -> Pass:
     """Schedule each prim_func by the target's default rules, unless it has a schedule.
 
-    It has one if it has the attribute "tir.is_scheduled", or a loop that is not serial.
+    It has one if it has the attribute "tir.is_scheduled", which `Schedule` sets, or a loop that is
+    not serial.
     A constant that a schedule wants in another layout gets an `R.layout_transform`, which
     constant folding evaluates.
 

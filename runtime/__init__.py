@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .native import num_threads, set_num_threads
     from .random import set_seed
     from .registry import get_global_func, list_global_func_names, register_func, remove_global_func
+    from .remarks import Remark
     from .tensors import Tensor, empty, from_dlpack, tensor
     from .values import ShapeTuple
     from .vm.closures import Closure
@@ -29,6 +30,7 @@ __all__ = [
     "Executable",
     "ExecutionError",
     "MismatchError",
+    "Remark",
     "ShapeTuple",
     "Tensor",
     "VMInstrumentReturnKind",

@@ -64,18 +64,20 @@ class VectorUnit(NamedTuple):
     fma_latency: int
     """In cycles."""
     loads_per_cycle: float
-    address_registers: int
-    """How many general registers a loop can spare to point at the rows of an operand."""
+    l1_ways: int
+    """How many lines one set of the first cache holds."""
+    has_mask_registers: bool = False
+    """Whether a load or a store of some lanes is as quick as that of all."""
 
 
 _VECTOR_UNITS = {
-    "avx512f": VectorUnit("AVX-512", 64, 32, 2, 4, 2, 12),
-    "fma": VectorUnit("AVX2", 32, 16, 2, 4, 2, 12),
-    "avx": VectorUnit("AVX", 32, 16, 1, 4, 2, 12),
-    "neon": VectorUnit("NEON", 16, 32, 2, 4, 2, 24),
+    "avx512f": VectorUnit("AVX-512", 64, 32, 2, 4, 2, 8, has_mask_registers=True),
+    "fma": VectorUnit("AVX2", 32, 16, 2, 4, 2, 8),
+    "avx": VectorUnit("AVX", 32, 16, 1, 4, 2, 8),
+    "neon": VectorUnit("NEON", 16, 32, 2, 4, 2, 8),
 }
 """By the feature that a processor needs for each, the best first."""
-_BASELINE_UNIT = VectorUnit("128-bit vectors", 16, 16, 1, 4, 2, 12)
+_BASELINE_UNIT = VectorUnit("128-bit vectors", 16, 16, 1, 4, 2, 8)
 
 
 class CPU(NamedTuple):

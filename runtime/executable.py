@@ -11,6 +11,7 @@ from .artifacts.redaction import without_source
 from .drivers import DeviceProgram
 from .errors import WeftError
 from .external import ExternalModule
+from .remarks import Remark
 from .tensors import Tensor
 from .vm.bytecode import Program
 from .vm.listing import describe_constant, disassemble, signature
@@ -56,6 +57,11 @@ class Executable:
     def function_names(self) -> list[str]:
         """The names of the public functions."""
         return [each.name for each in self.program.functions if each.is_public]
+
+    @property
+    def remarks(self) -> list[Remark]:
+        """For each kernel, which rules scheduled it and how, or why they declined."""
+        return list(self.program.remarks)
 
     @cached_property
     def linked(self) -> LinkedProgram:

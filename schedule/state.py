@@ -14,6 +14,7 @@ from typing_extensions import Self
 
 from ..analysis.arith import mark_wrapping
 from ..ir import Diagnostic, GlobalVar, IRError, IRModule, tir
+from ..ir.attrs import IS_SCHEDULED
 from ..ir.diagnostic import did_you_mean
 from .arguments import check_kinds
 from .errors import ScheduleError, refusal
@@ -229,6 +230,11 @@ class ScheduleState:
             from ..analysis import check_well_formed
 
             check_well_formed(outline.func)
+        func = outline.func
+        if func is not self._outline(function).func and (
+            func.remarks or not func.attrs.get(IS_SCHEDULED)
+        ):
+            outline = Outline(func.with_attr(IS_SCHEDULED, True).replace(remarks=()))
         self._outlines[function] = outline
 
     def _block_handle(self, function: str, name: str) -> BlockRV:

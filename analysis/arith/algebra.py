@@ -68,14 +68,13 @@ class Algebra:
             if atom.kind is (AtomKind.MINIMUM if scale > 0 else AtomKind.MAXIMUM):
                 cases = [self.recombined(rest.plus(each, scale)) for each in (a, b)]
                 return [each for case in cases for each in self._cases(case, splits - 1)]
-            holds_minimum = any(each.kind is AtomKind.MINIMUM for each in a.atoms())
-            if (
-                atom.kind is AtomKind.QUOTIENT
-                and scale == 1
-                and holds_minimum
-                and (b.constant or 0) > 0
-            ):
+            if atom.kind is not AtomKind.QUOTIENT or scale < 1 or (b.constant or 0) < 1:
+                continue
+            if scale == 1 and any(each.kind is AtomKind.MINIMUM for each in a.atoms()):
                 return self._cases(a + rest * b, splits - 1)
+            # A quotient rises with its dividend, so it is least for one of the dividend's cases.
+            if (dividends := self._cases(a, splits - 1)) != [a]:
+                return [self.recombined(rest.plus(self.quotient(x, b), scale)) for x in dividends]
         return [value]
 
     def minimum(self, a: Polynomial, b: Polynomial) -> Polynomial:

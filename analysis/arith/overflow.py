@@ -143,7 +143,7 @@ class _Marker:
         for buffer in buffers:
             factors = [size for size in buffer.shape if isinstance(size, (tir.Var, tir.IntImm))]
             self._real.add(self._volumes(factors))
-            self._usual.add(self._volumes(factors) + self._volumes(buffer.shape))
+            self._usual.add(self._volumes(factors) + self._volumes(buffer.shape, is_given=True))
 
     def _unknown(self, dtype: str) -> Magnitude:
         """New symbols for the negative and the positive part of a value."""
@@ -151,15 +151,17 @@ class _Marker:
         self._limits += -least, greatest
         return Magnitude({(len(self._limits) - 2,): 1}, {(len(self._limits) - 1,): 1})
 
-    def _volumes(self, sizes: Iterable[tir.PrimExpr]) -> list[Volume]:
-        """The terms of the product of `sizes` that grow with the kernel's inputs."""
-        factors = [
-            self._read(size, _Use.VALUE).magnitude for size in sizes if size.dtype in INDEX_DTYPES
-        ]
+    def _volumes(self, sizes: Iterable[tir.PrimExpr], is_given: bool = False) -> list[Volume]:
+        """The terms of the product of `sizes` that grow with the kernel's inputs.
+
+        If they are the shape of a tensor that `is_given`, also those that grow as inputs fall.
+        """
+        use = _Use.ADDRESS if is_given else _Use.VALUE
+        factors = [self._read(size, use).magnitude for size in sizes if size.dtype in INDEX_DTYPES]
         product = reduce(lambda a, b: self._capped(a.times(b)), factors, Magnitude.between(1, 1))
         terms = [Volume(*each) for each in product.above.items()]
-        grows = all(self._inputs.get(s, (None, -1))[1] > 0 for term, _ in terms for s in term)
-        return terms if grows else []
+        signs = {self._inputs.get(s, (None, 0))[1] for term, _ in terms for s in term}
+        return terms if signs <= ({1, -1} if is_given else {1}) else []
 
     def body(self) -> tir.Stmt:
         return substitute(self._statement(self._func.body), self._buffers)

@@ -9,9 +9,11 @@ import argparse
 import os
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 from ...runtime.artifacts.layout import MAGIC
 from ...runtime.files import available_path
+from ...runtime.remarks import Remark
 from ..compiling import add_compile_flags, compile_module
 from ..loading import STANDARD_INPUT, add_input_argument, load_input
 from ..output import ExitCode, add_json_flag, print_json
@@ -20,6 +22,7 @@ EXAMPLES = """
 weft compile model.py -o model.weft
 weft compile model.onnx -o model.so
 weft compile model.py --print-after FuseTIR --time-passes
+weft compile model.onnx --remarks --target 'llvm -mcpu=skylake-avx512'
 """
 
 
@@ -31,6 +34,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cc", help="the C compiler that links a shared library")
     parser.add_argument(
         "--strip", action="store_true", help="leave out the lines of source that errors show"
+    )
+    parser.add_argument(
+        "--remarks",
+        action="store_true",
+        help="say how each kernel was scheduled, or why it was not",
     )
     add_json_flag(parser)
     add_compile_flags(parser)
@@ -54,7 +62,16 @@ def run(args: argparse.Namespace) -> ExitCode:
     kernels = len(executable.program.kernels)
     if args.json:
         facts = {"bytes": size, "functions": names, "kernels": kernels, "seconds": seconds}
+        if args.remarks:
+            facts["remarks"] = [_record(remark) for remark in executable.remarks]
         print_json({"ok": True, "output": output, **facts})
     else:
+        for remark in executable.remarks if args.remarks else ():
+            print(remark)
         print(f"{output}: {', '.join(names)}; {kernels} kernels, {size:,} bytes, {seconds:.2f} s")
     return ExitCode.SUCCESS
+
+
+def _record(remark: Remark) -> dict[str, Any]:
+    place = remark.location and {"file": remark.location.file, "line": remark.location.line}
+    return {**remark._asdict(), "location": place}

@@ -1,7 +1,7 @@
 """Write one offline page that shows what each pass does to a program.
 
 It has the passes with their times and side-by-side diffs, the dataflow graph with its fusion
-groups, and each kernel's assembly. Every line links to the source line that it came from.
+groups, and each kernel's remarks and assembly. Every line links to the source that it came from.
 If a pass reports an error, the page shows the passes before it, and the exit code is 1.
 """
 

@@ -220,6 +220,20 @@ function graphView({ name, nodes, edges, groups }) {
   ];
 }
 
+// Remarks
+
+function remarksView({ name, listing, remarks }) {
+  const rows = remarks.map(([kind, rule, block, message, place]) => {
+    const text = `${block && `${block}: `}${rule} ${kind}: ${message}`;
+    return html("tr", {}, cells(text, place, { declined: "remark", fallback: "removed" }[kind]));
+  });
+  return [
+    html("h2", {}, name, html("small", {}, "what the rules did, and the scheduled kernel")),
+    make(table(1, rows), { class: "remarks" }, []),
+    listingTable(listing),
+  ];
+}
+
 // Assembly
 
 function kernelView({ name, listing, place, text }) {
@@ -275,6 +289,13 @@ const VIEWS = {
     ],
   },
   graph: { title: "Graph", items: data.graphs, draw: graphView },
+  remarks: {
+    title: "Remarks",
+    items: data.remarks,
+    draw: remarksView,
+    extras: ({ remarks }) =>
+      remarks.some(([kind]) => kind === "fallback") ? html("small", {}, "fallback") : [],
+  },
   assembly: { title: "Assembly", items: data.kernels, draw: kernelView },
 };
 

@@ -9,6 +9,7 @@ from importlib.resources import files
 from typing import Any
 
 from ...codegen.llvm import kernel_assembly
+from ...codegen.remarks import remarks_on
 from ...ir import IRModule, relax, tir
 from ...ir.target import TargetLike
 from ...runtime.errors import WeftError
@@ -57,6 +58,23 @@ def _assembly(module: IRModule, target: TargetLike, listings: Listings) -> list[
     ]
 
 
+def _remarks(recording: Recording, listings: Listings) -> list[dict[str, Any]]:
+    """Each kernel as it was when it had just been scheduled, with the remarks on it."""
+    scheduled = [step.after for step in recording.steps if step.name == "ApplyDefaultSchedule"]
+    return [
+        {
+            "name": name,
+            "listing": listings.of_function(name, func),
+            "remarks": [
+                [remark.kind, remark.rule, remark.block, remark.message, listings.place_of(remark)]
+                for remark in remarks_on(func)
+            ],
+        }
+        for name, func in (scheduled[-1].items() if scheduled else ())
+        if isinstance(func, tir.PrimFunc)
+    ]
+
+
 def render_report(recording: Recording, title: str, target: TargetLike | None) -> str:
     """The page. With a `target`, the last pass's kernels are lowered, and get their assembly."""
     listings, steps = Listings(), recording.steps
@@ -65,6 +83,7 @@ def render_report(recording: Recording, title: str, target: TargetLike | None) -
         "error": recording.error and str(recording.error),
         "passes": [_pass(step, listings) for step in steps],
         "graphs": _graphs(recording, listings),
+        "remarks": _remarks(recording, listings),
         "kernels": _assembly(steps[-1].after, target or "", listings) if has_code else [],
     }
     data |= {"sources": listings.sources, "listings": listings.listings, "lines": listings.lines}

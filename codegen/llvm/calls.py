@@ -11,8 +11,8 @@ from ...passes.loop.rewriting import walk_code
 from ..failures import Failure, refusal
 from .convention import MOST_NESTED_CALLS, from_slot, result_dtype, to_slot
 from .frame import Service
-from .memory import prefetch
 from .numbers import convert, from_memory, memory_type, register_type
+from .prefetching import prefetch
 from .text import I8, I32, I64, VOID, Value
 
 if TYPE_CHECKING:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from ...ir import dtype_info, tir
 from ...ir.tir.intrinsics import ELEMENTWISE_INTRINSICS
@@ -14,7 +15,7 @@ from . import calls, intrinsics, memory, numbers
 from .frame import Frame, any_lane
 from .memory import Location
 from .numbers import register_type
-from .text import I1, I32, VOID, Value
+from .text import I1, I32, Value
 
 _VALUE_CALLS = frozenset(
     {
@@ -201,8 +202,8 @@ class Expressions:
         if not all(0 <= index < len(sources) for index in indices):
             message = f"the indices of this Shuffle must be constants below {len(sources)}"
             raise refusal(message, shuffle)
-        if len(vectors) == 1:
-            return vectors[0].shuffle(indices)
+        if len(vectors) <= 2 and vectors[0].type == vectors[-1].type:
+            return vectors[0].shuffle(indices, *vectors[1:])
         return self.code.gather([sources[index][0].lane(sources[index][1]) for index in indices])
 
     def _pure_call(self, call: tir.Call, operands: list[Value]) -> Value:
@@ -230,7 +231,6 @@ class Expressions:
         raise refusal(f"T.{call.op} cannot give {call.dtype} from ({', '.join(dtypes)})", call)
 
     def _lazy_choice(self, condition: Value, call: tir.Call) -> Value:
-        code = self.code
         if condition.type.lanes > 1:
             outer, values = self._active, []
             for lanes, arm in zip((condition, ~condition), call.args[1:], strict=True):
@@ -238,17 +238,7 @@ class Expressions:
                 values.append(self.value(arm))
             self._active = outer
             return condition.select(*values)
-        labels, after, sources = [code.label("then"), code.label("else")], code.label("after"), []
-        code.branch(condition, *labels)
-        for label, arm in zip(labels, call.args[1:], strict=True):
-            code.begin(label)
-            sources.append(f"[{self.value(arm).name}, %{code.block}]")
-            code.jump(after)
-        code.begin(after)
-        result = register_type(call.dtype)
-        if result == VOID:
-            return code.fresh(result)
-        return code.assign(result, f"phi {result} {', '.join(sources)}")
+        return self.code.choose(condition, *[partial(self.value, arm) for arm in call.args[1:]])
 
 
 def _size(dtype: str) -> int:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from ...analysis.call_graph import CallGraph
 from ...ir import Node, tir
 from ..failures import Failure
+from .prefetching import Prefetcher
 from .text import I32, I64, POINTER, VOID, Function, Module, Type, Value
 
 _LARGEST_ON_STACK = 64 << 10
@@ -72,7 +73,7 @@ class Frame:
         self.copied: set[tir.Var] = set()
         """Those of them that the current loop keeps in registers."""
         self.stack_budget = stack_budget
-        self.prefetch_distance = 0
+        self.prefetcher = Prefetcher(code)
         self._status = code.stack(I32, code.constant(I32, 0))
         self._exit = code.label("exit")
         self._scratch: list[Value] = []
@@ -96,7 +97,7 @@ class Frame:
 
     def _fail_if(self, condition: Value, status: Value) -> None:
         code = self.code
-        with code.when(code.call(condition.type, "llvm.expect.i1", [condition, condition.like(0)])):
+        with code.when(code.unlikely(condition)):
             code.store(status, self._status, 4)
             self.leave()
 

@@ -13,6 +13,7 @@ import llvmlite.binding as llvm
 from ...runtime.cpu import CPU
 from ...runtime.forking import llvm_lock
 from ..failures import CodegenError
+from .text import SCALAR_LOOP
 
 _ARCHITECTURES = {"x86_64": "x86-64", "aarch64": "generic", "hexagon": "hexagonv67"}
 """The processor that each supported architecture starts from, before its features."""
@@ -74,7 +75,11 @@ def _prepared(text: str, cpu: CPU, optimize: bool) -> Iterator[tuple[Any, Any]]:
             except RuntimeError as error:
                 raise CodegenError(f"LLVM refuses the generated code: {error}") from None
             if optimize:
-                _optimize(module, machine, vectorize=not _VECTOR_ACCESS.search(text))
+                _optimize(
+                    module,
+                    machine,
+                    vectorize=SCALAR_LOOP in text or not _VECTOR_ACCESS.search(text),
+                )
             yield machine, module
 
 

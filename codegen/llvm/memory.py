@@ -8,12 +8,13 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ...ir import dtype_info, tir
+from ...runtime.cpu import CPU
+from ...schedule.primitives.annotate import WIDEST_SHUFFLED_STRIDE
 from .frame import Frame, any_lane
 from .numbers import from_memory, memory_type, to_memory
-from .text import I8, I32, I64, POINTER, VOID, Type, Value
+from .text import I32, I64, POINTER, VOID, Type, Value
 
-_WIDEST_SHUFFLED_STRIDE = 4
-_CACHE_LINE = 64
+_AVX_BITS = 256
 
 
 class Location(NamedTuple):
@@ -52,6 +53,10 @@ class _Access:
         self.is_contiguous = stride == 1 and index.type.lanes == 1
         room = frame.stack_bytes.get(buffer.data, 0) // self.itemsize
         self.is_on_stack = index.known is not None and 0 <= index.known <= room - count
+        is_ragged = self.is_contiguous and self.type.lanes.bit_count() > 1 and not self.is_on_stack
+        if is_ragged and mask is None and self.code.module.cpu.vector_unit.has_mask_registers:
+            # LLVM would otherwise move such a vector in several pieces.
+            self.mask = self.code.constant(self.type.of("i1"), 1)
 
     def _spread(self, first: Value, count: int, stride: int) -> Value:
         return first.splat(count) + self.code.vector(I64, [lane * stride for lane in range(count)])
@@ -69,11 +74,43 @@ class _Access:
             indices = self.index if is_spread else self._spread(self.index, lanes, self.stride)
             address = code.element(self.base, self.element, indices)
         mask = code.constant(self.type.of("i1"), 1) if self.mask is None else self.mask
-        name = f"llvm.masked.{verb}.{self.type.suffix}.{address.type.suffix}"
-        arguments = [address, code.constant(I32, self.align), mask]
-        if stored is None:
-            return code.call(self.type, name, [*arguments, code.constant(self.type, 0)])
-        return code.call(VOID, name, [stored, *arguments])
+        return _masked(verb, self.type, address, self.align, mask, stored)
+
+
+def _masked(
+    verb: str, type: Type, address: Value, align: int, mask: Value, stored: Value | None = None
+) -> Value:
+    code, name = address.code, f"llvm.masked.{verb}.{type.suffix}.{address.type.suffix}"
+    if verb == "load" and _is_split_in_avx_registers(type, code.module.cpu):
+        mask = _hidden(mask, type.bits)
+    arguments = [address, code.constant(I32, align), mask]
+    if stored is None:
+        return code.call(type, name, [*arguments, code.constant(type, 0)])
+    return code.call(VOID, name, [stored, *arguments])
+
+
+def _is_split_in_avx_registers(type: Type, cpu: CPU) -> bool:
+    has_masked_moves = "avx" in cpu.features and not cpu.vector_unit.has_mask_registers
+    return has_masked_moves and type.bits >= 32 and type.bits * type.lanes > _AVX_BITS
+
+
+def _hidden(mask: Value, bits: int) -> Value:
+    """`mask`, such that LLVM knows none of its lanes.
+
+    Where it splits a load and then finds that one register's mask is all false, it loads all of
+    that register (seen in LLVM 22).
+    """
+    lanes, width = mask.type.lanes, _AVX_BITS // bits
+    result = mask
+    for start in range(0, lanes, width):
+        piece = mask.shuffle([min(start + lane, lanes - 1) for lane in range(width)])
+        piece = piece.convert("sext", f"i{bits}")
+        identity = f'call {piece.type} asm "", "=x,0"({piece}) nounwind memory(none)'
+        piece = mask.code.pure(piece.type, identity)
+        spread = (piece < 0).shuffle([lane % width for lane in range(lanes)])
+        own = [lane + lanes * (start <= lane < start + width) for lane in range(lanes)]
+        result = result.shuffle(own, spread)
+    return result
 
 
 def _repeated(vector: Value, lanes: int) -> Value:
@@ -87,18 +124,9 @@ def load(frame: Frame, location: Location, mask: Value | None) -> Value:
     """The elements at `location`, with zeros where `mask` is false."""
     access = _Access(frame, location, mask)
     is_stream = access.is_contiguous and access.type.lanes > 1
-    if frame.prefetch_distance and is_stream and location.buffer.data in frame.unit.parameters:
-        for line in range(0, access.type.lanes * access.itemsize, _CACHE_LINE):
-            prefetch(frame.code.element(access.first(), I8, frame.prefetch_distance + line))
+    if is_stream and location.buffer.data in frame.unit.parameters:
+        frame.prefetcher.on_load(access.first, access.type.lanes * access.itemsize)
     return from_memory(_load(access), access.dtype)
-
-
-def prefetch(address: Value) -> None:
-    """Bring a line into the second cache, once in a block. The address need not be valid."""
-    code = address.code
-    declaration = "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
-    code.module.declarations["llvm.prefetch.p0"] = declaration
-    code.pure(VOID, f"call void @llvm.prefetch.p0({address}, i32 0, i32 2, i32 1)")
 
 
 def _load(access: _Access) -> Value:
@@ -112,10 +140,8 @@ def _load(access: _Access) -> Value:
         loaded = code.load(access.element, address, access.align).splat(lanes)
     elif access.is_contiguous and (mask is None or access.is_on_stack):
         loaded = code.load(access.type, access.first(), access.align)
-    elif mask is None and 1 < access.stride <= _WIDEST_SHUFFLED_STRIDE:
-        span = (lanes - 1) * access.stride + 1
-        covering = code.load(Type(access.type.scalar, span), access.first(), access.align)
-        loaded = covering.shuffle(range(0, span, access.stride))
+    elif 1 < access.stride <= WIDEST_SHUFFLED_STRIDE and access.index.type.lanes == 1:
+        return _load_and_pick(access)
     elif mask is None and access.index.type.lanes == 1:
         steps = range(0, lanes * access.stride, access.stride)
         addresses = [code.element(access.first(), access.element, step) for step in steps]
@@ -123,6 +149,31 @@ def _load(access: _Access) -> Value:
     else:
         return access.masked("load" if access.is_contiguous else "gather")
     return loaded if mask is None else mask.select(loaded, 0)
+
+
+def _load_and_pick(access: _Access) -> Value:
+    """Elements that are a small stride apart, from whole vectors that cover them."""
+    code, lanes, stride = access.code, access.type.lanes, access.stride
+    if access.mask is not None:
+        covering = Type(access.type.scalar, lanes * stride)
+        spread = [lanes if at % stride else at // stride for at in range(covering.lanes)]
+        mask = access.mask.shuffle(spread, access.mask.like(0))
+        loaded = _masked("load", covering, access.first(), access.align, mask)
+        return loaded.shuffle(range(0, covering.lanes, stride))
+    # The last vector starts early, so that it ends at the last element.
+    starts = [*range(0, (stride - 1) * lanes, lanes), (stride - 1) * (lanes - 1)]
+    picked = None
+    for start in starts:
+        part = code.load(
+            access.type, code.element(access.first(), access.element, start), access.align
+        )
+        own = [
+            lanes + at - start if 0 <= at - start < lanes else lane
+            for lane, at in enumerate(range(0, lanes * stride, stride))
+        ]
+        picked = (part if picked is None else picked).shuffle(own, part)
+    assert picked is not None
+    return picked
 
 
 def store(frame: Frame, location: Location, value: Value, mask: Value | None) -> None:

@@ -5,17 +5,17 @@ from __future__ import annotations
 from ...ir import children, dtype_info, find_all, tir
 from ...passes.loop.blocks import without_step
 from ...passes.loop.layout import allocated_memory
-from ...passes.loop.rewriting import constant_extent, defined_in, jumps, walk_code
-from ...schedule.primitives.annotate import PREFETCH_AHEAD
+from ...passes.loop.rewriting import constant_extent, defined_in, jumps, walk_code, walk_statements
 from ..failures import CodegenError, Failure, refusal
 from .calls import PACKED_CALLS
 from .expressions import Expressions
 from .frame import Frame, Service, Unit
 from .numbers import to_memory
 from .registers import in_registers
-from .text import I32, I64, POINTER, Function, Loop, Value, global_name
+from .text import I32, I64, POINTER, SCALAR_LOOP, Function, Loop, Value, global_name
 
 _MOST_UNROLLED_COPIES = 1024
+_LEAST_WIDENED_EXTENT = 32
 _STATEMENTS_PER_BLOCK = 32
 """Outside loops. LLVM's schedulers take time and memory in the square of a block's length."""
 
@@ -153,12 +153,16 @@ class Statements:
                 self._serial(loop, start, start + extent)
 
     def _serial(self, loop: tir.For, start: Value, stop: Value) -> None:
-        distance, outer = loop.annotations.get(PREFETCH_AHEAD), self.frame.prefetch_distance
-        self.frame.prefetch_distance = distance if isinstance(distance, int) else outer
-        with self.code.loop(start, stop, dtype_info(loop.loop_var.dtype).kind == "int") as counting:
+        prefetcher, is_signed = self.frame.prefetcher, dtype_info(loop.loop_var.dtype).kind == "int"
+        with (
+            prefetcher.around(loop, stop - start),
+            self.code.loop(start, stop, is_signed) as counting,
+        ):
             self.frame.values[loop.loop_var] = counting.counter
             self._body(loop.body, counting)
-        self.frame.prefetch_distance = outer
+            prefetcher.end_iteration(loop)
+        if _is_long_and_scalar(loop):
+            self.code.emit(SCALAR_LOOP)
 
     def _parallel(self, loop: tir.For, start: Value, extent: Value) -> None:
         """Hand the loop to the pool, as a task and a closure of the values that it needs."""
@@ -210,6 +214,17 @@ class Statements:
         Statements(frame, is_task=True)._serial(loop, *bounds)
         frame.finish()
         return name
+
+
+def _is_long_and_scalar(loop: tir.For) -> bool:
+    """Whether `loop` is an innermost one that no schedule has vectorised, and that LLVM might."""
+    if (constant_extent(loop) or _LEAST_WIDENED_EXTENT) < _LEAST_WIDENED_EXTENT:
+        return False
+    for stmt in walk_statements(loop.body):
+        is_vector = isinstance(stmt, tir.BufferStore) and dtype_info(stmt.value.dtype).is_vector
+        if is_vector or isinstance(stmt, tir.For):
+            return False
+    return True
 
 
 def _field(code: Function, layout: str, record: Value, position: int) -> Value:

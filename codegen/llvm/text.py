@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -15,6 +15,10 @@ from ...runtime.cpu import CPU
 
 _FLOAT_BITS = {"half": 16, "float": 32, "double": 64}
 _FOLDED = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
+
+
+SCALAR_LOOP = "; scalar loop"
+"""A comment that asks LLVM to vectorise, although other loops of the module are vector code."""
 
 
 class Type(NamedTuple):
@@ -133,10 +137,18 @@ class Value:
         text = f"shufflevector {first}, {wide} poison, <{lanes} x i32> zeroinitializer"
         return self.code.pure(wide, text)
 
-    def shuffle(self, indices: Sequence[int]) -> Value:
+    def shuffle(self, indices: Sequence[int], other: Value | None = None) -> Value:
+        """The lanes at `indices`, which count on into `other`, a value of the same type."""
         if len(indices) == 1 or self.type.lanes == 1:
-            return self.lane(indices[0]).splat(len(indices))
-        text = f"shufflevector {self}, {self.type} poison, {self.code.vector(I32, indices)}"
+            lanes = self.type.lanes
+            picked = [(self if at < lanes else other or self).lane(at % lanes) for at in indices]
+            return (
+                picked[0].splat(len(indices))
+                if len(set(indices)) == 1
+                else self.code.gather(picked)
+            )
+        second = f"{self.type} poison" if other is None else other
+        text = f"shufflevector {self}, {second}, {self.code.vector(I32, indices)}"
         return self.code.pure(Type(self.type.scalar, len(indices)), text)
 
     def _numeric(self, opcode: str, other: Operand) -> Value:
@@ -363,6 +375,25 @@ class Function:
 
     def branch(self, condition: Value, taken: str, other: str) -> None:
         self.emit(f"br {condition}, label %{taken}, label %{other}")
+
+    def unlikely(self, condition: Value) -> Value:
+        return self.call(condition.type, "llvm.expect.i1", [condition, condition.like(0)])
+
+    def choose(
+        self, condition: Value, taken: Callable[[], Value], other: Callable[[], Value]
+    ) -> Value:
+        """Emit two alternatives, of which `condition` runs one, and give that one's value."""
+        labels, after, sources = [self.label("then"), self.label("else")], self.label("after"), []
+        self.branch(condition, *labels)
+        for label, arm in zip(labels, (taken, other), strict=True):
+            self.begin(label)
+            sources.append((arm(), self.block))
+            self.jump(after)
+        self.begin(after)
+        if (type := sources[0][0].type) == VOID:
+            return self.fresh(type)
+        listed = ", ".join(f"[{value.name}, %{block}]" for value, block in sources)
+        return self.assign(type, f"phi {type} {listed}")
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:

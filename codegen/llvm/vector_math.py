@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+from .frame import any_lane
 from .text import Operand, Value
 
 # ln 2 in two parts, the first so short that its product with an exponent is exact.
@@ -17,6 +18,7 @@ _LN2_LOW = math.log(2) - _LN2_HIGH
 # Adding this rounds to an integer, and leaves the exponent field of half its power in the low bits.
 _ROUNDER = 1.5 * 2**23 + 126
 _LIFT = 26
+_LARGEST_PLAIN_POWER = 125
 
 # exp(r) for |r| <= ln(2) / 2.
 _EXP = (1.0, 1.0, 0.49999994, 0.1666652, 0.041668393, 0.008368781, 0.0013814466)
@@ -57,14 +59,24 @@ def _power_of_two(x: Value, factor: float, remainder: Callable[[Value, Value], V
     The scale is half of `2^n`, so that it is zero and infinity at the ends of the range. A negative
     power is first computed `2^_LIFT` times too large, so that a subnormal result is rounded once.
     A far smaller one is a product with zero, which unlike an underflow slows no processor.
+    A vector with no lane near either end skips those steps, which would not change its bits.
     """
-    x = _clamped(x, -(126 + _LIFT) / factor, 129 / factor)
-    is_negative = x < 0.0
-    rounder = is_negative.select(_ROUNDER + _LIFT, x.like(_ROUNDER))
-    rounded = _multiply_add(x, factor, rounder)
-    scale = (rounded.bitcast("i32") << 23).bitcast("float")
-    power = _polynomial(remainder(x, rounded - rounder), [2 * each for each in _EXP]) * scale
-    return power * is_negative.select(2.0**-_LIFT, x.like(1.0))
+
+    def scaled(x: Value, rounder: Operand) -> Value:
+        rounded = _multiply_add(x, factor, rounder)
+        scale = (rounded.bitcast("i32") << 23).bitcast("float")
+        return _polynomial(remainder(x, rounded - rounder), [2 * each for each in _EXP]) * scale
+
+    def anywhere() -> Value:
+        clamped = _clamped(x, -(126 + _LIFT) / factor, 129 / factor)
+        is_negative = clamped < 0.0
+        power = scaled(clamped, is_negative.select(_ROUNDER + _LIFT, x.like(_ROUNDER)))
+        return power * is_negative.select(2.0**-_LIFT, x.like(1.0))
+
+    if x.type.lanes == 1:
+        return anywhere()
+    is_extreme = any_lane(x.intrinsic("fabs") > _LARGEST_PLAIN_POWER / factor)
+    return x.code.choose(x.code.unlikely(is_extreme), anywhere, lambda: scaled(x, _ROUNDER))
 
 
 def exp(x: Value) -> Value:

@@ -12,6 +12,7 @@ from ...ir import ArrayData, IRModule, Target, relax
 from ...runtime.tensors import ALIGNMENT, Tensor, tensor
 from ...runtime.vm import bytecode as bc
 from ..llvm import KernelLibrary, compile_kernels
+from ..remarks import kernel_remarks
 from .functions import generate_function
 from .kernel_calls import slot_layout, takes_tensor
 from .placement import place_allocations
@@ -56,7 +57,8 @@ def generate_program(mod: IRModule, target: Target) -> tuple[bc.Program, KernelL
         )
     changed = {~operand for operands in written for operand in operands if operand < 0}
     constants = tuple(_constant(each, at in changed) for at, each in enumerate(tables.constants))
-    return bc.Program(tuple(functions), constants, kernels, tuple(tables.sites)), library
+    remarks = tuple(kernel_remarks(mod, tables.kernels))
+    return bc.Program(tuple(functions), constants, kernels, tuple(tables.sites), remarks), library
 
 
 def _constant(value: Any, is_written: bool) -> Any:

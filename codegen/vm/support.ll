@@ -6,6 +6,7 @@
 declare ptr @malloc(i64)
 declare ptr @calloc(i64, i64)
 declare void @free(ptr)
+declare i32 @madvise(i64, i64, i32)
 declare i32 @clock_gettime(i32, ptr)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
@@ -46,7 +47,18 @@ define ptr @weft_vm_new(i64 %kind, i64 %count, i64 %extra) {
   %total = add i64 %own_bytes, %extra
   %value = call ptr @malloc(i64 %total)
   %missing = icmp eq ptr %value, null
-  br i1 %missing, label %done, label %fill
+  br i1 %missing, label %done, label %measure
+measure:
+  %is_large = icmp uge i64 %extra, 4194304
+  br i1 %is_large, label %advise, label %fill
+advise:
+  ; Ask for huge pages, as NumPy does: a large result would otherwise fault at every 4 KiB.
+  %address = ptrtoint ptr %value to i64
+  %past_page = add i64 %address, 65535
+  %start = and i64 %past_page, -65536
+  %length = sub i64 %extra, 131072
+  %ignored = call i32 @madvise(i64 %start, i64 %length, i32 14)
+  br label %fill
 fill:
   call void @llvm.memset.p0.i64(ptr %value, i8 0, i64 $VALUE_BYTES, i1 false)
   store i64 1, ptr %value->references

@@ -350,6 +350,7 @@ class nn:
         queries, keys). Several query heads may share a key head. `scale` defaults to one over
         the root of the features. A `causal_mask` aligns the first ("TopLeft") or the last
         ("BottomRight") query and key; a query then sees `window_size` keys, up to its own.
+        The keys that it does not see add nothing to its result, even if their values are not finite.
 
         With `undefined_weights`, infinities and NaN behave as in the separate operators. The scores
         are rounded to the query's dtype after each step. Where a row's softmax is undefined, since a

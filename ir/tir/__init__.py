@@ -84,6 +84,7 @@ from .arithmetic import (
     truncmod,
 )
 from .buffer import Buffer, BufferLoad, BufferRegion, MatchBufferRegion, decl_buffer
+from .remark import Remark
 from .stmt import (
     AllocBuffer,
     Allocate,
@@ -169,6 +170,7 @@ __all__ = [
     "Ramp",
     "Range",
     "Reduce",
+    "Remark",
     "Return",
     "Select",
     "SeqStmt",

@@ -14,6 +14,7 @@ from ..node import Node, Role, as_tuple, field, node, set_field
 from ..traverse import substitute
 from .buffer import Buffer
 from .expr import PointerType, PrimExpr, Var, convert_all
+from .remark import Remark
 from .stmt import Block, Stmt
 
 
@@ -32,6 +33,8 @@ class PrimFunc(BaseFunc):
     ret_type: str | PointerType | None = None
     """The dtype of the result, if there is one."""
     attrs: Attrs = field(default=NO_ATTRS, converter=as_annotations)
+    remarks: tuple[Remark, ...] = field(Role.HINT, default=(), converter=as_tuple, kw_only=True)
+    """What the default rules did to this kernel. Like spans, they are not printed or compared."""
 
     def complete(self) -> None:
         while _is_plain_root(self.body) and isinstance(self.body, Block):

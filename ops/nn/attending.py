@@ -5,6 +5,7 @@ A query that may see no key at all gives zeros, as in PyTorch.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
@@ -90,15 +91,23 @@ class _Attending(TypedOperator):
         if bias is not None:
             logits = rounded(logits + widen_array(bias))
         rows, columns = logits.shape[2:]
-        for seen in self.limits(np.arange(rows)[:, None], np.arange(columns), rows, columns):
-            logits = np.where(seen, logits, -np.inf)
+        seen = np.ones((rows, columns), bool)
+        for limit in self.limits(np.arange(rows)[:, None], np.arange(columns), rows, columns):
+            seen &= limit
+        logits = np.where(seen, logits, -np.inf)
         limits = np.finfo(logits.dtype)
         greatest = logits.max(-1, keepdims=True, initial=-np.inf if undefined else limits.min)
         powers = np.exp(logits - greatest)
         if undefined == "zero":
             powers = np.where(np.isfinite(greatest), powers, 0)
-        total = np.maximum(sum_array(powers, -1, keepdims=True), limits.tiny)
-        return matmul_arrays(powers / total, v).transpose(0, 2, 1, 3)
+        weights = powers / np.maximum(sum_array(powers, -1, keepdims=True), limits.tiny)
+        if seen.all() or np.isfinite(v).all():
+            return matmul_arrays(weights, v).transpose(0, 2, 1, 3)
+        by_row = [
+            matmul_arrays(weights[:, :, [row]][..., own], v[:, :, own])
+            for row, own in enumerate(seen)
+        ]
+        return np.concatenate(by_row, 2).transpose(0, 2, 1, 3)
 
     def attend(
         self,
@@ -142,13 +151,18 @@ class _Attending(TypedOperator):
 
         def power(b: PrimExpr, h: PrimExpr, i: PrimExpr, j: PrimExpr) -> PrimExpr:
             # Powers that add up to at most one cannot make a sum of finite values overflow.
-            share = 1 / tir.maximum(columns, 1).astype(wide)
-            value = intrinsic("exp", logits(b, h, i, j) - greatest(b, h, i)) * share
-            is_defined = intrinsic("fabs", greatest(b, h, i)) < np.inf
-            return tir.select(is_defined, value, 0) if undefined == "zero" else value
+            margin = intrinsic("log", tir.maximum(columns, 1).astype(wide))
+            exponent = logits(b, h, i, j) - greatest(b, h, i) - margin
+            # A power that is nearly subnormal becomes zero, since some processors multiply those
+            # a hundred times slower. In a row that is undefined, no exponent is a number above it.
+            least = math.ceil(math.log(np.finfo(wide).tiny)) + 1
+            is_zero = tir.Not(exponent >= least) if undefined == "zero" else exponent < least
+            return tir.select(is_zero, 0, intrinsic("exp", tir.select(is_zero, 0, exponent)))
 
         def weighted_sum(b: PrimExpr, i: PrimExpr, h: PrimExpr, e: PrimExpr) -> PrimExpr:
-            return te.sum(powers(b, h, i, j) * widen(v(b, j, shared(h), e)), j)
+            seen = limits(i, j.var)
+            term = powers(b, h, i, j) * widen(v(b, j, shared(h), e))
+            return te.sum(term, j, tir.logical_and(*seen) if seen else None)
 
         def row_factor(b: PrimExpr, h: PrimExpr, i: PrimExpr) -> PrimExpr:
             return 1 / tir.maximum(total(b, h, i), float(np.finfo(wide).tiny))
@@ -174,6 +188,7 @@ class Attention(_Attending):
     queries, keys). Several query heads may share a key head. `scale` defaults to one over
     the root of the features. A `causal_mask` aligns the first ("TopLeft") or the last
     ("BottomRight") query and key; a query then sees `window_size` keys, up to its own.
+    The keys that it does not see add nothing to its result, even if their values are not finite.
 
     With `undefined_weights`, infinities and NaN behave as in the separate operators. The scores
     are rounded to the query's dtype after each step. Where a row's softmax is undefined, since a

@@ -226,21 +226,22 @@ class _Transposed(_Convolution):
     def convolve(self, data: te.Tensor, weight: te.Tensor, wide: str) -> te.Tensor:
         """The outputs of one phase, `position % stride`, are a plain convolution of the data."""
         of_data, of_weight, of_result = self.arrangements()
-        data, weight = of_data.tensor(data), of_weight.tensor(weight)
-        windows, shape = self.windows(weight.shape), self.result_shape(data.shape, weight.shape)
+        weight, sizes = of_weight.tensor(weight), of_data.tensor(data).shape
+        windows, shape = self.windows(weight.shape), self.result_shape(sizes, weight.shape)
         spans = [tir.ceildiv(window.reach, window.stride) for window in windows]
         places = [
             tir.ceildiv(size + window.before, window.stride)
             for size, window in zip(shape[2:], windows, strict=True)
         ]
-        sides = zip(spans, places, data.shape[2:], strict=True)
+        sides = zip(spans, places, sizes[2:], strict=True)
         margins = [(span - 1, count - length) for span, count, length in sides]
-        features = padded(data, [(0, 0), (0, 0), *margins], 0)
+        all_margins = of_data.arranged_margins([(0, 0), (0, 0), *margins])
+        features = of_data.tensor(padded(data, all_margins, 0))
         channel = te.reduce_axis((0, weight.shape[0] // self.groups), "rc")
         steps = [te.reduce_axis((0, span), "step") for span in spans]
 
-        def phase_sum(n: PrimExpr, f: PrimExpr, *i: PrimExpr) -> PrimExpr:
-            phases, place = i[: self.rank], i[self.rank :]
+        def phase_sum(*i: PrimExpr) -> PrimExpr:
+            phases, (n, *place, f) = i[: self.rank], i[self.rank :]
             tap, exists = [], []
             for window, phase, step, span in zip(windows, phases, steps, spans, strict=True):
                 offset = phase + (span - 1 - step) * window.stride
@@ -253,12 +254,12 @@ class _Transposed(_Convolution):
             condition = tir.logical_and(*exists) if exists else None
             return te.sum(value * factor.astype(wide), [channel, *steps], condition)
 
-        phased = te.compute((*shape[:2], *self.strides, *places), phase_sum, "phases")
+        phased = te.compute((*self.strides, shape[0], *places, shape[1]), phase_sum, "phases")
 
         def element(n: PrimExpr, f: PrimExpr, *i: PrimExpr) -> PrimExpr:
             whole = list(map(tir.add, i, self.padding))
             phases = map(tir.floormod, whole, self.strides)
-            return phased(n, f, *phases, *map(tir.floordiv, whole, self.strides))
+            return phased(*phases, n, *map(tir.floordiv, whole, self.strides), f)
 
         return of_result.compute(shape, element, f"conv{self.rank}d_transpose")
 

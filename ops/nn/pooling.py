@@ -16,7 +16,7 @@ from ...ir.node import set_field
 from ...ir.relax import Expr, Fusion, StructInfo, TensorStructInfo
 from ...ir.tir import PrimExpr
 from ..attributes import python_value
-from ..precision import narrowed, summand, summand_array, widen, widen_array
+from ..precision import is_float, narrowed, summand, summand_array, widen, widen_array
 from ..rules import product, require, require_kind, tensor_info
 from .arrangement import Arrangement
 from .windows import Spatial, Window, margins_of, padded, padded_array, tap_axes, taps, windows_of
@@ -113,9 +113,13 @@ class Pooling(Arranged):
             (0, length + (before + after)) if self.count_include_pad else (before, length + before)
         )
 
+    @property
+    def has_one_count(self) -> bool:
+        return not self.ceil_mode and (self.count_include_pad or not any(self.padding))
+
     def count(self, shape: Sequence[PrimExpr], place: Sequence[PrimExpr]) -> PrimExpr:
         """How many elements the mean at `place` is taken over."""
-        if not self.ceil_mode and (self.count_include_pad or not any(self.padding)):
+        if self.has_one_count:
             return product(self.pool_size)
         counts = []
         for axis, window in enumerate(self.windows()):
@@ -186,6 +190,17 @@ class _AvgPool(_Pool):
         def element(*i: PrimExpr) -> PrimExpr:
             return quotient(total(*i), self.count(shape, i[2:])).astype(data.dtype)
 
+        def element_from_table(*i: PrimExpr) -> PrimExpr:
+            return (total(*i) / counts(*i[2:])).astype(data.dtype)
+
+        if is_float(total) and not self.has_one_count:
+            # The counts take arithmetic on indices, which is slow in vectors: do it once.
+            counts = te.compute(
+                total.shape[2:],
+                lambda *place: tir.maximum(self.count(shape, place), 1).astype(total.dtype),
+                "pool_count",
+            )
+            return of_result.compute(total.shape, element_from_table, "pool_avg")
         return of_result.compute(total.shape, element, "pool_avg")
 
 

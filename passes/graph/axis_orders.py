@@ -37,6 +37,10 @@ class Order(NamedTuple):
     def is_identity(self) -> bool:
         return not self.blocks and list(self.axes) == sorted(self.axes)
 
+    def position(self, axis: int) -> int:
+        """Where an axis of the original, which may be counted from the end, is now."""
+        return self.axes.index(axis % len(self.axes))
+
     def splits(self, axis: int) -> bool:
         return axis in dict(self.blocks)
 

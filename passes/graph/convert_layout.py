@@ -12,37 +12,39 @@ from ...ops.reductions import Reduction
 from ..manager import Pass, PassError, pass_factory
 from ..rewriter import operator_name, tensor_dims
 from .axis_orders import Order, permuted
+from .layout_choice import LayoutChoice, is_convolution
 from .peephole import Peephole, is_pointwise, peephole_pass, rank_of
 
 Layouts = Mapping[str, Sequence[str]]
 
-_ALONG_ONE_AXIS = frozenset({"nn.softmax", "nn.log_softmax", "nn.prelu", "flip"})
+_Rule = Callable[["_Convert", Call, Var, Order], Expr | None]
 
 
 @pass_factory
 def ConvertLayout(
-    desired_layouts: Mapping[str, Sequence[str]],
+    desired_layouts: Mapping[str, Sequence[str]] | None = None,
     layout_cb: Callable[[Call], Layouts] | None = None,
 ) -> Pass:
     """Give convolutions the layouts in `{"nn.conv2d": ["NHWC", "HWIO"]}`: data, kernel, result.
 
-    Elementwise operators, pooling, resizing, padding, joins and reductions follow suit, so
-    transposes are left only where a tensor enters or leaves that part of the graph.
+    Elementwise operators, pooling, resizing, padding, slices, joins, norms and reductions follow
+    suit, so transposes are left only where a tensor enters or leaves that part of the graph.
     A layout is an order of axes, or "default" to keep the call's own. It may end in blocks,
     as "NCHW16c" does; a tensor whose size they do not divide goes without them.
     `layout_cb` gives such a table for each convolution, in the place of `desired_layouts`.
+    With neither, each convolution gets the layouts that the default schedules run fastest.
     """
-    desired = _checked(desired_layouts)
+    if desired_layouts is None and layout_cb is None:
+        return peephole_pass(
+            lambda mod: _Convert(mod, LayoutChoice(mod, _carries_layout)), "ConvertLayout", 2
+        )
+    desired = _checked({} if desired_layouts is None else desired_layouts)
 
-    def layouts_for(call: Call) -> Sequence[str] | None:
-        table = _checked(layout_cb(call)) if layout_cb and _is_convolution(call.op) else desired
+    def layouts_for(call: Call, _: Var) -> Sequence[str] | None:
+        table = _checked(layout_cb(call)) if layout_cb and is_convolution(call.op) else desired
         return table.get(operator_name(call))
 
     return peephole_pass(lambda mod: _Convert(mod, layouts_for), "ConvertLayout", 2)
-
-
-def _is_convolution(op: object) -> bool:
-    return "kernel_layout" in getattr(op, "__dataclass_fields__", ())
 
 
 def _checked(table: Layouts) -> Layouts:
@@ -50,7 +52,7 @@ def _checked(table: Layouts) -> Layouts:
         raise PassError(f"ConvertLayout needs a dict from operators to layouts, not {table!r}")
     desired = {name.removeprefix("relax."): layouts for name, layouts in table.items()}
     for name, layouts in desired.items():
-        if not _is_convolution(ops.find_operator(name)):
+        if not is_convolution(ops.find_operator(name)):
             raise PassError(f"ConvertLayout starts from convolutions, and R.{name} is none")
         is_list = isinstance(layouts, (list, tuple)) and all(isinstance(x, str) for x in layouts)
         if not is_list or len(layouts) not in (2, 3):
@@ -66,41 +68,37 @@ def _is_plain(layout: str) -> bool:
 class _Convert(Peephole):
     """Binds each result in the new order, and its variable to that transposed back."""
 
-    def __init__(self, mod: IRModule, layouts_for: Callable[[Call], Sequence[str] | None]) -> None:
+    def __init__(
+        self, mod: IRModule, layouts_for: Callable[[Call, Var], Sequence[str] | None]
+    ) -> None:
         super().__init__(mod)
         self._layouts_for = layouts_for
         self._converted: dict[Expr, tuple[Expr, Order]] = {}
+        self._parts: dict[Expr, list[tuple[Expr, Order]]] = {}
 
     def concerns(self, binding: Binding) -> bool:
-        return isinstance(binding.value, Call) and _is_convolution(binding.value.op)
+        return isinstance(binding.value, Call) and is_convolution(binding.value.op)
+
+    def rewrite_value(self, value: Expr, var: Var) -> Expr:
+        if isinstance(value, relax.TupleGetItem) and value.tuple_value in self._parts:
+            self._converted[var] = self._parts[value.tuple_value][value.index]
+        return super().rewrite_value(value, var)
 
     def replacement(self, call: Call, var: Var) -> Expr | None:
-        if wanted := self._layouts_for(call):
+        if wanted := self._layouts_for(call, var):
             return None if self._is_written(call, var) else self._convolution(call, var, wanted)
         operands = (
             [leaf for arg in call.args for leaf in self._fields(arg)] if self._converted else ()
         )
         orders = [self._converted[each][1] for each in operands if each in self._converted]
         order = max(orders, key=lambda each: len(each.axes), default=None)
-        if order is None or (rule := self._rule_for(call)) is None:
+        if order is None or (rule := _rule_for(call)) is None:
             return None
-        return None if self._is_written(call, var) else rule(call, var, order)
+        return None if self._is_written(call, var) else rule(self, call, var, order)
 
     def _is_written(self, call: Call, var: Var) -> bool:
         """A tensor that may be written cannot have a second copy in another order."""
         return self.aliases.may_be_written(var, *call.args)
-
-    def _rule_for(self, call: Call) -> Callable[[Call, Var, Order], Expr | None] | None:
-        name = operator_name(call)
-        if is_pointwise(call):
-            return self._pointwise
-        if isinstance(call.op, Reduction):
-            return self._reduction
-        if name in _ALONG_ONE_AXIS:
-            return self._along_axis
-        if name and hasattr(call.op, "layout"):
-            return self._with_layout
-        return {"concat": self._concat, "nn.pad": self._pad}.get(name)
 
     def _fields(self, operand: Expr) -> Sequence[Expr]:
         value = self.lookup(operand)
@@ -172,6 +170,30 @@ class _Convert(Peephole):
             return None
         return self._on_data(call, var, order, axis=order.axes.index(axis))
 
+    def _norm(self, call: Call, var: Var, order: Order) -> Expr | None:
+        if order.blocks:
+            return None
+        moved: dict[str, Any] = {"axes": [order.position(axis) for axis in call.attrs.axes]}
+        if hasattr(call.op, "channel_axis"):
+            moved["channel_axis"] = order.position(call.attrs.channel_axis)
+        return self._on_data(call, var, order, **moved)
+
+    def _slice(self, call: Call, var: Var, order: Order) -> Expr | None:
+        data, axes, *bounds = call.args
+        if order.blocks or not isinstance(axes, relax.Tuple):
+            return None
+        infos: list[Any] = [axis.struct_info for axis in axes]
+        moved = relax.Tuple([relax.PrimValue(order.position(int(each.value))) for each in infos])
+        return self._result(var, call.op, [self._in_order(data, order), moved, *bounds], order)
+
+    def _split(self, call: Call, var: Var, order: Order) -> Expr | None:
+        if order.blocks or not isinstance(var.struct_info, relax.TupleStructInfo):
+            return None
+        op = call.attrs.replace(axis=order.position(call.attrs.axis))
+        whole = self.emit(Call(op, [self._in_order(call.args[0], order), *call.args[1:]]))
+        self._parts[var] = [(self.emit(part), order) for part in whole]
+        return relax.Tuple([order.undone(part, ()) for part, _ in self._parts[var]])
+
     def _pad(self, call: Call, var: Var, order: Order) -> Expr | None:
         widths = call.attrs.pad_width
         if len(widths) != 2 * len(order.axes):
@@ -213,6 +235,29 @@ class _Convert(Peephole):
         number = sorted(kept).index
         result = Order(tuple(map(number, kept)), tuple((number(a), n) for a, n in order.blocks))
         return self._result(var, op, [self._in_order(call.args[0], order)], result)
+
+
+_RULES: dict[str, _Rule] = {
+    **dict.fromkeys(("nn.softmax", "nn.log_softmax", "nn.prelu", "flip"), _Convert._along_axis),
+    **dict.fromkeys(("nn.layer_norm", "nn.rms_norm", "nn.instance_norm"), _Convert._norm),
+    "concat": _Convert._concat,
+    "nn.pad": _Convert._pad,
+    "split": _Convert._split,
+    "strided_slice": _Convert._slice,
+}
+
+
+def _rule_for(call: Call) -> _Rule | None:
+    name = operator_name(call)
+    if is_pointwise(call):
+        return _Convert._pointwise
+    if isinstance(call.op, Reduction):
+        return _Convert._reduction
+    return _Convert._with_layout if name and hasattr(call.op, "layout") else _RULES.get(name)
+
+
+def _carries_layout(call: Call) -> bool:
+    return _rule_for(call) is not None
 
 
 def _has_size(call: Call) -> bool:

@@ -9,7 +9,7 @@ from ...analysis.symbolic_vars import leaf_infos, scalar_vars
 from ...analysis.variables import graph_parts, used_vars
 from ...ir import IRModule, relax, tir, walk
 from ...ir.relax import Binding, BindingBlock, Call, DataflowVar, Expr, Fusion, Var
-from ...schedule.rules.contraction import product_operands
+from ...schedule.rules.products import product_operands
 from ..manager import Pass, PassContext, module_pass, pass_factory
 from ..rewriter import BindingRewriter, same_dims, tensor_dims
 from .aliasing import Aliases
@@ -31,8 +31,9 @@ def FuseOps(
     Kernels fuse by their "op_pattern". Level 0 fuses nothing, and -1 takes the context's level.
     The option "relax.FuseOps.max_depth" bounds the number of kernels in a group.
     With `absorb_transposes`, a transpose joins the product that reads it, whose schedule
-    copies its operands anyway. With `weights_apart`, the work that `LiftTransformParams` can
-    lift does not fuse with the work that it cannot.
+    copies its operands anyway, and so does an activation before a padded convolution.
+    With `weights_apart`, the work that `LiftTransformParams` can lift does not
+    fuse with the work that it cannot.
     """
 
     def transform(mod: IRModule, ctx: PassContext) -> IRModule:
@@ -50,6 +51,8 @@ class _Kernel(NamedTuple):
     checks: bool = False
     transposes: bool = False
     multiplies: bool = False
+    pads: bool = False
+    """Whether it begins with a padded copy of its first operand."""
 
     @property
     def prominence(self) -> tuple[bool, Fusion]:
@@ -99,6 +102,7 @@ class _Fuse(BindingRewriter):
         """The bindings in groups, which are in the order of their last members."""
         vertices: dict[Var, Vertex] = {}
         kernels: dict[Vertex, _Kernel] = {}
+        images: set[Vertex | None] = set()
         for binding in bindings:
             var, value = binding.var, binding.value
             source = value.tuple_value if isinstance(value, relax.TupleGetItem) else None
@@ -109,10 +113,15 @@ class _Fuse(BindingRewriter):
                 kernel = self._kernel_of(binding)
                 vertices[var] = self._vertex(binding, kernel, vertices)
                 kernels[vertices[var]] = kernel
+                if kernel.pads:
+                    images.update(map(vertices.get, _first_operand(value)))
             vertices[var].escapes |= not isinstance(var, DataflowVar)
         partition(list(kernels), self._max_size)
         for vertex, kernel in kernels.items() if self._absorbs_transposes else ():
-            if kernel.transposes and vertex.dominator and kernels[vertex.dominator].multiplies:
+            user = kernels[vertex.dominator] if vertex.dominator else _OPAQUE
+            is_lone_transpose = kernel.transposes and vertex.size == 1
+            is_activation = user.pads and vertex.pattern <= Fusion.BROADCAST and vertex in images
+            if user.multiplies and (is_lone_transpose or is_activation):
                 absorb(vertex, self._max_size)
         members: dict[Vertex, list[Binding]] = {}
         groups = []
@@ -174,6 +183,10 @@ class _Fuse(BindingRewriter):
         return last.replace(value=call)
 
 
+def _first_operand(call: Any) -> Sequence[Any]:
+    return call.args[1].fields[:1]
+
+
 def _describe(func: tir.PrimFunc | None) -> _Kernel:
     if func is None or not can_inline_kernel(func):
         return _OPAQUE
@@ -187,6 +200,7 @@ def _describe(func: tir.PrimFunc | None) -> _Kernel:
         checks=any(isinstance(each, tir.AssertStmt) for each in statements),
         transposes=len(blocks) == 1 and _transposes(blocks[0].body),
         multiplies=any(map(product_operands, blocks)),
+        pads=len(blocks) > 1 and not blocks[0].is_reduction and len(blocks[0].reads) == 1,
     )
 
 

@@ -60,10 +60,13 @@ def partition(vertices: Sequence[Vertex], max_size: int) -> None:
 
 
 def absorb(vertex: Vertex, max_size: int) -> None:
-    """After `partition`: join a vertex that is still alone with its one user, whatever that is."""
+    """After `partition`: join the group that ends at `vertex` with its one user, of any kind."""
     sink = vertex.dominator
-    is_alone = vertex.leader() is vertex and vertex.size == 1
-    if is_alone and sink is not None and all(user is sink for user, _ in vertex.users):
+    if (
+        vertex.leader() is vertex
+        and sink is not None
+        and all(user is sink for user, _ in vertex.users)
+    ):
         _join([vertex], sink.leader(), max_size)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from ... import ops
 from ...ir import IRModule, relax, tir
@@ -19,7 +20,7 @@ _TAKES_AN_EPILOGUE = (Fusion.ELEMENTWISE, Fusion.BROADCAST, Fusion.OUT_ELEMENTWI
 
 
 def SimplifyOps() -> Pass:
-    """Drop reshapes, transposes, casts and broadcasts that change nothing, and join chains of them.
+    """Drop reshapes, transposes, slices, casts and broadcasts that change nothing; join chains.
 
     A reshape moves behind the elementwise operators that follow it, so that they fuse with
     what precedes it. An inference batch norm becomes arithmetic, which fuses too.
@@ -37,6 +38,7 @@ class _Simplify(Peephole):
             "broadcast_to": self._broadcast,
             "nn.batch_norm": self._batch_norm,
             "permute_dims": self._transpose,
+            "strided_slice": self._slice,
         }
 
     def keep(self, binding: Binding) -> None:
@@ -81,6 +83,14 @@ class _Simplify(Peephole):
 
     def _broadcast(self, call: Call) -> Expr | None:
         return call.args[0] if same_dims(tensor_dims(call.args[0]), tensor_dims(call)) else None
+
+    def _slice(self, call: Call) -> Expr | None:
+        tensor, _, *bounds = call.args
+        strides: Any = bounds[2].struct_info if len(bounds) == 3 else relax.TupleStructInfo(())
+        is_forward = all(tir.is_const(each.value, 1) for each in strides.fields)
+        is_whole = is_forward and same_dims(tensor_dims(tensor), tensor_dims(call))
+        # The kernel of a slice that is assumed to be in bounds checks that it is.
+        return tensor if is_whole and not call.attrs.assume_inbound else None
 
     def _batch_norm(self, call: Call) -> Expr | None:
         norm = BatchNorm.matching(call)

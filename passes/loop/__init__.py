@@ -18,10 +18,12 @@ if TYPE_CHECKING:
     from .devices.threads import UnifyThreadBinding
     from .flatten import FlattenBuffer, Simplify
     from .hoisting import HoistDivisions
+    from .masked_tiles import SkipMaskedTiles
     from .overflow import MarkWrapping
     from .pipeline import lower, lowering_passes, target_cpu
     from .placement import PlanAndUpdateBufferAllocationLocation
     from .spare_lanes import FillSpareLanes
+    from .transposition import TransposeTiles
     from .unroll import UnrollLoop
     from .vector_loops import NormalizeVectorLoops
     from .vectorize import VectorizeLoop
@@ -48,8 +50,10 @@ __all__ = [
     "SeparateCallArguments",
     "SerializeDependentLoops",
     "Simplify",
+    "SkipMaskedTiles",
     "SplitHostDevice",
     "ThreadSync",
+    "TransposeTiles",
     "UnifyThreadBinding",
     "UnrollLoop",
     "VectorizeLoop",

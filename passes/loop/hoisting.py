@@ -10,7 +10,9 @@ from ...ir import rewrite, structural_key, tir
 from ..manager import Pass
 from .rewriting import (
     body_pass,
+    constant_extent,
     defined_in,
+    fresh_copy,
     is_integer_division,
     is_stable,
     map_statements,
@@ -23,6 +25,7 @@ from .rewriting import (
 def HoistDivisions() -> Pass:
     """Bind each quotient and remainder of a loop's variable at the top of that loop.
 
+    Those of the unrolled rows of a tile go into a small table, before the loops that update it.
     Inner loops are copied many times after this, and each division by a size would be checked.
     """
     return body_pass("HoistDivisions", lambda func: _hoist(func.body))
@@ -33,6 +36,8 @@ def _hoist(stmt: tir.Stmt) -> tir.Stmt:
         case tir.For(kind=tir.ForKind.SERIAL | tir.ForKind.PARALLEL):
             if any(isinstance(each, tir.For) for each in walk_statements(stmt.body)):
                 stmt = _with_digits_bound(stmt)
+                if (tabulated := _with_digits_of_rows(stmt)) is not None:
+                    return tabulated
     return map_statements(stmt, _hoist)
 
 
@@ -56,6 +61,48 @@ def _with_digits_bound(loop: tir.For) -> tir.For:
 
     body = rewrite(loop.body, before=bound)
     return loop.replace(body=tir.seq([*filter(None, bindings.values()), body]))
+
+
+def _with_digits_of_rows(nest: tir.For) -> tir.Stmt | None:
+    """`nest` after tables of the divisions in it that only one of its unrolled loops changes."""
+    loops: list[tir.For] = []
+    body: tir.Stmt = nest
+    while isinstance(body, tir.For):
+        loops, body = [*loops, body], body.body
+    unrolled = {
+        loop.loop_var: loop
+        for loop in loops
+        if loop.kind is tir.ForKind.UNROLLED and tir.is_const(loop.min, 0) and constant_extent(loop)
+    }
+    if (
+        nest.kind is not tir.ForKind.SERIAL
+        or not unrolled
+        or any(isinstance(each, tir.For) for each in walk_statements(body))
+    ):
+        return None
+    inner, analyzer = defined_in(nest), Analyzer()
+    inner |= {each.var for each in walk_code(body) if isinstance(each, tir.Let)}
+    tables: dict[Hashable, tir.BufferLoad] = {}
+    before: list[tir.Stmt] = []
+
+    def tabulated(node: Any) -> Any:
+        if not is_integer_division(node) or not is_stable(node):
+            return node if isinstance(node, tir.Buffer) else None
+        row, *others = variables_in(node) & inner or [None]
+        divisors = [each.b for each in walk_code(node) if is_integer_division(each)]
+        if others or row is None or row not in unrolled:
+            return None
+        if not all(analyzer.can_prove(b > 0) for b in divisors):
+            return None
+        if (key := structural_key(node)) not in tables:
+            table = tir.decl_buffer([unrolled[row].extent], node.dtype, "digits", scope="local")
+            tables[key] = table[tir.cast(row, "int64")]
+            store = tir.BufferStore(table, node, tables[key].indices)
+            before.extend([tir.AllocBuffer(table), fresh_copy(unrolled[row].replace(body=store))])
+        return tables[key]
+
+    changed = rewrite(nest, before=tabulated)
+    return tir.seq([*before, changed]) if before else None
 
 
 def _is_safe(expr: tir.PrimExpr, loop: tir.For) -> bool:

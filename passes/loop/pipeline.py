@@ -19,9 +19,11 @@ from .devices.splitting import AnnotateDeviceRegions, SplitHostDevice
 from .devices.threads import UnifyThreadBinding
 from .flatten import FlattenBuffer, Simplify
 from .hoisting import HoistDivisions
+from .masked_tiles import SkipMaskedTiles
 from .overflow import MarkWrapping
 from .placement import PlanAndUpdateBufferAllocationLocation
 from .spare_lanes import FillSpareLanes
+from .transposition import TransposeTiles
 from .unroll import UnrollLoop
 from .vector_loops import NormalizeVectorLoops
 from .vectorize import VectorizeLoop
@@ -86,8 +88,10 @@ def lowering_passes(target: TargetLike = "llvm") -> list[Pass]:
 def _vector_passes(cpu: CPU) -> list[Pass]:
     return [
         HoistDivisions(),
+        SkipMaskedTiles(),
         NormalizeVectorLoops(cpu.vector_bytes // 2),
         VersionTiles(),
+        TransposeTiles(),
         VectorizeLoop(),
     ]
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from ...analysis.arith import has_effects
 from ...ir import find_all, tir
+from ...ir.attrs import IS_SCHEDULED
 from .rewriting import walk_statements
-
-IS_SCHEDULED = "tir.is_scheduled"
 
 
 def needs_schedule(func: object) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ...analysis.arith import INDEX_DTYPES, Analyzer, conjuncts
@@ -61,14 +62,27 @@ def _version(stmt: tir.Stmt, rows: bool = True) -> tir.Stmt:
     if isinstance(stmt, tir.For) and _is_inner_nest(stmt):
         guards = _guards(stmt)
         if on_lanes := [guard for guard in guards if any(map(_is_vector_loop, guard.loops))]:
-            return _choose(on_lanes, _version(_assuming(stmt, on_lanes), rows), stmt)
+            on_rows = [
+                guard
+                for guard in guards
+                if not any(guard is each for each in on_lanes) and _accumulates(stmt)
+            ]
+            edge = _choose(on_rows, _assuming(stmt, on_rows), stmt) if on_rows else stmt
+            return _choose(on_lanes, _version(_assuming(stmt, on_lanes), rows), edge)
         if guards and rows and not _is_tile_loop(stmt):
-            edge = _by_row_count(stmt, guards) or stmt
+            edge = (_accumulates(stmt) and _by_row_count(stmt, guards)) or stmt
             return _choose(guards, _version(_assuming(stmt, guards)), _version(edge, rows=False))
     versioned = map_statements(stmt, lambda inner: _version(inner, rows))
     if isinstance(stmt, tir.For) and _is_tile_loop(stmt.body) and isinstance(versioned, tir.For):
         return _peeled(versioned) or versioned
     return versioned
+
+
+def _accumulates(nest: tir.For) -> bool:
+    """Whether a loop updates one tile again and again, which repays more versions of it."""
+    stores = [each for each in walk_statements(nest) if isinstance(each, tir.BufferStore)]
+    is_rolled = nest.kind is tir.ForKind.SERIAL
+    return is_rolled and all(nest.loop_var not in variables_in(each.indices) for each in stores)
 
 
 def _peeled(loop: tir.For) -> tir.Stmt | None:
@@ -156,25 +170,43 @@ def _guards(nest: tir.For) -> list[_Guard]:
                 used = variables_in(test)
                 loops = [loop for loop in tile if loop.loop_var in used]
                 if loops and isinstance(test, (tir.LT, tir.LE, tir.GT, tir.GE)):
-                    always = _throughout(test, loops)
-                    if always is not None and variables_in(always).isdisjoint(inner):
+                    always = holds_throughout(test, loops)
+                    is_possible = always is not None and not tir.is_const(always, 0)
+                    if (
+                        always is not None
+                        and is_possible
+                        and variables_in(always).isdisjoint(inner)
+                    ):
                         found.append(_Guard(test, loops, always))
         pending += [(child, tile) for child in reversed(children(node))]
     return found
 
 
-def _throughout(guard: tir.Comparison, loops: list[tir.For]) -> tir.PrimExpr | None:
-    """A condition under which `guard` holds in every iteration of `loops`."""
-    if guard.a.dtype not in INDEX_DTYPES or not is_stable(guard) or may_fail(guard):
+def holds_throughout(test: tir.PrimExpr, loops: Sequence[tir.For]) -> tir.PrimExpr | None:
+    """A condition under which `test` holds in every iteration of `loops`, if one is found."""
+    return _at_extreme(test, loops, worst=True)
+
+
+def holds_somewhere(test: tir.PrimExpr, loops: Sequence[tir.For]) -> tir.PrimExpr | None:
+    """A condition without which `test` holds in no iteration of `loops`, if one is found."""
+    return _at_extreme(test, loops, worst=False)
+
+
+def _at_extreme(test: tir.PrimExpr, loops: Sequence[tir.For], worst: bool) -> tir.PrimExpr | None:
+    ranges = {loop.loop_var: loop_range(loop) for loop in loops}
+    if not is_stable(test) or may_fail(test):
+        return None
+    if variables_in(test).isdisjoint(ranges):
+        return test
+    if not isinstance(test, (tir.LT, tir.LE, tir.GT, tir.GE)) or test.a.dtype not in INDEX_DTYPES:
         return None
     # Each side is bounded on its own, since their difference might wrap.
-    analyzer, ranges = Analyzer(), {loop.loop_var: loop_range(loop) for loop in loops}
-    left, right = analyzer.bounds(guard.a, ranges), analyzer.bounds(guard.b, ranges)
+    analyzer = Analyzer()
+    left, right = analyzer.bounds(test.a, ranges), analyzer.bounds(test.b, ranges)
     if left is None or right is None:
         return None
-    is_upper_limit = isinstance(guard, (tir.LT, tir.LE))
-    always = analyzer.simplify(type(guard)(left[is_upper_limit], right[not is_upper_limit]))
-    return None if tir.is_const(always, 0) else always
+    raises_left = isinstance(test, (tir.LT, tir.LE)) == worst
+    return analyzer.simplify(type(test)(left[raises_left], right[not raises_left]))
 
 
 def _assuming(nest: tir.For, guards: list[_Guard]) -> tir.Stmt:

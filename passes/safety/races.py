@@ -139,7 +139,7 @@ def _stores_one_value(write: Access, var: tir.Var) -> bool:
     outside = [each.var for each in write.place.loops[: write.place.depths[var]]]
     known = set(find_all([write.place.func.params, outside], tir.Var))
     value = write.place.resolve(store.value)
-    return is_stable(value) and variables_in(value) <= known
+    return set(find_all(value, tir.Var)) <= known and is_stable(value)
 
 
 def _without_regions(node: Any) -> Any:

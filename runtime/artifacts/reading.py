@@ -22,6 +22,7 @@ from ..dtypes import numpy_dtype
 from ..errors import ArtifactError, Location
 from ..executable import Executable, MachineCode
 from ..external import ExternalModule
+from ..remarks import Remark
 from ..tensors import Tensor, empty
 from ..vm import bytecode as bc
 from ..vm.linking import check_machine
@@ -141,6 +142,7 @@ def _executable(index: dict[str, Any], code: bytes, weights: memoryview) -> Exec
         tuple(map(constant, index["constants"])),
         tuple(_kernel(*each) for each in index["kernels"]),
         tuple(bc.Site(text, _location(place), note) for text, place, note in index["sites"]),
+        tuple(_remark(*each) for each in index.get("remarks", ())),
     )
     machine = MachineCode(
         index["triple"],
@@ -171,6 +173,11 @@ def _kernel(
 ) -> bc.Kernel:
     found = (bc.KernelCheck(text, _location(place), flag) for text, place, flag in checks)
     return bc.Kernel(name, symbol, layout, tuple(writes), device, tuple(found))
+
+
+def _remark(*fields: Any) -> Remark:
+    *texts, details, place = fields
+    return Remark._make([*map(str, texts), dict(details), _location(place)])
 
 
 def _function(entry: dict[str, Any]) -> bc.Function:

@@ -38,4 +38,7 @@ def _map_locations(program: Program, change: Callable[[Location], Location | Non
         )
         for kernel in program.kernels
     )
-    return program._replace(sites=tuple(sites), kernels=tuple(kernels))
+    remarks = (
+        each._replace(location=each.location and change(each.location)) for each in program.remarks
+    )
+    return program._replace(sites=tuple(sites), kernels=tuple(kernels), remarks=tuple(remarks))

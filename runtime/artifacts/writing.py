@@ -72,6 +72,7 @@ def _index(
         "constants": list(map(constant, program.constants)),
         "kernels": program.kernels,
         "sites": program.sites,
+        "remarks": program.remarks,
         "external_modules": [
             {**each._asdict(), "arrays": list(map(array, each.arrays))}
             for each in executable.external_modules

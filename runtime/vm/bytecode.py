@@ -14,6 +14,7 @@ from functools import cache
 from typing import Any, NamedTuple, NewType, get_args
 
 from ..errors import Location
+from ..remarks import Remark
 
 Value = NewType("Value", int)
 Scalar = NewType("Scalar", int)
@@ -383,3 +384,4 @@ class Program(NamedTuple):
     """Tensors, strings, None and `ExternalFunction`s."""
     kernels: tuple[Kernel, ...]
     sites: tuple[Site, ...]
+    remarks: tuple[Remark, ...] = ()

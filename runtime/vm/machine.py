@@ -165,6 +165,6 @@ class VirtualMachine(FunctionTable):
         interpreter = Interpreter(self.executable.linked)
         function = Closure(interpreter, self._indices[self._resolve(func_name)])
         function(*arguments)
-        recorder = interpreter.hook = Recorder(self._wait)
+        recorder = interpreter.hook = Recorder(self._wait, self.executable.remarks)
         function(*arguments)
         return Report(func_name, recorder.calls)

@@ -8,9 +8,12 @@ import json
 import os
 import time
 from collections.abc import Callable, Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from ..files import write_atomically
+from ..remarks import Remark, summarize
 from ..tensors import Tensor
 from .interpreter import CallEvent
 
@@ -24,6 +27,8 @@ class ProfiledCall(NamedTuple):
     shapes: str
     start: float
     duration: float
+    schedule: str = ""
+    """A summary of the remarks on a kernel."""
 
 
 class ProfileRow(NamedTuple):
@@ -35,13 +40,17 @@ class ProfileRow(NamedTuple):
     percent: float
     shapes: str
     sources: tuple[str, ...]
+    schedule: str
 
 
 class Recorder:
     """A hook for the interpreter that times each call."""
 
-    def __init__(self, wait: Callable[[], None]) -> None:
+    def __init__(self, wait: Callable[[], None], remarks: Sequence[Remark]) -> None:
         self._wait = wait
+        self._schedules = {
+            kernel: summarize(own) for kernel, own in groupby(remarks, attrgetter("kernel"))
+        }
         self._origin = time.perf_counter_ns()
         self._starts: list[int] = []
         self.calls: list[ProfiledCall] = []
@@ -57,7 +66,8 @@ class Recorder:
         shapes = ", ".join(f"{each.dtype}{list(each.shape)}" for each in tensors)
         source = f"{place.file}:{place.line}" if place else ""
         times = (start - self._origin) / 1e3, (now - start) / 1e3
-        self.calls.append(ProfiledCall(event.kind, event.name, source, shapes, *times))
+        schedule = self._schedules.get(event.name, "")
+        self.calls.append(ProfiledCall(event.kind, event.name, source, shapes, *times, schedule))
 
 
 class Report:
@@ -84,25 +94,28 @@ class Report:
                 100 * times[name] / total,
                 groups[name][0].shapes,
                 tuple({call.source: None for call in groups[name] if call.source}),
+                groups[name][0].schedule,
             )
             for name in sorted(times, key=lambda name: -times[name])
         ]
 
     def table(self) -> str:
         rows = self.rows
-        cells = [("Name", "Calls", "Duration (us)", "Percent", "Source", "Argument shapes")]
+        cells = [
+            ("Name", "Calls", "Duration (us)", "Percent", "Source", "Schedule", "Argument shapes")
+        ]
         for row in rows:
             others = f" (+{len(row.sources) - 1})" if len(row.sources) > 1 else ""
             source = os.path.basename(row.sources[0]) + others if row.sources else ""
             figures = str(row.calls), f"{row.microseconds:,.1f}", f"{row.percent:.1f}"
-            cells.append((row.name, *figures, source, row.shapes))
+            cells.append((row.name, *figures, source, row.schedule, row.shapes))
         total = sum(row.microseconds for row in rows)
-        cells.append(("Sum", str(sum(row.calls for row in rows)), f"{total:,.1f}", "", "", ""))
+        cells.append(("Sum", str(sum(row.calls for row in rows)), f"{total:,.1f}", "", "", "", ""))
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         return "\n".join(
             "  ".join(
                 f"{cell:{side}{width}}"
-                for cell, side, width in zip(line, "<>>><<", widths, strict=True)
+                for cell, side, width in zip(line, "<>>><<<", widths, strict=True)
             ).rstrip()
             for line in cells
         )
@@ -112,7 +125,7 @@ class Report:
         writer = csv.writer(text)
         writer.writerow(ProfileRow._fields)
         for row in self.rows:
-            writer.writerow(map(_inert, (*row[:-1], " ".join(row.sources))))
+            writer.writerow(map(_inert, (*row[:-2], " ".join(row.sources), row.schedule)))
         return text.getvalue()
 
     def json(self) -> str:

@@ -10,6 +10,16 @@ from ..outline import Outline, Site
 
 PREFETCH_AHEAD = "prefetch_ahead"
 """A loop's annotation: how many bytes ahead of its vector loads from parameters to prefetch."""
+PREFETCH_PANELS = "prefetch_panels"
+"""The annotation of a loop whose iterations all read one panel: its bytes, and those of one step.
+
+The loop inside that has `PREFETCH_AHEAD` then prefetches the next panel once in all those
+iterations together, at an even pace, instead of once in each.
+"""
+TRANSPOSED_SIDE = 8
+"""An unrolled loop around a vectorised one, both of this extent, transposes in registers."""
+WIDEST_SHUFFLED_STRIDE = 4
+"""A vector of elements that are at most this far apart is loaded whole and then shuffled."""
 BUFFER_ALIGNMENT = "buffer_dim_align"
 """A block's annotation: tuples of a written buffer's index, an axis, a factor and an offset."""
 

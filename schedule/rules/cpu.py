@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from contextlib import suppress
 from typing import NamedTuple
 
 from ...ir import tir
 from ...runtime.cpu import CPU
-from ..errors import ScheduleError
 from ..handles import BlockRV
 from ..schedule import Schedule
 from ..trace import Trace
 from .choices import Choices
-from .contraction import schedule_contraction
+from .contraction import schedule_contraction, tileable_product
 from .digits import with_digit_axes
 from .inlining import inline_elementwise
 from .lifting import as_stages
-from .merging import with_axes_merged, with_parameters
+from .merging import with_axes_merged, with_parameters, without_unit_loops
+from .products import product_operands
 from .segments import Segment, segments_of
 from .sharing import share_outer_loops
 from .stage import Plan
-from .streaming import schedule_streaming
+from .streaming import is_window, schedule_streaming
 
 
 class Scheduled(NamedTuple):
@@ -39,11 +38,14 @@ def schedule_for_cpu(
     """Schedule `func`. `constants` are the positions of the parameters known at compile time.
 
     A rule whose primitives refuse gives way to a simpler one, or to the loops as written.
+    The result's `remarks` say which.
     """
-    segments, choices = segments_of(with_digit_axes(as_stages(func))), choices or Choices()
+    staged, choices = as_stages(func), choices or Choices()
+    segments = segments_of(with_digit_axes(staged))
     results = [_schedule_segment(each, cpu, constants, choices) for each in segments]
+    remarks = [*staged.remarks, *(remark for each in results for remark in each.func.remarks)]
     if len(results) == 1:
-        return results[0]
+        return results[0]._replace(func=results[0].func.replace(remarks=remarks))
     parts = [
         part
         for segment, result in zip(segments, results, strict=True)
@@ -54,7 +56,8 @@ def schedule_for_cpu(
     for result in results:
         for position in result.packings:
             params[position] = result.func.params[position]
-    return Scheduled(func.replace(params=params, body=tir.seq(parts)), packings, Trace())
+    whole = func.replace(params=params, body=tir.seq(parts), remarks=remarks)
+    return Scheduled(whole, packings, Trace())
 
 
 def _schedule_segment(
@@ -66,29 +69,40 @@ def _schedule_segment(
         for position, param in enumerate(func.params)
         if isinstance(param, tir.Buffer) and position in constants
     }
-    sch = Schedule(with_axes_merged(func, {*memory, *segment.shared}))
+    sch = Schedule(without_unit_loops(with_axes_merged(func, {*memory, *segment.shared})))
     plan = Plan(sch, cpu, choices, memory.keys() - segment.shared)
     inline_elementwise(sch)
-    pending = [
-        each for each in sch.get_child_blocks(sch.get_block("root")) if sch.get(each).iter_vars
-    ]
-    shared = False
-    with suppress(ScheduleError), sch.all_or_nothing():
-        stages = [each for each in pending if sch.get(each).writes]
-        shared = bool(stages) and share_outer_loops(plan, stages)
+
+    def blocks() -> list[BlockRV]:
+        return [b for b in sch.get_child_blocks(sch.get_block("root")) if sch.get(b).iter_vars]
+
+    # A table that is computed from its indices alone is computed once, before the other stages.
+    stages = [each for each in blocks() if sch.get(each).writes and sch.get(each).reads]
+    if len(stages) > 1:
+        with plan.attempt("shared loops", stages[-1]):
+            share_outer_loops(plan, stages)
+    # A product may take in the stages before and after it, so products go first.
+    pending = sorted(blocks(), key=lambda block: product_operands(sch.get(block)) is None)
     while pending:
         block = pending.pop(0)
-        taken = {sch.get(each).name_hint for each in _schedule_stage(plan, block, not shared)}
+        taken = {
+            sch.get(each).name_hint for each in _schedule_stage(plan, block, plan.task is None)
+        }
         pending = [each for each in pending if sch.get(each).name_hint not in taken]
     packings = {memory[data]: packing for data, packing in plan.packings.items()}
-    return Scheduled(with_parameters(sch.func, func.buffers), packings, sch.trace)
+    scheduled = with_parameters(sch.func, func.buffers).replace(remarks=plan.remarks)
+    return Scheduled(scheduled, packings, sch.trace)
 
 
 def _schedule_stage(plan: Plan, block: BlockRV, threads: bool) -> list[BlockRV]:
-    """Returns the later blocks that were scheduled with this one."""
-    with suppress(ScheduleError), plan.sch.all_or_nothing():
-        if (taken := schedule_contraction(plan, block, threads)) is not None:
-            return taken
-    with suppress(ScheduleError), plan.sch.all_or_nothing():
+    """Returns the other blocks that were scheduled with this one."""
+    stmt, product = plan.sch.get(block), tileable_product(plan, block)
+    if product is not None:
+        with plan.attempt("product", block):
+            return schedule_contraction(plan, block, product, threads)
+        plan.remark("fallback", "product", stmt, "it has no register tile")
+    with plan.attempt("stream", block):
         return schedule_streaming(plan, block, threads)
+    if product is None and (product_operands(stmt) or is_window(stmt)):
+        plan.remark("fallback", "window", stmt, "its loops run as they are written")
     return []

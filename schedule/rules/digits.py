@@ -6,11 +6,14 @@ and nor has the group of a convolution's output.
 
 from __future__ import annotations
 
+import math
+
 from ...analysis.arith import simplify_stmt
 from ...analysis.regions import with_inferred_regions
-from ...ir import find_all, substitute, tir
+from ...ir import find_all, rewrite, substitute, tir
 from ..building import domain, nest, renamed
 from .merging import stage_block
+from .products import product_operands
 
 _FEWEST_LANES = 4
 """A spatial axis is better left whole than cut into pieces that fill no vector."""
@@ -19,11 +22,27 @@ _FEWEST_LANES = 4
 def with_digit_axes(func: tir.PrimFunc) -> tir.PrimFunc:
     """The same kernel, without the divisions in its reductions that splitting an axis removes."""
     parts = tir.statements(func.body)
-    changed = [_without_divisions(part) for part in parts]
+    # Several products share their outer loops, which needs the same axes in all the stages.
+    is_alone = sum(bool(block and product_operands(block)) for block in map(stage_block, parts)) < 2
+    changed = [_without_divisions(_without_unit_steps(part), is_alone) for part in parts]
     return func if changed == list(parts) else func.with_body(tir.seq(changed))
 
 
-def _without_divisions(stmt: tir.Stmt) -> tir.Stmt:
+def _without_unit_steps(stmt: tir.Stmt) -> tir.Stmt:
+    """Put zero for each reduced axis of one step, so that a 1 x 1 convolution is a matmul."""
+    block = stage_block(stmt)
+    zeros = {
+        axis.var: tir.const(0, axis.var.dtype)
+        for axis in (block.iter_vars if block else ())
+        if axis.kind is tir.IterKind.REDUCE and tir.is_const(domain(axis).extent, 1)
+    }
+    if block is None or not zeros:
+        return stmt
+    plain = with_inferred_regions(block.replace(body=simplify_stmt(substitute(block.body, zeros))))
+    return rewrite(stmt, before=lambda node: plain if node is block else None)
+
+
+def _without_divisions(stmt: tir.Stmt, splits_spatial_axes: bool) -> tir.Stmt:
     block = stage_block(stmt)
     if block is None or not block.is_reduction or not find_all(block.body, tir.FloorDiv):
         return stmt
@@ -36,7 +55,13 @@ def _without_divisions(stmt: tir.Stmt) -> tir.Stmt:
     values: dict[tir.Var, tir.PrimExpr] = {}
     for axis in block.iter_vars:
         base, extent = bases.get(axis.var, 0), domain(axis).extent
-        least = 2 if axis.kind is tir.IterKind.REDUCE else _FEWEST_LANES
+        least = (
+            2
+            if axis.kind is tir.IterKind.REDUCE
+            else _FEWEST_LANES
+            if splits_spatial_axes
+            else math.inf
+        )
         if not isinstance(extent, tir.IntImm) or base < least or extent.value % base:
             axes.append(axis)
             continue

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from typing import Any
 
 from ...analysis.dependence import as_reduction
 from ...ir import Target, tir
 from ..errors import ScheduleError
 from ..handles import BlockRV, LoopRV
 from ..schedule import Schedule
-from .contraction import product_operands
 from .cpu import Scheduled
 from .gpu_tiles import fused, schedule_tiles
 from .inlining import inline_elementwise
 from .lifting import as_stages
+from .products import product_operands
 from .stage import Axis, arrange, own_axes, variables_of, volume
 
 _THREADS = 128
@@ -27,18 +27,34 @@ def schedule_for_gpu(func: tir.PrimFunc, target: Target) -> Scheduled:
     options = target.options
     limit = options.get("max_num_threads", options.get("max_threads_per_block", 1024))
     threads = min(_THREADS, limit) if isinstance(limit, int) and limit > 0 else _THREADS
-    sch = Schedule(as_stages(func))
+    staged = as_stages(func)
+    sch = Schedule(staged)
     inline_elementwise(sch)
     pending = [b for b in sch.get_child_blocks(sch.get_block("root")) if sch.get(b).iter_vars]
+    remarks = list(staged.remarks)
+
+    def remark(kind: Any, rule: str, block: tir.Block, message: str) -> None:
+        remarks.append(
+            tir.Remark(kind, rule, block.name_hint, message, span=block.span or func.span)
+        )
+
     while pending:
-        for rule in _RULES:
-            with suppress(ScheduleError), sch.all_or_nothing():
-                if done := rule(sch, pending, threads):
-                    break
+        first = sch.get(pending[0])
+        for name, (rule, effect) in _RULES.items():
+            try:
+                with sch.all_or_nothing():
+                    done = rule(sch, pending, threads)
+            except ScheduleError as error:
+                remark("declined", name, first, error.diagnostics[0].message)
+                continue
+            if done:
+                remark("applied", name, first, effect)
+                break
         else:
+            remark("fallback", "threads", first, "it runs on one thread of the device")
             done = 1
         del pending[:done]
-    return Scheduled(sch.func, {}, sch.trace)
+    return Scheduled(sch.func.replace(remarks=remarks), {}, sch.trace)
 
 
 def _bind_blocks(sch: Schedule, block: BlockRV, loops: Sequence[LoopRV]) -> LoopRV:
@@ -123,10 +139,10 @@ def _elements(sch: Schedule, pending: list[BlockRV], threads: int) -> int:
     return 1
 
 
-_RULES: tuple[Callable[[Schedule, list[BlockRV], int], int], ...] = (
-    schedule_tiles,
-    _rows,
-    _reduction,
-    _elements,
-)
-"""Each gives how many of the pending stages it has scheduled, from the first on."""
+_RULES: dict[str, tuple[Callable[[Schedule, list[BlockRV], int], int], str]] = {
+    "product": (schedule_tiles, "tiles of the operands go through shared memory"),
+    "rows": (_rows, "one group of threads runs all the stages of each row"),
+    "reduction": (_reduction, "one group of threads shares each sum"),
+    "elements": (_elements, "one thread computes each result"),
+}
+"""Each rule gives how many of the pending stages it has scheduled, from the first on."""

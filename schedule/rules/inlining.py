@@ -7,10 +7,11 @@ from contextlib import suppress
 from ...analysis.arith import Analyzer
 from ...analysis.dependence import Access
 from ...ir import find_all, structural_equal, tir, walk
+from ..building import domain
 from ..errors import ScheduleError
 from ..outline import Site
 from ..schedule import Schedule
-from .contraction import product_operands
+from .products import product_operands
 from .stage import variables_of
 from .streaming import is_window_over_vectors
 
@@ -33,7 +34,8 @@ def _is_worth_inlining(site: Site[tir.Block]) -> bool:
     if not accesses.is_intermediate(store.buffer.data) or any(r.block is None for r in reads):
         return False
     if _is_padding_around_vectors(store) and all(
-        read.block and is_window_over_vectors(read.block) for read in reads
+        read.block and (is_window_over_vectors(read.block) or _has_one_filter(read))
+        for read in reads
     ):
         return True
     if any(read.block and product_operands(read.block) for read in reads):
@@ -55,6 +57,13 @@ def _is_padding_around_vectors(store: tir.BufferStore) -> bool:
     last = store.indices[-1]
     is_copy = isinstance(inside, tir.BufferLoad) and inside.indices and inside.indices[-1] is last
     return bool(is_copy) and _only_moves(outside) and last not in variables_of(test)
+
+
+def _has_one_filter(read: Access) -> bool:
+    """Whether a convolution reads its image there, and each result is one dot product with it."""
+    axes = read.block.iter_vars if read.block and product_operands(read.block) else ()
+    used = variables_of(read.given_indices)
+    return bool(axes) and all(a.var in used or tir.is_const(domain(a).extent, 1) for a in axes)
 
 
 def _only_moves(value: tir.PrimExpr) -> bool:

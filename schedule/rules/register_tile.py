@@ -7,6 +7,9 @@ from typing import NamedTuple
 from ...runtime.cpu import CPU, VectorUnit
 from .stage import TYPICAL_SIZE
 
+_MOST_ROWS = 12
+"""Each row of the broadcast operand needs an address register."""
+
 
 class Tile(NamedTuple):
     rows: int
@@ -18,16 +21,15 @@ def fitting_tiles(cpu: CPU, most_rows: int) -> list[Tile]:
     return [
         Tile(rows, vectors)
         for vectors in range(1, 9)
-        for rows in range(1, min(most_rows, cpu.vector_unit.address_registers) + 1)
+        for rows in range(1, min(most_rows, _MOST_ROWS) + 1)
         if rows * vectors + (vectors if rows > 1 else 0) + 1 <= cpu.vector_registers
     ]
 
 
-def _step_cycles(unit: VectorUnit, tile: Tile) -> float:
+def _step_cycles(unit: VectorUnit, rows: int, vectors: int) -> float:
     """The time of one step of the reduction. Loads that keep up are still not free."""
-    loads = (tile.rows + tile.vectors) / unit.loads_per_cycle
-    fmas = tile.rows * tile.vectors / unit.fmas_per_cycle
-    return max(fmas, loads, unit.fma_latency) + 0.15 * loads
+    loads = (rows + vectors) / unit.loads_per_cycle
+    return max(rows * vectors / unit.fmas_per_cycle, loads, unit.fma_latency) + 0.15 * loads
 
 
 def best_tile(cpu: CPU, lanes: int, rows: int | None, columns: int | None, panel: int = 1) -> Tile:
@@ -35,18 +37,21 @@ def best_tile(cpu: CPU, lanes: int, rows: int | None, columns: int | None, panel
 
     Its width is a multiple of `panel` vectors.
     """
-    height = TYPICAL_SIZE if rows is None else rows
-    width = TYPICAL_SIZE if columns is None else columns
+    unit = cpu.vector_unit
 
     def cycles(tile: Tile) -> float:
-        # Of a symbolic number of rows, half a tile is left over on average.
-        full, rest = (
-            (height / tile.rows - 0.5, tile.rows // 2) if rows is None else divmod(rows, tile.rows)
-        )
-        edge = _step_cycles(cpu.vector_unit, Tile(rest, tile.vectors)) if rest else 0
-        panel = full * _step_cycles(cpu.vector_unit, tile) + edge
-        panels, masked = divmod(width, tile.vectors * lanes)
+        step, width = _step_cycles(unit, *tile), tile.vectors * lanes
+        # Of a symbolic size, half a tile is left over on average.
+        if rows is None:
+            full, rest = TYPICAL_SIZE / tile.rows - 0.5, tile.rows // 2
+        else:
+            full, rest = divmod(rows, tile.rows)
+        each_panel = full * step + (_step_cycles(unit, rest, tile.vectors) if rest else 0)
+        panels = TYPICAL_SIZE / width + 0.5 if columns is None else -(-columns // width)
+        masks = 0.1 if columns is None or columns % width else 0
         # A wider row of the packed operand costs more to stream from the second cache.
-        return panel * (panels + (1.25 if masked else 0)) * (1 + 0.02 * tile.vectors)
+        return each_panel * (panels + masks) * (1 + 0.02 * tile.vectors)
 
-    return min([t for t in fitting_tiles(cpu, height) if t.vectors % panel == 0], key=cycles)
+    # Rows that are a power of two apart share one set of the first cache.
+    tiles = fitting_tiles(cpu, min(rows or TYPICAL_SIZE, unit.l1_ways))
+    return min([tile for tile in tiles if tile.vectors % panel == 0], key=cycles)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...analysis.arith import Analyzer
-from ...ir import find_all, tir
+from ...ir import dtype_info, find_all, tir
 from ...runtime.cpu import CPU
 from ..errors import ScheduleError
 from ..handles import BlockRV, LoopRV
@@ -33,15 +33,58 @@ class Plan:
     constants: set[tir.Var]
     """The memory of the parameters whose layout the rules may choose."""
     packings: dict[tir.Var, tir.IndexMap] = field(default_factory=dict)
+    remarks: list[tir.Remark] = field(default_factory=list)
+    task: LoopRV | None = None
+    """The innermost of the loops that several stages share among the threads, if there are any."""
+    is_parallel: bool = False
+    """Whether those loops are worth threads."""
 
-    def parallelize(self, loops: Sequence[LoopRV], work: int) -> LoopRV | None:
-        """Fuse `loops`; in parallel if `work` operations repay that. Returns the fused loop."""
-        if not loops:
-            return None
-        fused = self.sch.fuse(*loops) if len(loops) > 1 else loops[0]
-        if work >= _LEAST_PARALLEL_WORK and not tir.is_const(self.sch.get(fused).extent, 1):
-            self.sch.parallel(fused)
-        return fused
+    def lanes(self, block: tir.Block) -> int:
+        """How many of the block's results fill a vector."""
+        itemsize = max((dtype_info(each.buffer.dtype).itemsize for each in block.writes), default=4)
+        return max(self.cpu.vector_bytes // itemsize, 1)
+
+    @contextmanager
+    def attempt(self, rule: str, block: BlockRV) -> Iterator[None]:
+        """Run some steps of a rule. If one refuses, undo them all, and make a remark of why."""
+        stmt, count, packings = self.sch.get(block), len(self.remarks), dict(self.packings)
+        try:
+            with self.sch.all_or_nothing():
+                yield
+        except ScheduleError as error:
+            self.packings = packings
+            del self.remarks[count:]
+            reason = error.diagnostics[0]
+            notes = [note.message for note in reason.notes]
+            self.remark("declined", rule, stmt, "; ".join([reason.message, *notes]))
+
+    def remark(self, kind: Any, rule: str, stmt: tir.Stmt, message: str, **details: Any) -> None:
+        name = stmt.name_hint.removesuffix("_update") if isinstance(stmt, tir.Block) else ""
+        span = stmt.span or self.sch.func.span
+        self.remarks.append(tir.Remark(kind, rule, name, message, details, span=span))
+
+    def applied(
+        self, rule: str, block: BlockRV, what: str, lanes: int, parallel: bool, **details: Any
+    ) -> None:
+        """Make a remark of the schedule that a block got."""
+        vectors = f"vectors of {lanes}" if lanes > 1 else "no vectors"
+        message = f"{what}; {vectors}; {'all threads' if parallel else 'one thread'}"
+        stmt = self.sch.get(block)
+        self.remark("applied", rule, stmt, message, lanes=lanes, parallel=parallel, **details)
+
+    def parallelize(self, loops: Sequence[LoopRV], work: int) -> bool:
+        """Fuse `loops` and share them among the threads, if `work` operations repay that."""
+        is_single = all(tir.is_const(self.sch.get(loop).extent, 1) for loop in loops)
+        if is_single or not is_worth_threads(work):
+            return False
+        try:
+            with self.sch.all_or_nothing():
+                self.sch.parallel(self.sch.fuse(*loops) if len(loops) > 1 else loops[0])
+        except ScheduleError:
+            # The digits of symbolic sizes can hide that the iterations are independent.
+            extents = [Analyzer().const_int_bound(self.sch.get(x).extent).max_value for x in loops]
+            self.sch.parallel(max(reversed(loops), key=lambda x: extents[loops.index(x)]))
+        return True
 
     def accumulate_locally(self, block: BlockRV, tile: Callable[[BlockRV], None]) -> list[BlockRV]:
         """Give a reduction local results, and call `tile` with the block that takes them on.
@@ -50,13 +93,24 @@ class Plan:
         """
         sch = self.sch
         consumers = sch.get_consumers(block)
-        if len(consumers) == 1 and not sch.get(consumers[0]).is_reduction:
-            with suppress(ScheduleError), sch.all_or_nothing():
+        if len(consumers) == 1 and _is_epilogue(sch.get(consumers[0]), sch.get(block)):
+            with self.attempt("epilogue", consumers[0]):
                 sch.set_scope(block, 0, "local")
                 tile(consumers[0])
                 return consumers
         tile(sch.cache_write(block, 0, "local"))
         return []
+
+
+def _is_epilogue(consumer: tir.Block, producer: tir.Block) -> bool:
+    """Whether each instance of `consumer` reads one result, at indices that it does not divide."""
+    results = {region.buffer for region in producer.writes}
+    reads = [each for each in find_all(consumer.body, tir.BufferLoad) if each.buffer in results]
+    return not consumer.is_reduction and not find_all([x.indices for x in reads], tir.FloorMod)
+
+
+def is_worth_threads(work: int) -> bool:
+    return work >= _LEAST_PARALLEL_WORK
 
 
 class Axis(NamedTuple):
@@ -72,7 +126,12 @@ class Axis(NamedTuple):
 
     @property
     def size(self) -> int:
-        return TYPICAL_SIZE if self.extent is None else self.extent
+        return int(min(TYPICAL_SIZE, self.limit)) if self.extent is None else self.extent
+
+    @property
+    def usual_extent(self) -> int | None:
+        """The extent, or that of all but the last piece of an axis that was cut into pieces."""
+        return int(self.limit) if self.extent is None and self.limit < 1 << 20 else self.extent
 
 
 def volume(axes: Iterable[Axis]) -> int:

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import math
-from contextlib import suppress
 from functools import partial
 
 from ...analysis.arith import Analyzer
-from ...ir import dtype_info, find_all, tir
-from ..errors import ScheduleError
-from ..handles import BlockRV
-from .stage import Axis, Plan, arrange, own_axes, variables_of, volume, work_of
+from ...ir import find_all, tir
+from ..handles import BlockRV, LoopRV
+from ..primitives.annotate import TRANSPOSED_SIDE, WIDEST_SHUFFLED_STRIDE
+from .products import product_operands
+from .stage import Axis, Plan, arrange, is_worth_threads, own_axes, variables_of, volume, work_of
 
 _ELEMENTS_PER_TASK = 4096
-_TILE_SIDE = 16
-_LEAST_TILED_ELEMENTS = 16_384
-"""A smaller transpose stays in the nearest caches whatever its order."""
+_LEAST_TRANSPOSED_ELEMENTS = 1024
+_SQUARES_PER_BLOCK = 8
+"""A large transpose goes through blocks of this many squares each way, which stay in cache."""
 _MOST_UNROLLED_STEPS = 9
-_ACCUMULATORS = 4
+_NARROW_IMAGE = 16
+"""A symbolic width may be this small, so a tile of windows is no wider."""
+_ACCUMULATORS = 8
 """Vectors of partial results: enough to hide the latency of an addition."""
+_WINDOW_ACCUMULATORS, _WIDEST_WINDOW_TILE, _TALLEST_WINDOW_TILE = 9, 3, 6
+"""A tile of windows leaves as many registers again for the elements that its rows share."""
 
 
 def schedule_streaming(plan: Plan, block: BlockRV, threads: bool) -> list[BlockRV]:
@@ -32,13 +36,17 @@ def schedule_streaming(plan: Plan, block: BlockRV, threads: bool) -> list[BlockR
         return []
     stmt = sch.get(block)
     vector = _vector_axis(stmt, axes)
-    if crossing := _crossing_load(stmt, axes, vector):
-        with suppress(ScheduleError), sch.all_or_nothing():
-            _transpose_in_tiles(plan, block, axes, vector, *crossing, threads)
+    if across := _crossing_axis(stmt, axes, vector):
+        with plan.attempt("transpose", block):
+            others = [axis.loop for axis in axes if axis not in (vector, across)]
+            outer = vectorize_across(plan, others, across.loop, vector.loop)
+            parallel = plan.parallelize(outer, work_of(axes)) if threads else plan.is_parallel
+            what = f"squares of {TRANSPOSED_SIDE} x {TRANSPOSED_SIDE}, turned in registers"
+            plan.applied("transpose", block, what, TRANSPOSED_SIDE, parallel)
             return []
     stream = partial(_stream, plan, block, axes, vector, threads)
     has_steps = not vector.reduces and any(axis.reduces for axis in axes)
-    if has_steps and _holds_only_stores(stmt) and stmt.init is not None:
+    if has_steps and _is_vectorizable(stmt, vector) and stmt.init is not None:
         return plan.accumulate_locally(block, stream)
     stream(None)
     return []
@@ -63,26 +71,101 @@ def _stream(
         # A large window stays in the nearest cache only if it slides on within one piece.
         slides = len(rows) > 1 and len(steps) > 1 and volume(steps) > _MOST_UNROLLED_STEPS
         outer.insert(len(outer) - slides, pieces)
-    arrange(sch, [*outer, *[axis.loop for axis in steps], lanes])
+    tile: list[LoopRV] = []
+    if epilogue is not None and (taps := _taps_along(stmt, rows[-1:], steps)):
+        # Neighbouring windows overlap, so a tile of them loads each element once for several.
+        vectors = -(-int(min(width or 1, vector.limit)) // plan.lanes(stmt))
+        usual = max(min(_WINDOW_ACCUMULATORS // vectors, _TALLEST_WINDOW_TILE, rows[-1].size), 1)
+        height = plan.choices.pick(f"{stmt.name_hint} rows", usual, (1, 2, 3, 4, 6, 8))
+        position = outer.index(rows[-1].loop)
+        outer[position], *tile = sch.split(rows[-1].loop, [None, height])
+        steps = [*[axis for axis in steps if axis is not taps], taps]
+    arrange(sch, [*outer, *[axis.loop for axis in steps], *tile, lanes])
     if epilogue is not None:
         sch.reverse_compute_at(epilogue, outer[-1])
         for axis in (own_axes(sch, epilogue) or ())[-1:]:
             sch.vectorize(axis.loop)
+    parallel = plan.is_parallel
     if threads:
-        tasks = outer if epilogue is None else outer[: _loops_for_tasks(plan, rows[:-1])]
-        plan.parallelize(tasks, work_of(axes) * _cost(stmt))
-    if _holds_only_stores(stmt):
+        tasks = outer[: _loops_for_tasks(plan, rows[:-1])]
+        parallel = plan.parallelize(tasks, work_of(axes) * _cost(stmt))
+    if is_vectorized := _is_vectorizable(stmt, vector):
         sch.vectorize(lanes, reduce=vector.reduces)
     if epilogue is not None:
+        for loop in tile:
+            sch.unroll(loop)
         sch.decompose_reduction(block, steps[0].loop)
         for first, axis in enumerate(steps):
-            if volume(steps[first:]) <= _MOST_UNROLLED_STEPS:
+            is_constant = all(each.extent for each in steps[first:])
+            if is_constant and volume(steps[first:]) <= _MOST_UNROLLED_STEPS - 2 * bool(tile):
                 sch.unroll(axis.loop)
+    count = min(plan.lanes(stmt), vector.size) if is_vectorized else 1
+    _report(plan, block, stmt, axes, vector, count, parallel)
+
+
+def _taps_along(block: tir.Block, rows: list[Axis], steps: list[Axis]) -> Axis | None:
+    """The axis of a window's taps that slides along the one of `rows`, if there is one."""
+    indices = [
+        variables_of(i) for load in find_all(block.body, tir.BufferLoad) for i in load.indices
+    ]
+    sliding = (
+        taps for row in rows for taps in steps for used in indices if {row.var, taps.var} <= used
+    )
+    return next(sliding, None)
+
+
+def _report(
+    plan: Plan,
+    block: BlockRV,
+    stmt: tir.Block,
+    axes: list[Axis],
+    vector: Axis,
+    lanes: int,
+    parallel: bool,
+) -> None:
+    """`stmt` is the block as it was before it was scheduled."""
+    rule = "reduction" if stmt.is_reduction else "stream"
+    rule = "window" if is_window(stmt) else "dot product" if product_operands(stmt) else rule
+    loads = find_all(stmt.body, tir.BufferLoad) if lanes > 1 else ()
+    gathered = [load.buffer.name for load in loads if not _is_near(load, vector)]
+    what = f"one pass along `{vector.var.name.removeprefix('v_')}`"
+    plan.applied(
+        rule, block, what + (f", gathering `{gathered[0]}`" if gathered else ""), lanes, parallel
+    )
+    if (
+        rule in ("window", "dot product")
+        and (gathered or lanes == 1)
+        and is_worth_threads(volume(axes))
+    ):
+        plan.remark("fallback", rule, stmt, "it reads one element at a time")
+
+
+def vectorize_across(
+    plan: Plan, outer: list[LoopRV], across: LoopRV, along: LoopRV
+) -> list[LoopRV]:
+    """Vectorise a copy along the loop `along`, where it reads neighbouring elements `across` that.
+
+    It works in squares, which `tir.TransposeTiles` turns in registers. Returns the outer loops.
+    """
+    sch, blocks, squares, sides = plan.sch, [], [], []
+    for loop in (across, along):
+        limit = Analyzer().const_int_bound(sch.get(loop).extent).max_value
+        square, side = sch.split(loop, [None, TRANSPOSED_SIDE])
+        if limit > 2 * _SQUARES_PER_BLOCK * TRANSPOSED_SIDE:
+            *block, square = sch.split(square, [None, _SQUARES_PER_BLOCK], exact_tail=True)
+            blocks += block
+        squares.append(square)
+        sides.append(side)
+    arrange(sch, [*outer, *blocks, *squares, *sides])
+    sch.unroll(sides[0])
+    sch.vectorize(sides[1])
+    return [*outer, *blocks]
 
 
 def _loops_for_tasks(plan: Plan, leading: list[Axis]) -> int | None:
     """How many loops to fuse for the threads, or None for all. Each fused loop costs a division."""
-    tasks = math.prod(axis.extent or 1 for axis in leading)
+    # A symbolic batch is often one, but another symbolic size seldom is.
+    tasks = math.prod([axis.extent or 1 for axis in leading[:1]]) * volume(leading[1:])
     return len(leading) if tasks >= 4 * plan.cpu.cores else None
 
 
@@ -102,53 +185,53 @@ def is_window_over_vectors(block: tir.Block) -> bool:
     )
 
 
-def _crossing_load(
-    block: tir.Block, axes: list[Axis], vector: Axis
-) -> tuple[tir.BufferLoad, Axis] | None:
-    """A load of a large transpose, and the axis along which that is contiguous."""
-    if block.is_reduction or vector.size < _TILE_SIDE or not _holds_only_stores(block):
+def is_window(block: tir.Block) -> bool:
+    """Whether a reduction reads at the sum of a spatial axis and a reduced one."""
+    kinds = {axis.var: axis.kind for axis in block.iter_vars}
+    indices = [index for load in find_all(block.body, tir.BufferLoad) for index in load.indices]
+    return any(len({kinds[v] for v in variables_of(index) & kinds.keys()}) > 1 for index in indices)
+
+
+def _crossing_axis(block: tir.Block, axes: list[Axis], vector: Axis) -> Axis | None:
+    """For a transpose, the axis along which a load is contiguous that crosses the vectors."""
+    is_large = volume(axes) >= _LEAST_TRANSPOSED_ELEMENTS and 2 * vector.size >= TRANSPOSED_SIDE
+    if block.is_reduction or not is_large or not isinstance(block.body, tir.BufferStore):
         return None
     for load in find_all(block.body, tir.BufferLoad):
-        for axis in axes if vector.var in variables_of(load.indices[:-1]) else ():
-            if axis.size >= _TILE_SIDE and _is_contiguous(load, axis):
-                return (load, axis) if volume(axes) >= _LEAST_TILED_ELEMENTS else None
+        for axis in () if _is_near(load, vector) else axes:
+            if 2 * axis.size >= TRANSPOSED_SIDE and _is_contiguous(load, axis):
+                return axis
     return None
 
 
-def _transpose_in_tiles(
-    plan: Plan,
-    block: BlockRV,
-    axes: list[Axis],
-    vector: Axis,
-    load: tir.BufferLoad,
-    across: Axis,
-    threads: bool,
-) -> None:
-    """Read a square along its rows and write it along its columns, whole cache lines each way."""
-    sch = plan.sch
-    position = [region.buffer for region in sch.get(block).reads].index(load.buffer)
-    copy = sch.cache_read(block, position, "local", [block])
-    rows, in_rows = sch.split(across.loop, [None, _TILE_SIDE])
-    columns, lanes = sch.split(vector.loop, [None, _TILE_SIDE])
-    outer = [*[axis.loop for axis in axes if axis not in (vector, across)], rows, columns]
-    arrange(sch, [*outer, in_rows, lanes])
-    sch.compute_at(copy, columns)
-    if threads:
-        plan.parallelize(outer, work_of(axes))
-    for loop in (sch.get_loops(copy)[-1], lanes):
-        sch.vectorize(loop)
+def _stride(access: tir.BufferLoad | tir.BufferStore, axis: Axis) -> int | None:
+    """How many elements apart the accesses of neighbouring instances are, if that is a constant."""
+    stride, scale = 0, 1
+    for index, size in zip(access.indices[::-1], access.buffer.shape[::-1], strict=True):
+        if axis.var in variables_of(index):
+            step = Analyzer().stride(index, axis.var)
+            if not isinstance(step, tir.IntImm) or scale is None:
+                return None
+            stride += step.value * scale
+        scale = scale * size.value if scale is not None and isinstance(size, tir.IntImm) else None
+    return stride
 
 
 def _is_contiguous(access: tir.BufferLoad | tir.BufferStore, axis: Axis) -> bool:
-    sized = zip(access.indices, access.buffer.shape, strict=True)
-    indices = [index for index, size in sized if not tir.is_const(size, 1)]
-    if not indices or axis.var in variables_of(indices[:-1]):
+    return _stride(access, axis) == 1
+
+
+def _is_near(load: tir.BufferLoad, axis: Axis) -> bool:
+    """Whether a vector of loads along `axis` takes whole loads and shuffles, and no gather."""
+    return _stride(load, axis) in range(WIDEST_SHUFFLED_STRIDE + 1)
+
+
+def _is_vectorizable(block: tir.Block, vector: Axis) -> bool:
+    """False where vectors might be slower than the scalar loop, which LLVM may still widen."""
+    if any(find_all(block.body, kind) for kind in (tir.For, tir.AssertStmt, tir.IfThenElse)):
         return False
-    return tir.is_const(Analyzer().stride(indices[-1], axis.var), 1)
-
-
-def _holds_only_stores(block: tir.Block) -> bool:
-    return not find_all(block.body, tir.For) and not find_all(block.body, tir.AssertStmt)
+    stores = find_all(block.body, tir.BufferStore)
+    return all(_stride(store, vector) in (0, 1) for store in stores)
 
 
 def _vector_axis(block: tir.Block, axes: list[Axis]) -> Axis:
@@ -179,9 +262,16 @@ def _piece_width(
     if vector.reduces:
         return None
     if any(axis.reduces for axis in axes):
-        itemsize = max((dtype_info(each.buffer.dtype).itemsize for each in block.writes), default=4)
-        vectors = plan.choices.pick(f"{block.name_hint} vectors", _ACCUMULATORS, (1, 2, 8))
-        return vectors * max(plan.cpu.vector_bytes // itemsize, 1)
+        lanes, rows = plan.lanes(block), [a for a in axes if not a.reduces and a is not vector]
+        has_tile = _taps_along(block, rows[-1:], [axis for axis in axes if axis.reduces])
+        most = _WIDEST_WINDOW_TILE if has_tile else _ACCUMULATORS
+        if vector.extent is None:
+            usual = max(_NARROW_IMAGE // lanes, 1) if has_tile else most // 2
+        else:
+            needed = -(-vector.extent // lanes)
+            # The fewest idle vectors, where each further piece costs as much as half of one.
+            usual = min(range(1, most + 1), key=lambda count: -(-needed // count) * (count + 0.5))
+        return lanes * plan.choices.pick(f"{block.name_hint} vectors", usual, (1, 2, 4, 8))
     others = [axis for axis in axes if axis is not vector]
     if not threads or volume(others) >= 4 * plan.cpu.cores:
         return None

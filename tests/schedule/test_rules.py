@@ -218,7 +218,7 @@ def test_a_large_transpose_goes_through_square_tiles(shape):
     )
     original = te.create_prim_func([x, shifted])
     scheduled = schedule_for_cpu(original, CPUS[0]).func
-    assert any(buffer.scope() == "local" for buffer in find_all(scheduled, tir.Buffer))
+    assert find_all(weft.passes.loop.lower(scheduled), tir.Shuffle)
     given, result = loop_nests.arguments(original, size=21)
     weft.compile(scheduled)(given, result)
     np.testing.assert_array_equal(result, 2 * np.pad(given, [(0, 0), (1, 0)])[:, :-1].T)

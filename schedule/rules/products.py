@@ -1,0 +1,166 @@
+"""Recognise a sum of products, and choose the axis along which its vectors run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...analysis.arith import Analyzer, can_prove_equal, simplify
+from ...analysis.dependence import as_reduction
+from ...ir import tir
+from .stage import Axis, Plan, variables_of, volume
+
+_FEWEST_COLUMNS = 4
+"""Fewer results in a row fill no vector, so vectors run along the sum instead."""
+
+MOST_UNROLLED_STEPS = 4
+_LARGEST_SLIDING_STRIDE = 2
+_USUAL_HEIGHT = 6
+_COPY_COST, _TRANSPOSE_COST = 6, 14
+"""The time to move one element in these ways, in multiplications of a full tile."""
+
+
+class Product(NamedTuple):
+    """A contraction's axes, by the operands that have them."""
+
+    packed: tir.BufferLoad
+    """The operand that is loaded as vectors."""
+    broadcast: tir.BufferLoad
+    columns: Axis
+    """The axis of the vectors; only the packed operand has it."""
+    batch: list[Axis]
+    """The packed operand's other spatial axes."""
+    rows: list[Axis]
+    steps: list[Axis]
+
+    @property
+    def slides(self) -> bool:
+        """Whether the columns are the places of a window, so that panels would overlap."""
+        return position_of(self.packed, self.columns) is None
+
+    @property
+    def image(self) -> tir.BufferLoad:
+        """If this is a convolution, the operand that is not its weights."""
+        return self.packed if self.slides else self.broadcast
+
+    @property
+    def sliding_axes(self) -> list[Axis]:
+        """The spatial axes along which a window slides over the image."""
+        taps = {axis.var for axis in self.steps}
+        windows = [used for used in map(variables_of, self.image.indices) if used & taps]
+        places = [*self.batch, self.columns] if self.slides else self.rows
+        return [axis for axis in places if any(axis.var in used for used in windows)]
+
+
+def product_operands(block: tir.Block) -> tuple[tir.BufferLoad, tir.BufferLoad] | None:
+    """The two operands of a block that sums their products, perhaps only where a test holds."""
+    reduction = as_reduction(block.body) if block.is_reduction and block.init is not None else None
+    if reduction is None or reduction.combiner is not tir.Add or reduction.condition is not None:
+        return None
+    match reduction.operand:
+        case tir.Call(
+            op="if_then_else", args=(_, term, tir.FloatImm(value=0) | tir.IntImm(value=0))
+        ):
+            product = _uncast(term)
+        case term:
+            product = _uncast(term)
+    if not isinstance(product, tir.Mul):
+        return None
+    a, b = _uncast(product.a), _uncast(product.b)
+    if not (isinstance(a, tir.BufferLoad) and isinstance(b, tir.BufferLoad)):
+        return None
+    spatial = {axis.var for axis in block.iter_vars if axis.kind is tir.IterKind.SPATIAL}
+    reused = (variables_of(a.indices) ^ variables_of(b.indices)) & spatial
+    return (a, b) if reused and a.buffer is not b.buffer else None
+
+
+def _uncast(value: tir.PrimExpr) -> tir.PrimExpr:
+    return _uncast(value.value) if isinstance(value, tir.Cast) else value
+
+
+def position_of(access: tir.BufferLoad | tir.BufferStore, axis: Axis) -> int | None:
+    """The one index of `access` that uses the axis, if it is that axis or has it as last digit."""
+    users = [i for i, index in enumerate(access.indices) if axis.var in variables_of(index)]
+    if len(users) != 1:
+        return None
+    if (index := access.indices[users[0]]) is axis.var:
+        return users[0]
+    higher = simplify(index - axis.var)
+    is_digit = axis.extent and axis.var not in variables_of(higher)
+    return users[0] if is_digit and can_prove_equal(higher % axis.extent, 0) else None
+
+
+def is_last(access: tir.BufferLoad | tir.BufferStore, axis: Axis) -> bool:
+    return position_of(access, axis) == len(access.indices) - 1
+
+
+def classify(plan: Plan, block: tir.Block, axes: list[Axis], lanes: int) -> Product | None:
+    """The cheapest way to read a block as a product with a register tile, if there is one."""
+    store = block.body
+    if not isinstance(store, tir.BufferStore) or not any(axis.reduces for axis in axes):
+        return None
+
+    def cost(product: Product) -> tuple[float, bool]:
+        columns, terms = product.columns, volume(product.steps)
+        is_constant = product.packed.buffer.data in plan.constants
+        idle = lanes // 2 if columns.extent is None else -columns.extent % lanes
+        copy = _COPY_COST if is_last(product.packed, columns) else _TRANSPOSE_COST
+        each_term = 1 + idle / columns.size
+        if product.slides:
+            # Its vectors are not aligned, and are picked out of several if the window strides.
+            loading = 2 * (_sliding_stride(product.packed, columns) or 1) ** 2
+            each_term *= 1 + loading / min(volume(product.rows), _USUAL_HEIGHT) / 3
+        elif not is_constant:
+            each_term += copy / volume(product.rows)
+        storing = 0 if is_last(store, columns) else _TRANSPOSE_COST
+        return terms * each_term + storing, not is_constant
+
+    return min(_readings(plan, block, store, axes), key=cost, default=None)
+
+
+def _readings(
+    plan: Plan, block: tir.Block, store: tir.BufferStore, axes: list[Axis]
+) -> Iterator[Product]:
+    operands = product_operands(block)
+    spatial = [axis for axis in axes if not axis.reduces]
+    for packed, other in (operands, operands[::-1]) if operands else ():
+        rows = [axis for axis in spatial if axis.var not in variables_of(packed.indices)]
+        for axis in spatial:
+            if axis.size < _FEWEST_COLUMNS or axis.var in variables_of(other.indices):
+                continue
+            if position_of(store, axis) is None:
+                continue
+            if position_of(packed, axis) is None:
+                is_possible = rows and is_last(store, axis) and _sliding_stride(packed, axis)
+            else:
+                # Without rows to reuse it, packing costs as much as the product itself.
+                is_possible = rows or packed.buffer.data in plan.constants or is_last(packed, axis)
+            if is_possible:
+                batch = [each for each in spatial if each is not axis and each not in rows]
+                yield Product(packed, other, axis, batch, rows, _steps(axes, other, rows))
+
+
+def _sliding_stride(operand: tir.BufferLoad, axis: Axis) -> int | None:
+    """How far apart the elements are that neighbouring values of the axis read, if that is near."""
+    if not operand.indices or axis.var in variables_of(operand.indices[:-1]):
+        return None
+    stride = Analyzer().stride(operand.indices[-1], axis.var)
+    if isinstance(stride, tir.IntImm) and 0 < stride.value <= _LARGEST_SLIDING_STRIDE:
+        return stride.value
+    return None
+
+
+def _steps(axes: list[Axis], broadcast: tir.BufferLoad, rows: list[Axis]) -> list[Axis]:
+    """The reduction's axes, in the order that walks the broadcast operand through memory."""
+
+    def depth(axis: Axis) -> int:
+        users = [i for i, index in enumerate(broadcast.indices) if axis.var in variables_of(index)]
+        return max(users, default=-1)
+
+    steps = sorted([axis for axis in axes if axis.reduces], key=depth)
+    used = variables_of(broadcast.indices[-1:])
+    overlaps = len(steps) > 1 and rows and {rows[-1].var, steps[-1].var} <= used
+    if overlaps and steps[-1].size <= MOST_UNROLLED_STEPS:
+        # If these taps were unrolled, the rows would share broadcasts, which take registers.
+        steps[-2:] = steps[-1], steps[-2]
+    return steps
