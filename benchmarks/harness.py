@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 from rich.console import Console
 from rich.table import Table
 
@@ -18,9 +19,10 @@ THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
     "TVM_NUM_THREADS",
 )
+VECTOR_FEATURES = ("avx2", "fma", "avx512f", "avx512vnni", "amx-tile", "neon", "sve")
 
 
-def race(contenders, rounds=7, seconds=0.15, pause=0.0):
+def race(contenders, rounds=7, seconds=0.15, pause=0.0, clock=time.perf_counter):
     """The seconds that one call of each contender takes, as a dictionary by name.
 
     The contenders take turns, so that all meet the same machine. A turn gives the median of its
@@ -31,13 +33,26 @@ def race(contenders, rounds=7, seconds=0.15, pause=0.0):
         for name, call in contenders.items():
             time.sleep(pause)
             call()
-            samples, deadline = [], time.perf_counter() + seconds
-            while not samples or time.perf_counter() < deadline:
-                start = time.perf_counter()
+            samples, deadline = [], clock() + seconds
+            while not samples or clock() < deadline:
+                start = clock()
                 call()
-                samples.append(time.perf_counter() - start)
+                samples.append(clock() - start)
             best[name] = min(best[name], statistics.median(samples))
     return best
+
+
+def checked_race(contenders, tolerance=1e-4, **options):
+    """A `race`, once all results agree to a `tolerance` of the first one's greatest magnitude.
+
+    On one thread it compares processor time, which other programs disturb less.
+    """
+    first, *others = (np.array(call()) for call in contenders.values())
+    for other in others:
+        np.testing.assert_allclose(other, first, rtol=0, atol=tolerance * np.abs(first).max())
+    if os.environ.get("WEFT_NUM_THREADS") == "1":
+        options |= {"clock": time.process_time, "pause": 0}
+    return race(contenders, **options)
 
 
 def thread_counts():
@@ -65,7 +80,9 @@ def peak_megabytes():
 def print_table(title, columns, rows):
     """Print rows under the machine's name. Floats get three significant digits."""
     cpu = host_cpu()
-    table = Table(*columns, title=title, caption=f"{cpu.name}, {cpu.cores} cores", box=None)
+    features = [name for name in VECTOR_FEATURES if name in cpu.features]
+    caption = ", ".join([cpu.name, f"{cpu.cores} cores", *features])
+    table = Table(*columns, title=title, caption=caption, box=None)
     for row in rows:
         table.add_row(
             *[f"{float(f'{cell:.3g}'):g}" if isinstance(cell, float) else str(cell) for cell in row]

@@ -1,113 +1,83 @@
-"""Single layers by the default rules, beside ONNX Runtime; and one convolution in three forms.
+"""Single layers at sizes drawn from a seed, beside ONNX Runtime; and a convolution in three forms.
 
-python benchmarks/layers.py
+python benchmarks/layers.py [--seed 0] [--rounds 4] [--kinds REGEX] [--symbolic]
 """
 
+import argparse
 import json
+import re
 import sys
+from statistics import geometric_mean
 
 import numpy as np
-from harness import in_fresh_process, print_table, race, thread_counts
-from onnx import TensorProto, helper, numpy_helper
+from harness import checked_race, in_fresh_process, print_table, thread_counts
 from peers import onnx_runtime
+from random_layers import KINDS, Builder, draw_layers
 
 import weft
 from weft.passes import ConvertLayout, PassContext
 
-RANDOM = np.random.default_rng(0)
-SAME = {"pads": [1, 1, 1, 1]}
-# The operator, the shapes of its inputs and of its weights, and its attributes.
-LAYERS = {
-    "GEMV, 4096 x 1024": ("MatMul", [(1, 1024)], [(1024, 4096)], {}),
-    "GEMV, transposed input": ("Gemm", [(1, 1024), (4096, 1024)], [], {"transB": 1}),
-    "matmul, transposed, 512": ("Gemm", [(512, 512), (512, 512)], [], {"transB": 1}),
-    "matmul, 48 batches of 128": ("MatMul", [(48, 128, 64), (48, 64, 128)], [], {}),
-    "1 x 1 convolution": ("Conv", [(1, 256, 28, 28)], [(128, 256, 1, 1)], {}),
-    "3 x 3 convolution": ("Conv", [(1, 128, 28, 28)], [(128, 128, 3, 3)], SAME),
-    "in 4 groups": ("Conv", [(1, 128, 28, 28)], [(128, 32, 3, 3)], {**SAME, "group": 4}),
-    "depthwise": ("Conv", [(1, 144, 56, 56)], [(144, 1, 3, 3)], {**SAME, "group": 144}),
-    "1-D convolution": ("Conv", [(1, 80, 3000)], [(384, 80, 3)], {"pads": [1, 1]}),
-    "transposed convolution": (
-        "ConvTranspose",
-        [(1, 128, 28, 28)],
-        [(128, 64, 4, 4)],
-        {**SAME, "strides": [2, 2]},
-    ),
-    "max pooling": (
-        "MaxPool",
-        [(1, 64, 112, 112)],
-        [],
-        {**SAME, "kernel_shape": [3, 3], "strides": [2, 2]},
-    ),
-    "global average pooling": ("GlobalAveragePool", [(1, 2048, 7, 7)], [], {}),
-    "transpose, 1024 x 1024": ("Transpose", [(1024, 1024)], [], {}),
-}
+TIMING = {"rounds": 5, "seconds": 0.03, "pause": 0.05}
 
 
-def normal(shape):
-    return RANDOM.standard_normal(shape, "float32")
-
-
-def one_layer(operator, inputs, weights, attributes):
-    """An ONNX model, and values for its inputs."""
-    feed = {f"x{i}": normal(shape) for i, shape in enumerate(inputs)}
-    constants = [numpy_helper.from_array(normal(s), f"w{i}") for i, s in enumerate(weights)]
-    node = helper.make_node(operator, [*feed, *[c.name for c in constants]], ["y"], **attributes)
-    declared = [
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, x.shape) for name, x in feed.items()
-    ]
-    result = helper.make_tensor_value_info("y", TensorProto.FLOAT, None)
-    graph = helper.make_graph([node], operator, declared, [result], constants)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
-    return model, feed
-
-
-def checked_race(contenders):
-    first, *others = (call() for call in contenders.values())
-    for other in others:
-        np.testing.assert_allclose(other, first, rtol=0, atol=1e-4 * np.abs(first).max())
-    return race(contenders, seconds=0.05, pause=0.02)
-
-
-def runner(mod, feed):
+def runner(mod, inputs):
     main = weft.VirtualMachine(weft.compile(mod))["main"]
-    return lambda: np.asarray(main(*feed.values()))
+    return lambda: np.asarray(main(*inputs.values()))
 
 
-def beside_peer(layer):
-    model, feed = one_layer(*layer)
-    session = onnx_runtime(model.SerializeToString())
-    ours = runner(weft.frontends.from_onnx(model), feed)
-    return checked_race({"weft": ours, "peer": lambda: session.run(None, feed)[0]})
+def beside_peer(layer, symbolic):
+    session = onnx_runtime(layer.model.SerializeToString())
+    mod = weft.frontends.from_onnx(layer.model, layer.symbolic_shapes if symbolic else None)
+    peer, ours = lambda: session.run(None, layer.inputs)[0], runner(mod, layer.inputs)
+    times = checked_race({"peer": peer, "weft": ours}, **TIMING)
+    return layer.kind, layer.sizes, times["weft"] * 1e6, times["weft"] / times["peer"]
 
 
 def convolution_forms():
     """Each takes and gives NCHW, so each pays for its own layout."""
-    model, feed = one_layer(*LAYERS["3 x 3 convolution"])
-    mod = weft.frontends.from_onnx(model)
+    builder = Builder(np.random.default_rng(0), shrink=1)
+    x, weights = builder.input(1, 128, 28, 28), builder.weight(128, 128, 3, 3)
+    mod = weft.frontends.from_onnx(builder.model(builder.node("Conv", x, weights, pads=[1] * 4)))
     blocked = ConvertLayout({"nn.conv2d": ["NCHW16c", "OIHW16i16o"]})(mod)
+    forms = {"NHWC": runner(mod, builder.inputs), "NCHW16c": runner(blocked, builder.inputs)}
     with PassContext(config={"relax.conv2d.winograd": True}):
-        winograd = runner(mod, feed)
-    forms = {"NHWC": runner(mod, feed), "NCHW16c": runner(blocked, feed), "Winograd": winograd}
-    return checked_race(forms)
+        forms["Winograd"] = runner(mod, builder.inputs)
+    return checked_race(forms, **TIMING)
+
+
+def summary(name, ratios):
+    return [name, len(ratios), geometric_mean(ratios), max(ratios)]
 
 
 def main():
-    layers, forms = [], []
     for count in thread_counts():
-        times, convolution = in_fresh_process(__file__, "--measure", threads=count)[0]
-        for name, each in times.items():
-            layers.append([name, count, each["weft"] * 1e6, each["weft"] / each["peer"]])
-        forms += [
-            [name, count, t * 1e6, t / convolution["NHWC"]] for name, t in convolution.items()
-        ]
-    print_table("Layers", ["layer", "threads", "µs", "of ONNX Runtime's time"], layers)
-    print_table("The 3 x 3 convolution", ["form", "threads", "µs", "of NHWC's time"], forms)
+        layers, forms = in_fresh_process(__file__, *sys.argv[1:], "--measure", threads=count)[0]
+        by_kind = {}
+        for kind, _, _, ratio in layers:
+            by_kind.setdefault(kind, []).append(ratio)
+        rows = [summary(kind, ratios) for kind, ratios in by_kind.items()]
+        rows.append(summary("all", [layer[-1] for layer in layers]))
+        title = f"Of ONNX Runtime's time, threads: {count}"
+        print_table(title, ["kind", "layers", "geometric mean", "worst"], rows)
+        slowest = sorted(layers, key=lambda layer: -layer[-1])[:10]
+        print_table("The slowest", ["kind", "sizes", "µs", "of ONNX Runtime's time"], slowest)
+        rows = [[name, seconds * 1e6, seconds / forms["NHWC"]] for name, seconds in forms.items()]
+        print_table("A 3 x 3 convolution of 128 x 28 x 28", ["form", "µs", "of NHWC's time"], rows)
 
 
 if __name__ == "__main__":
-    if "--measure" in sys.argv:
-        times = {name: beside_peer(layer) for name, layer in LAYERS.items()}
-        print(json.dumps([times, convolution_forms()]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--rounds", type=int, default=4, help="the layers of each kind")
+    parser.add_argument("--kinds", default="", help="only the kinds whose names match")
+    parser.add_argument("--symbolic", action="store_true", help="compile for any lengths")
+    parser.add_argument("--measure", action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.measure:
+        kinds = [kind for kind in KINDS if re.search(args.kinds, kind.__name__)]
+        drawn = draw_layers(args.rounds, args.seed, kinds)
+        print(
+            json.dumps([[beside_peer(each, args.symbolic) for each in drawn], convolution_forms()])
+        )
     else:
         main()

@@ -21,6 +21,19 @@ def onnx_runtime(model):
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
+def openvino(path):
+    """A function of a list of arrays. It computes in float32, on as many threads as Weft."""
+    import openvino
+
+    options = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": threads(),
+        "PERFORMANCE_HINT": "LATENCY",
+    }
+    request = openvino.Core().compile_model(path, "CPU", options).create_infer_request()
+    return lambda inputs: request.infer(inputs, share_inputs=True, share_outputs=True)[0]
+
+
 def minilm_onnx():
     from huggingface_hub import hf_hub_download
 
