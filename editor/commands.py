@@ -54,6 +54,7 @@ def offered(analysis: Analysis, script: Script, settings: Settings) -> Iterator[
         yield types.Command(
             f"Show after {pipeline}", AFTER_PIPELINE, arguments=[*arguments, pipeline]
         )
+    yield types.Command("Show schedule remarks", REMARKS, arguments=arguments)
     yield types.Command("Show assembly", ASSEMBLY, arguments=arguments)
 
 
@@ -106,6 +107,20 @@ def _kernels(subject: Subject) -> dict[str, tir.PrimFunc]:
     return {name: each for name, each in lowered.items() if isinstance(each, tir.PrimFunc)}
 
 
+def remarks(subject: Subject) -> Listing:
+    """What the default schedule did with each kernel, or why it declined."""
+    from ..codegen.remarks import kernel_remarks
+
+    def placed(kernel: tir.PrimFunc) -> tir.PrimFunc:
+        in_file = subject.analysis.in_file
+        moved = tuple(each.replace(span=in_file(each.span)) for each in kernel.remarks)
+        return kernel.replace(remarks=moved, span=in_file(kernel.span))
+
+    kernels = {name: placed(each) for name, each in _kernels(subject).items()}
+    lines = [f"{each}\n" for each in kernel_remarks(IRModule(kernels), kernels)]
+    return Listing("".join(lines) or "This function has no loops to schedule.\n", ".remarks.txt")
+
+
 def assembly(subject: Subject) -> Listing:
     """The machine code of each kernel."""
     from ..codegen.llvm.library import kernel_assembly
@@ -116,5 +131,6 @@ def assembly(subject: Subject) -> Listing:
 
 COMMANDS: dict[str, Callable[..., Listing]] = {
     AFTER_PIPELINE: after_pipeline,
+    REMARKS: remarks,
     ASSEMBLY: assembly,
 }

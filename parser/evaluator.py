@@ -13,7 +13,7 @@ from ..builder.frames.buffer_views import MutableLocal
 from ..builder.frames.function import FunctionFrame, ModuleFrame, symbolic_size
 from ..builder.frames.graph import call_with_keywords
 from ..builder.frames.kernel import PrimFuncFrame
-from ..ir import Diagnostic, DiagnosticError, IRError, Node, Note, Source, relax, tir
+from ..ir import Diagnostic, DiagnosticError, IRError, Node, Note, Source, children, relax, tir
 from ..ir.node import set_field
 from ..ops import operator_function
 from ..ops.deduction import deducing_at_once
@@ -32,6 +32,7 @@ from .trees import heading_of, size_of, span_of
 _SELF_CONTAINED = frozenset({ModuleType, tir.Var, relax.Var, relax.DataflowVar, int, float, bool})
 """A name with a value of one of these types needs no further thought."""
 _FRESH_RESULTS = (tir.PrimExpr, relax.Expr, relax.StructInfo, tir.Buffer, tir.BufferRegion)
+_NESTING = (relax.Call, relax.Tuple, relax.TupleGetItem)
 _DESCRIPTIONS = {
     ast.NamedExpr: "`:=`",
     ast.Await: "`await`",
@@ -279,7 +280,16 @@ class Evaluator:
             raise
         if value is None:
             self._gave_none[node] = ast.unparse(node.func)
+        self._place_inner_calls(value, node)
         return value
+
+    def _place_inner_calls(self, value: Any, node: ast.Call) -> None:
+        """Each call that a helper made becomes a binding, which needs a line of the script."""
+        pending = list(value) if type(value) in (list, tuple) else [value]
+        while pending and self.function is not None:
+            current = pending.pop()
+            if isinstance(current, _NESTING) and current.span is None:
+                pending += children(self._placed(current, node))
 
     def _refuse_library_call(self, node: ast.Call, args: list[Any]) -> None:
         """Raise if a function like `np.exp` is given a value that only the program will know."""

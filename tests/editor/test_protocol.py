@@ -319,6 +319,7 @@ async def test_commands_on_a_function(client):
     legalized = weft.parse(await shown("Show after LegalizeOps"))
     assert "twice" in legalized and "main" not in legalized and "R.call_tir" in legalized.script()
     assert "ret" in await shown("Show assembly")
+    assert f".py:{at.line + 2}: " in await shown("Show schedule remarks")
     file.change(MODEL.replace("[v, v]", "[v, nope]"))
     with pytest.raises(JsonRpcException, match="`twice` has errors"):
         await shown("Show assembly")

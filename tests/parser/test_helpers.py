@@ -147,6 +147,11 @@ def test_text_agrees_with_python(case, tmp_path):
     assert_structural_equal(weft.parse(path.read_text()), runpy.run_path(str(path))["main"])
 
 
+def test_a_helpers_bindings_have_the_line_of_its_call():
+    main = weft.parse(program(*UNDERSTOOD["an expression"]))
+    assert [each.span.line for each in main.body.bindings] == [8] * 4
+
+
 UNKNOWN = {
     "an import": ("from config import N", "N"),
     "a library's function": ("N = int(np.prod([2, 3]))", "N"),
