@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import enum
 import struct
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from contextvars import ContextVar
 from typing import Any
 
 from . import lazy
@@ -19,6 +20,11 @@ from .node import Node, Role, Variable, layout_of, set_field
 
 Path = tuple[str | int, ...]
 """The way from a root to a value inside it: field names, tuple indices and `Attrs` keys."""
+
+ON_MISMATCH: ContextVar[Callable[[Any, Any, bool], None] | None] = ContextVar(
+    "weft_on_mismatch", default=None
+)
+"""Is given the arguments when `structural_equal` finds a difference. The pytest plugin sets it."""
 
 _USE, _MATCH, _BIND, _CLOSE_SCOPE = range(4)
 _PLANS: dict[type, tuple[bytes, tuple[tuple[str, int], ...], bool, bool]] = {}
@@ -130,7 +136,11 @@ def structural_equal(lhs: Any, rhs: Any, map_free_vars: bool = False) -> bool:
     The attribute "tir.is_scheduled" is ignored, so a schedule's result equals its loops typed out.
     Free variables must be the same objects, unless `map_free_vars` lets them pair up.
     """
-    return lhs is rhs or _flatten(lhs, map_free_vars) == _flatten(rhs, map_free_vars)
+    if lhs is rhs or _flatten(lhs, map_free_vars) == _flatten(rhs, map_free_vars):
+        return True
+    if (observer := ON_MISMATCH.get()) is not None:
+        observer(lhs, rhs, map_free_vars)
+    return False
 
 
 def structural_key(value: Any) -> Hashable:

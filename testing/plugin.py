@@ -1,4 +1,4 @@
-"""The pytest plugin: features' marks, the `target` and `dev` fixtures, and a list of skips.
+"""The pytest plugin: marks, fixtures, the differences of failed comparisons, and a list of skips.
 
 Installing Weft enables it, so it loads little until a test needs more.
 """
@@ -7,13 +7,15 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import pytest
 
+from .differences import Differences
 from .features import Feature, declare_mark
 
+_WRITTEN = "weft_snapshot_written"
 _LACKING = re.compile(r"needs \[([\w, ]+)\]: |could not import '([\w]+)")
 
 
@@ -26,6 +28,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="fail, instead of skipping, the tests that lack this feature or importable package; "
         "repeat it, or separate names with commas",
     )
+    parser.getgroup("weft").addoption(
+        "--update-weft-snapshots",
+        action="store_true",
+        help="rewrite the stored scripts that `weft_snapshot` finds missing or different",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -34,6 +41,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "exclude_targets(*kinds): skip on these targets")
     config.addinivalue_line("markers", "known_failing_targets(*kinds): fails on these targets")
     config.pluginmanager.register(_Skips(config), "weft-skips")
+    config.pluginmanager.register(Differences(), "weft-differences")
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -73,6 +81,27 @@ def dev(target: Any) -> Any:
     from .marks import target_kind
 
     return device(target_kind(target))
+
+
+@pytest.fixture
+def weft_snapshot(request: pytest.FixtureRequest) -> Iterator[Any]:
+    """A function that compares a module structurally with a script in `snapshots/`."""
+    from .snapshots import UPDATE_FLAG, Snapshot
+
+    folder = request.path.parent / "snapshots" / request.path.stem
+    test = request.node.nodeid.partition("::")[2].replace("::", ".")
+    snapshot = Snapshot(folder, test, bool(request.config.getoption(UPDATE_FLAG)))
+    yield snapshot
+    # Properties travel with a test's report, also from the workers of pytest-xdist.
+    request.node.user_properties += [(_WRITTEN, str(each)) for each in snapshot.written]
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    reports = (each for listed in terminalreporter.stats.values() for each in listed)
+    properties = (pair for each in reports for pair in getattr(each, "user_properties", ()))
+    if written := sorted({path for key, path in properties if key == _WRITTEN}):
+        terminalreporter.section("snapshots written")
+        terminalreporter.line("\n".join(written))
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
