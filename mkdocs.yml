@@ -12,6 +12,7 @@ nav:
   - tutorial.md
   - Language:
       - language.md
+      - numbers.md
       - printing.md
       - operators.md
       - operator-table.md

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ... import ops
+from ...analysis.summation import SUM_BLOCKING
 from ...builder import te
 from ...ir import IRError, node, structural_equal, tir
 from ...ir.node import set_field
@@ -93,6 +95,9 @@ class _Convolution(Spatial):
     def evaluate(self, data: np.ndarray, weight: np.ndarray) -> np.ndarray:
         of_data, of_weight, of_result = self.arrangements()
         wide = working_dtype(self.out_dtype or data.dtype.name)
+        tap_count = math.prod(of_weight.array(weight).shape[2:])
+        if wide == "float32" and tap_count > SUM_BLOCKING.short:
+            wide = "float64"  # The taps are added one at a time.
         operands = of_data.array(data.astype(wide)), of_weight.array(weight.astype(wide))
         return of_result.arranged_array(self.convolve_arrays(*operands))
 

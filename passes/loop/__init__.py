@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .devices.threads import UnifyThreadBinding
     from .flatten import FlattenBuffer, Simplify
     from .hoisting import HoistDivisions
+    from .long_sums import BlockLongSums
     from .masked_tiles import SkipMaskedTiles
     from .overflow import MarkWrapping
     from .pipeline import lower, lowering_passes, target_cpu
@@ -33,6 +34,7 @@ __getattr__, __dir__ = lazy_exports(__name__)
 
 __all__ = [
     "AnnotateDeviceRegions",
+    "BlockLongSums",
     "ClearAllocations",
     "CompactBufferAllocation",
     "DecorateDeviceScope",

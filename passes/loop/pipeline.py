@@ -19,6 +19,7 @@ from .devices.splitting import AnnotateDeviceRegions, SplitHostDevice
 from .devices.threads import UnifyThreadBinding
 from .flatten import FlattenBuffer, Simplify
 from .hoisting import HoistDivisions
+from .long_sums import BlockLongSums
 from .masked_tiles import SkipMaskedTiles
 from .overflow import MarkWrapping
 from .placement import PlanAndUpdateBufferAllocationLocation
@@ -75,7 +76,7 @@ def lowering_passes(target: TargetLike = "llvm") -> list[Pass]:
         Simplify(wrapping_is_marked=True),
         UnrollLoop(),
         *(
-            [AnnotateDeviceRegions(), UnifyThreadBinding()]
+            [AnnotateDeviceRegions(), UnifyThreadBinding(), BlockLongSums(constant_buffers=True)]
             if on_device
             else _vector_passes(target_cpu(target))
         ),
@@ -90,6 +91,7 @@ def _vector_passes(cpu: CPU) -> list[Pass]:
         HoistDivisions(),
         SkipMaskedTiles(),
         NormalizeVectorLoops(cpu.vector_bytes // 2),
+        BlockLongSums(),
         VersionTiles(),
         TransposeTiles(),
         VectorizeLoop(),

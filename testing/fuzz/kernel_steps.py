@@ -10,6 +10,8 @@ from .pool import MAX_ELEMENTS, Accuracy, Pool, element_count
 from .scalar_steps import any_scalar, scalar_dtype, size_arithmetic
 from .scalars import MAX_RECURSION_DEPTH, Recursion
 
+_MOST_ELEMENTS = 600
+"""The interpreter runs some kernels one element at a time."""
 _MOST_ELEMENTS_WITH_CALLS = 64
 """The interpreter runs a kernel that calls another one element by element."""
 
@@ -27,7 +29,11 @@ def update_in_place(pool: Pool) -> None:
 def kernel_call(pool: Pool) -> None:
     """Call a kernel on some tensors, and sometimes on scalars and sizes too."""
     random = pool.random
-    x = pool.pick(lambda each: each.is_exact and each.defines_its_sizes)
+    x = pool.pick(
+        lambda each: (
+            each.is_exact and each.defines_its_sizes and element_count(each.dims) <= _MOST_ELEMENTS
+        )
+    )
     inputs = [x]
     for _ in range(random.randint(0, 2)):
         inputs.append(pool.pick(lambda each: each.is_exact and structural_equal(each.dims, x.dims)))
