@@ -13,6 +13,7 @@ nav:
   - Language:
       - language.md
       - numbers.md
+      - safety.md
       - printing.md
       - operators.md
       - operator-table.md
