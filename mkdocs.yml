@@ -12,6 +12,7 @@ nav:
   - tutorial.md
   - Language:
       - language.md
+      - editor.md
       - numbers.md
       - safety.md
       - printing.md
