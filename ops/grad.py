@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -147,6 +148,8 @@ class _PoolBackward(Pooling):
     fusion = Fusion.OPAQUE
 
     def infer(self, output_grad: TensorStructInfo, data: TensorStructInfo) -> StructInfo:
+        if self.symbolic_sizes:
+            self.refuse("needs a window of constant size")
         _check_upstream(self, output_grad, self.pooled_info(data))
         return data
 
@@ -222,7 +225,9 @@ class _MaxPoolBackward(_PoolBackward):
 
 class _AvgPoolBackward(_PoolBackward):
     def share_arrays(self, upstream: np.ndarray, x: np.ndarray) -> list[np.ndarray]:
-        return [upstream / np.maximum(self.count_array(x.shape), 1)] * int(np.prod(self.pool_size))
+        return [upstream / np.maximum(self.count_array(x.shape), 1)] * math.prod(
+            window.size for window in self.windows()
+        )
 
     def share(self, upstream: te.Tensor, data: te.Tensor) -> Any:
         shape = self.arrangements()[0].tensor(data).shape

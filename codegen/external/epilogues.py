@@ -90,4 +90,5 @@ def is_plain_window(call: Any) -> bool:
     attrs = call.attrs
     pairs = zip(attrs.padding, attrs.pool_size * 2, strict=True)
     is_dense = all(step == 1 for step in attrs.dilation)
-    return is_dense and not attrs.ceil_mode and all(pad < size for pad, size in pairs)
+    fits = all(isinstance(size, int) and pad < size for pad, size in pairs)
+    return is_dense and not attrs.ceil_mode and fits

@@ -144,25 +144,25 @@ def gather_nd(data: TensorLike, indices: TensorLike, batch_dims: Size = 0) -> Ca
     The first `batch_dims` axes of both are shared, and not indexed."""
 class grad:
     @staticmethod
-    def avg_pool1d_backward(output_grad: TensorLike, data: TensorLike, pool_size: Size | Sequence[Size] = (1,), strides: Size | Sequence[Size] = (1,), padding: Size | Sequence[Size] = (0, 0), dilation: Size | Sequence[Size] = (1,), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCW', out_layout: str | None = None) -> Call:
+    def avg_pool1d_backward(output_grad: TensorLike, data: TensorLike, pool_size: Size | PrimExpr | Sequence[Size | PrimExpr] = (1,), strides: Size | Sequence[Size] = (1,), padding: Size | Sequence[Size] = (0, 0), dilation: Size | Sequence[Size] = (1,), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCW', out_layout: str | None = None) -> Call:
         """The gradient of `data` in `R.nn.avg_pool1d`."""
     @staticmethod
-    def avg_pool2d_backward(output_grad: TensorLike, data: TensorLike, pool_size: Size | Sequence[Size] = (1, 1), strides: Size | Sequence[Size] = (1, 1), padding: Size | Sequence[Size] = (0, 0, 0, 0), dilation: Size | Sequence[Size] = (1, 1), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCHW', out_layout: str | None = None) -> Call:
+    def avg_pool2d_backward(output_grad: TensorLike, data: TensorLike, pool_size: Size | PrimExpr | Sequence[Size | PrimExpr] = (1, 1), strides: Size | Sequence[Size] = (1, 1), padding: Size | Sequence[Size] = (0, 0, 0, 0), dilation: Size | Sequence[Size] = (1, 1), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCHW', out_layout: str | None = None) -> Call:
         """The gradient of `data` in `R.nn.avg_pool2d`."""
     @staticmethod
-    def avg_pool3d_backward(output_grad: TensorLike, data: TensorLike, pool_size: Size | Sequence[Size] = (1, 1, 1), strides: Size | Sequence[Size] = (1, 1, 1), padding: Size | Sequence[Size] = (0, 0, 0, 0, 0, 0), dilation: Size | Sequence[Size] = (1, 1, 1), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCDHW', out_layout: str | None = None) -> Call:
+    def avg_pool3d_backward(output_grad: TensorLike, data: TensorLike, pool_size: Size | PrimExpr | Sequence[Size | PrimExpr] = (1, 1, 1), strides: Size | Sequence[Size] = (1, 1, 1), padding: Size | Sequence[Size] = (0, 0, 0, 0, 0, 0), dilation: Size | Sequence[Size] = (1, 1, 1), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCDHW', out_layout: str | None = None) -> Call:
         """The gradient of `data` in `R.nn.avg_pool3d`."""
     @staticmethod
     def end_checkpoint(input: Value) -> Call:
         """`input` itself, which the backward pass keeps. It ends `R.grad.start_checkpoint`."""
     @staticmethod
-    def max_pool1d_backward(output_grad: TensorLike, data: TensorLike, pool_size: Size | Sequence[Size] = (1,), strides: Size | Sequence[Size] = (1,), padding: Size | Sequence[Size] = (0, 0), dilation: Size | Sequence[Size] = (1,), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCW', out_layout: str | None = None) -> Call:
+    def max_pool1d_backward(output_grad: TensorLike, data: TensorLike, pool_size: Size | PrimExpr | Sequence[Size | PrimExpr] = (1,), strides: Size | Sequence[Size] = (1,), padding: Size | Sequence[Size] = (0, 0), dilation: Size | Sequence[Size] = (1,), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCW', out_layout: str | None = None) -> Call:
         """The gradient of `data` in `R.nn.max_pool1d`."""
     @staticmethod
-    def max_pool2d_backward(output_grad: TensorLike, data: TensorLike, pool_size: Size | Sequence[Size] = (1, 1), strides: Size | Sequence[Size] = (1, 1), padding: Size | Sequence[Size] = (0, 0, 0, 0), dilation: Size | Sequence[Size] = (1, 1), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCHW', out_layout: str | None = None) -> Call:
+    def max_pool2d_backward(output_grad: TensorLike, data: TensorLike, pool_size: Size | PrimExpr | Sequence[Size | PrimExpr] = (1, 1), strides: Size | Sequence[Size] = (1, 1), padding: Size | Sequence[Size] = (0, 0, 0, 0), dilation: Size | Sequence[Size] = (1, 1), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCHW', out_layout: str | None = None) -> Call:
         """The gradient of `data` in `R.nn.max_pool2d`."""
     @staticmethod
-    def max_pool3d_backward(output_grad: TensorLike, data: TensorLike, pool_size: Size | Sequence[Size] = (1, 1, 1), strides: Size | Sequence[Size] = (1, 1, 1), padding: Size | Sequence[Size] = (0, 0, 0, 0, 0, 0), dilation: Size | Sequence[Size] = (1, 1, 1), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCDHW', out_layout: str | None = None) -> Call:
+    def max_pool3d_backward(output_grad: TensorLike, data: TensorLike, pool_size: Size | PrimExpr | Sequence[Size | PrimExpr] = (1, 1, 1), strides: Size | Sequence[Size] = (1, 1, 1), padding: Size | Sequence[Size] = (0, 0, 0, 0, 0, 0), dilation: Size | Sequence[Size] = (1, 1, 1), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCDHW', out_layout: str | None = None) -> Call:
         """The gradient of `data` in `R.nn.max_pool3d`."""
     @staticmethod
     def nll_loss_backward(output_grad: TensorLike, predictions: TensorLike, targets: TensorLike, weights: TensorLike | None = None, reduction: Literal['none', 'mean', 'sum'] = 'mean', ignore_index: Size = -100) -> Call:
@@ -365,13 +365,13 @@ class nn:
         The batch size is 1. `seqstart_q` and `seqstart_k` hold where each sequence starts, and
         then where the last one ends. The two greatest lengths do not affect the result."""
     @staticmethod
-    def avg_pool1d(data: TensorLike, pool_size: Size | Sequence[Size] = (1,), strides: Size | Sequence[Size] = (1,), padding: Size | Sequence[Size] = (0, 0), dilation: Size | Sequence[Size] = (1,), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = True, layout: str = 'NCW', out_layout: str | None = None) -> Call:
+    def avg_pool1d(data: TensorLike, pool_size: Size | PrimExpr | Sequence[Size | PrimExpr] = (1,), strides: Size | Sequence[Size] = (1,), padding: Size | Sequence[Size] = (0, 0), dilation: Size | Sequence[Size] = (1,), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = True, layout: str = 'NCW', out_layout: str | None = None) -> Call:
         """The mean of each window, in one dimension."""
     @staticmethod
-    def avg_pool2d(data: TensorLike, pool_size: Size | Sequence[Size] = (1, 1), strides: Size | Sequence[Size] = (1, 1), padding: Size | Sequence[Size] = (0, 0, 0, 0), dilation: Size | Sequence[Size] = (1, 1), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCHW', out_layout: str | None = None) -> Call:
+    def avg_pool2d(data: TensorLike, pool_size: Size | PrimExpr | Sequence[Size | PrimExpr] = (1, 1), strides: Size | Sequence[Size] = (1, 1), padding: Size | Sequence[Size] = (0, 0, 0, 0), dilation: Size | Sequence[Size] = (1, 1), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCHW', out_layout: str | None = None) -> Call:
         """The mean of each window, in two dimensions."""
     @staticmethod
-    def avg_pool3d(data: TensorLike, pool_size: Size | Sequence[Size] = (1, 1, 1), strides: Size | Sequence[Size] = (1, 1, 1), padding: Size | Sequence[Size] = (0, 0, 0, 0, 0, 0), dilation: Size | Sequence[Size] = (1, 1, 1), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = True, layout: str = 'NCDHW', out_layout: str | None = None) -> Call:
+    def avg_pool3d(data: TensorLike, pool_size: Size | PrimExpr | Sequence[Size | PrimExpr] = (1, 1, 1), strides: Size | Sequence[Size] = (1, 1, 1), padding: Size | Sequence[Size] = (0, 0, 0, 0, 0, 0), dilation: Size | Sequence[Size] = (1, 1, 1), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = True, layout: str = 'NCDHW', out_layout: str | None = None) -> Call:
         """The mean of each window, in three dimensions."""
     @staticmethod
     def batch_flatten(data: TensorLike) -> Call:
@@ -430,13 +430,13 @@ class nn:
     def log_softmax(data: TensorLike, axis: Size = -1) -> Call:
         """The logarithm of `R.nn.softmax`, accurate also where that rounds to 0 or 1."""
     @staticmethod
-    def max_pool1d(data: TensorLike, pool_size: Size | Sequence[Size] = (1,), strides: Size | Sequence[Size] = (1,), padding: Size | Sequence[Size] = (0, 0), dilation: Size | Sequence[Size] = (1,), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCW', out_layout: str | None = None) -> Call:
+    def max_pool1d(data: TensorLike, pool_size: Size | PrimExpr | Sequence[Size | PrimExpr] = (1,), strides: Size | Sequence[Size] = (1,), padding: Size | Sequence[Size] = (0, 0), dilation: Size | Sequence[Size] = (1,), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCW', out_layout: str | None = None) -> Call:
         """The greatest element of each window, in one dimension."""
     @staticmethod
-    def max_pool2d(data: TensorLike, pool_size: Size | Sequence[Size] = (1, 1), strides: Size | Sequence[Size] = (1, 1), padding: Size | Sequence[Size] = (0, 0, 0, 0), dilation: Size | Sequence[Size] = (1, 1), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCHW', out_layout: str | None = None) -> Call:
+    def max_pool2d(data: TensorLike, pool_size: Size | PrimExpr | Sequence[Size | PrimExpr] = (1, 1), strides: Size | Sequence[Size] = (1, 1), padding: Size | Sequence[Size] = (0, 0, 0, 0), dilation: Size | Sequence[Size] = (1, 1), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCHW', out_layout: str | None = None) -> Call:
         """The greatest element of each window, in two dimensions."""
     @staticmethod
-    def max_pool3d(data: TensorLike, pool_size: Size | Sequence[Size] = (1, 1, 1), strides: Size | Sequence[Size] = (1, 1, 1), padding: Size | Sequence[Size] = (0, 0, 0, 0, 0, 0), dilation: Size | Sequence[Size] = (1, 1, 1), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCDHW', out_layout: str | None = None) -> Call:
+    def max_pool3d(data: TensorLike, pool_size: Size | PrimExpr | Sequence[Size | PrimExpr] = (1, 1, 1), strides: Size | Sequence[Size] = (1, 1, 1), padding: Size | Sequence[Size] = (0, 0, 0, 0, 0, 0), dilation: Size | Sequence[Size] = (1, 1, 1), ceil_mode: bool | Expr = False, count_include_pad: bool | Expr = False, layout: str = 'NCDHW', out_layout: str | None = None) -> Call:
         """The greatest element of each window, in three dimensions."""
     @staticmethod
     def nll_loss(predictions: TensorLike, targets: TensorLike, weights: TensorLike | None = None, reduction: Literal['none', 'mean', 'sum'] = 'mean', ignore_index: Size = -100) -> Call:

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from ... import ops
-from ...builder import te
+from ...builder import BlockBuilder, te
 from ...builder.te.reduction import lowest
 from ...ir import node, tir
 from ...ir.node import set_field
-from ...ir.relax import Expr, Fusion, StructInfo, TensorStructInfo
+from ...ir.relax import Call, Expr, Fusion, ShapeExpr, StructInfo, TensorStructInfo
 from ...ir.tir import PrimExpr
 from ..attributes import python_value
+from ..legalization import lower_with_checks, with_named_sizes
 from ..precision import is_float, narrowed, summand, summand_array, widen, widen_array
 from ..rules import product, require, require_kind, tensor_info
 from .arrangement import Arrangement
@@ -55,7 +56,7 @@ def quotient_array(total: np.ndarray, count: Any) -> np.ndarray:
 class Pooling(Arranged):
     """The windows of a pooling operator, or of its gradient."""
 
-    pool_size: tuple[int, ...]
+    pool_size: tuple[int | PrimExpr, ...]
     strides: tuple[int, ...]
     padding: tuple[int, ...]
     dilation: tuple[int, ...]
@@ -67,6 +68,10 @@ class Pooling(Arranged):
         for name in ("pool_size", "strides", "dilation"):
             self.per_axis(name)
         self.per_side("padding")
+
+    @property
+    def symbolic_sizes(self) -> list[PrimExpr]:
+        return [size for size in self.pool_size if isinstance(size, PrimExpr)]
 
     def windows(self) -> list[Window]:
         """With `ceil_mode`, the padding at the end grows to admit one last, partial window."""
@@ -93,6 +98,8 @@ class Pooling(Arranged):
         dims = of_data.dims(data, "the data")
         if dims is None:
             return tensor_info(None, data.dtype, of_result.ndim)
+        for size in self.symbolic_sizes:
+            require(self, size >= 1, "needs a window of at least one element, not {}", size)
         shape = self.pooled_shape(dims)
         for size in shape[2:]:
             require(
@@ -144,6 +151,18 @@ class Pooling(Arranged):
 class _Pool(Pooling):
     def infer(self, data: TensorStructInfo) -> StructInfo:
         return self.pooled_info(data)
+
+    def legalize(self, builder: BlockBuilder, call: Call) -> Expr | None:
+        """A kernel gets a symbolic window as it gets any shape."""
+        if not self.symbolic_sizes:
+            return None
+
+        def pool(data: te.Tensor, sizes: Any) -> Any:
+            return lower_with_checks(self.replace(pool_size=sizes), data)
+
+        return builder.call_te(
+            pool, with_named_sizes(builder, call.args[0]), ShapeExpr(self.pool_size)
+        )
 
     def pool_array(self, x: np.ndarray, combine: np.ufunc, identity: Any) -> np.ndarray:
         shape, windows = self.pooled_shape(x.shape), self.windows()
@@ -208,7 +227,7 @@ class _AvgPool(_Pool):
 class Pooling1D(Pooling):
     letters = "W"
 
-    pool_size: tuple[int, ...] = (1,)
+    pool_size: tuple[int | PrimExpr, ...] = (1,)
     strides: tuple[int, ...] = (1,)
     padding: tuple[int, ...] = (0, 0)
     dilation: tuple[int, ...] = (1,)
@@ -222,7 +241,7 @@ class Pooling1D(Pooling):
 class Pooling2D(Pooling):
     letters = "HW"
 
-    pool_size: tuple[int, ...] = (1, 1)
+    pool_size: tuple[int | PrimExpr, ...] = (1, 1)
     strides: tuple[int, ...] = (1, 1)
     padding: tuple[int, ...] = (0, 0, 0, 0)
     dilation: tuple[int, ...] = (1, 1)
@@ -236,7 +255,7 @@ class Pooling2D(Pooling):
 class Pooling3D(Pooling):
     letters = "DHW"
 
-    pool_size: tuple[int, ...] = (1, 1, 1)
+    pool_size: tuple[int | PrimExpr, ...] = (1, 1, 1)
     strides: tuple[int, ...] = (1, 1, 1)
     padding: tuple[int, ...] = (0, 0, 0, 0, 0, 0)
     dilation: tuple[int, ...] = (1, 1, 1)

@@ -34,7 +34,9 @@ class Spatial(TypedOperator):
 
     def _repeat(self, name: str, lengths: tuple[int, ...], least: int) -> None:
         given = getattr(self, name)
-        if len(given) not in lengths or min(given) < least:
+        if len(given) not in lengths or any(
+            isinstance(each, int) and each < least for each in given
+        ):
             counts = " or ".join(map(str, sorted(set(lengths))))
             raise IRError(
                 f"`{name}` of R.{self.name} is {counts} number(s) of at least {least}, "
@@ -60,7 +62,7 @@ class Window(NamedTuple):
     @property
     def may_miss(self) -> bool:
         """Whether the window may lie wholly in the padding at the end."""
-        return self.after >= self.reach
+        return not isinstance(self.size, int) or self.after >= self.reach
 
     def places(self, length: Any) -> Any:
         """How many places the window has along `length` elements and their padding."""

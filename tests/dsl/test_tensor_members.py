@@ -59,3 +59,19 @@ def test_a_call_keeps_its_declared_result(operator, operands):
         f"x: {vector}", f'return R.emit_with_sinfo("relax.{operator}", ({operands}), {vector})'
     )
     assert len(mod["main"].body.bindings[0].value.sinfo_args) == 1
+
+
+@pytest.mark.parametrize("pool", ["max_pool2d", "avg_pool2d"])
+@pytest.mark.parametrize("options", ["", ", strides=2, padding=1, ceil_mode=True"])
+def test_a_window_may_be_symbolic(pool, options):
+    def pooled(size):
+        signature = 'x: R.Tensor((1, 2, "h", 6), "float32"), window: R.Shape(["k"])'
+        return module(signature, "k = T.int64()", f"return R.nn.{pool}(x, ({size}, 2){options})")
+
+    x = np.random.default_rng(0).standard_normal((1, 2, 7, 6), "float32")
+    for main in engines(pooled("k"))[:2]:
+        for size in (1, 3, 7):
+            expected = weft.interpret(pooled(size))["main"](x, (size,))
+            np.testing.assert_allclose(np.asarray(main(x, (size,))), expected, atol=1e-6)
+        with pytest.raises(weft.WeftError, match="at least"):
+            main(x, (0,))
