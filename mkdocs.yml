@@ -26,6 +26,7 @@ nav:
       - pytorch.md
       - relay.md
       - gradients.md
+      - python-functions.md
   - Compiler:
       - passes.md
       - patterns.md

@@ -86,12 +86,10 @@ def _callee_name(callee: Any) -> str:
     return f"`{callee.name_hint}`" if named else "the function"
 
 
-def derive_call_ret_struct_info(
-    func_sinfo: FuncStructInfo, call: Call, ctx: object = None
-) -> StructInfo:
+def derive_call_ret_struct_info(func_sinfo: FuncStructInfo, call: Call) -> StructInfo:
     """The result of `call`, with the callee's symbolic sizes bound to those of the arguments.
 
-    Raises `ShapeError` if an argument cannot fit. `ctx` is TVM's builder argument, and unused.
+    Raises `ShapeError` if an argument cannot fit.
     """
     params = func_sinfo.params
     if params is None:

@@ -5,20 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .. import codegen, passes, runtime
+from .. import codegen, ops, passes, runtime
 from ..ir import IRError, IRModule, Target, relax
 from ..passes import loop
 from .executable import BuiltModule
 from .importer import schedules_by_default
-from .target import current_target, read_target
-
-
-def cpu(dev_id: int = 0) -> runtime.Device:
-    return runtime.device("cpu", dev_id)
-
-
-def _target(target: Any, host: Any = None) -> Target:
-    return read_target(target or current_target() or "llvm", host)
+from .nodes.operators import registered_legalizations
+from .target import target_or_current
 
 
 def build(
@@ -37,7 +30,7 @@ def build(
         raise IRError("Weft has no TE schedules: build the result of te.create_prim_func(args)")
     if name is not None and not isinstance(inputs, IRModule):
         inputs = inputs.with_attr("global_symbol", name)
-    return compile(inputs, _target(target, target_host), tir_pipeline=pipeline)
+    return compile(inputs, target_or_current(target, target_host), tir_pipeline=pipeline)
 
 
 def compile(
@@ -49,12 +42,19 @@ def compile(
     **options: Any,
 ) -> runtime.Executable:
     """`tvm.compile`. A pipeline that is given runs first; Weft's own then does what is left."""
-    for pipeline in (relax_pipeline, tir_pipeline):
+    for pipeline in (relax_pipeline, _own_legalizations(), tir_pipeline):
         if callable(pipeline):
             mod = pipeline(mod if isinstance(mod, IRModule) else IRModule.from_expr(mod))
-    target = _target(target)
+    target = target_or_current(target)
     schedule = options.setdefault("schedule", schedules_by_default())
     return BuiltModule(codegen.compile(mod, target, **options), mod, target, schedule)
+
+
+def _own_legalizations() -> passes.Pass | None:
+    """A pass for the operators whose legalisation a program has registered, if there are any."""
+    rules = registered_legalizations()
+    others = set(ops.operator_names()).difference(rules)
+    return passes.LegalizeOps(rules, others) if rules else None
 
 
 def build_graph(
@@ -66,8 +66,11 @@ def build_graph(
     *,
     relax_pipeline: Any = None,
     tir_pipeline: Any = None,
+    system_lib: bool | None = None,
 ) -> runtime.Executable:
     """`relax.build`."""
+    if system_lib:
+        raise IRError("Weft has no system library: `export_library` writes one for C programs")
     if params:
         mod = passes.BindParams("main", params)(mod)
     graph_pipeline = relax_pipeline or pipeline
@@ -80,11 +83,27 @@ def lower(inp: Any, args: Any = None, name: str = "main", simple_mode: bool = Fa
     """`tvm.lower`. There are no argument checks for `simple_mode` to leave out."""
     if args is not None:
         raise IRError("Weft has no TE schedules: lower the result of te.create_prim_func(args)")
-    return loop.lower(inp, name, _target(None))
+    return loop.lower(inp, name, target_or_current())
 
 
 def get_default_pipeline(target: Any) -> passes.Pass:
-    return passes.get_pipeline("default_build", target=_target(target))
+    return passes.get_pipeline("default_build", target=target_or_current(target))
+
+
+def get_pipeline(name: str = "zero", **options: Any) -> passes.Pass:
+    """The pipeline `name`: one of Weft's, or the tuner's."""
+    if name == "static_shape_tuning":
+        from ..tune import static_shape_tuning_pipeline
+
+        target = target_or_current(options.pop("target", None))
+        return static_shape_tuning_pipeline(target=target, **options)
+    if "target" in options:
+        options["target"] = target_or_current(options["target"])
+    return passes.get_pipeline(name, **options)
+
+
+def default_build_pipeline() -> passes.Pass:
+    return get_default_pipeline(None)
 
 
 def zero_pipeline(*, enable_warning: bool = False) -> passes.Pass:
@@ -102,6 +121,7 @@ def _partition_for(backend: str) -> Callable[..., IRModule]:
 
 
 partition_for_cudnn, partition_for_cutlass = _partition_for("cudnn"), _partition_for("cutlass")
+partition_for_tensorrt = _partition_for("tensorrt")
 
 
 def PrintIR(header: str = "", show_meta_data: bool = False) -> passes.Pass:
@@ -112,12 +132,6 @@ def PrintIR(header: str = "", show_meta_data: bool = False) -> passes.Pass:
         return mod
 
     return passes.module_pass(print_module, opt_level=0, name="PrintIR")
-
-
-def JSONDatabase(*, work_dir: str) -> Any:
-    from ..tune import Database
-
-    return Database(work_dir)
 
 
 def remove_all_unused(func: relax.Function) -> relax.Function:

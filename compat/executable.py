@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .. import codegen, passes, runtime
 from ..ir import BaseFunc, IRError, IRModule, Target, tir
+from .utilities import Linker
 
 
 class DeviceModule(NamedTuple):
@@ -35,25 +36,31 @@ class BuiltModule(runtime.Executable):
         self._target = target
         self._schedule = schedule
 
-    @property
-    def mod(self) -> BuiltModule:
-        """In TVM an executable wraps a module; here they are one."""
-        return self
+    def export_library(  # pyright: ignore[reportIncompatibleMethodOverride]
+        self,
+        file_name: str | os.PathLike[str],
+        fcompile: Linker | None = None,
+        *,
+        workspace_dir: Any = None,
+        **options: Any,
+    ) -> None:
+        """Write a shared library, or else an artifact of the same name, which `load_module` opens.
 
-    def jit(self) -> BuiltModule:
-        return self
-
-    def export_library(self, path: str | os.PathLike[str], *, cc: str | None = None) -> None:
-        """Write a shared library; for a device, which has none, an artifact of the same name."""
-        if self.exec_mode == "compiled":
-            super().export_library(path, cc=cc)
-        elif self.imported_modules:
-            self.save(path)
+        It is an artifact if the name ends in ".tar", or if the kernels are for a device.
+        """
+        if fcompile is not None:
+            if not isinstance(fcompile, Linker):
+                raise IRError("`fcompile` is cc.create_shared or a cc.cross_compiler")
+            options.setdefault("cc", fcompile.cc)
+        if os.fspath(file_name).endswith(".tar") or self.imported_modules:
+            self.save(file_name)
+        elif self.exec_mode == "compiled":
+            super().export_library(file_name, **options)
         else:
             compiled = codegen.compile(
                 self._input, self._target, exec_mode="compiled", schedule=self._schedule
             )
-            compiled.export_library(path, cc=cc)
+            compiled.export_library(file_name, **options)
 
     @cached_property
     def _kernels(self) -> dict[str, tir.PrimFunc]:

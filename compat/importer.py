@@ -14,6 +14,7 @@ from ..runtime.errors import WeftError
 from .paths import INSTEAD, PATHS
 
 _WEFT = __name__.partition(".")[0]
+_PACKAGES = ("tvm", "tvm_ffi")
 
 
 class NotInWeft(WeftError):
@@ -99,7 +100,7 @@ class _Importer:
         self.schedules = True
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> Any:
-        if name.partition(".")[0] != "tvm":
+        if name.partition(".")[0] not in _PACKAGES:
             return None
         if name not in PATHS:
             raise _MissingModule(name)
@@ -111,6 +112,11 @@ class _Importer:
 
     def exec_module(self, module: ModuleType) -> None:
         row = PATHS[module.__name__]
+        if module.__name__ in _PACKAGES:
+            _native("compat.adaptation:adapt")()
+        # As in TVM, importing a module may register patterns, functions or attributes.
+        for source in (each for each in row.sources if each.startswith("compat.")):
+            _native(source)
         if row.is_alias:
             sys.modules[module.__name__] = _native(row.sources[0])
         else:
@@ -121,7 +127,7 @@ _IMPORTER = _Importer()
 
 
 def _take_tvm_modules() -> dict[str, ModuleType]:
-    names = [name for name in sys.modules if name.partition(".")[0] == "tvm"]
+    names = [name for name in sys.modules if name.partition(".")[0] in _PACKAGES]
     return {name: sys.modules.pop(name) for name in names}
 
 
@@ -152,5 +158,6 @@ def uninstall() -> None:
     """Undo `install`."""
     if is_installed():
         sys.meta_path.remove(_IMPORTER)
-        _take_tvm_modules()
+        if _take_tvm_modules():
+            _native("compat.adaptation:restore")()
         sys.modules.update(_IMPORTER.displaced)

@@ -2,12 +2,61 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import frontends, runtime
 from ..ir import Diagnostic, IRError, IRModule, tir
 from ..runtime.extras import import_extra
+
+
+class _Values:
+    """What each node of a graph was translated to."""
+
+    def __init__(self, site: Any) -> None:
+        self._site = site
+
+    def __getitem__(self, node: Any) -> Any:
+        return self._site.value_of(node)
+
+
+class ExportedProgramImporter:
+    """What a converter of `custom_convert_map` gets beside its node."""
+
+    def __init__(self, site: Any) -> None:
+        self.block_builder = site.builder
+        self.env = _Values(site)
+
+    def retrieve_args(self, node: Any) -> Any:
+        """The node's arguments, with Relax's values for the graph's."""
+        return import_extra("torch", "torch").fx.node.map_arg(node.args, self.env.__getitem__)
+
+    @staticmethod
+    def shape_of(tensor: Any) -> Any:
+        return tensor.shape
+
+
+def from_exported_program(
+    exported_program: Any, *, custom_convert_map: Mapping[str, Any] | None = None, **options: Any
+) -> IRModule:
+    """Import a program. A converter of your own takes a node and an `ExportedProgramImporter`."""
+
+    def adapted(converter: Any) -> Any:
+        return lambda site, *_: converter(site.node, ExportedProgramImporter(site))
+
+    converters = {name: adapted(each) for name, each in (custom_convert_map or {}).items()}
+    return frontends.from_exported_program(
+        exported_program, custom_convert_map=converters, **options
+    )
+
+
+def relax_dynamo(pipeline: Any = None) -> Any:
+    """A back end for `torch.compile`."""
+    if pipeline is not None:
+        raise IRError("the back end for torch.compile runs Weft's default pipeline, and no other")
+    from ..frontends.torch_backend import backend
+
+    return backend
 
 
 def from_fx(
@@ -28,7 +77,7 @@ def from_fx(
     )
     program = torch.export.export(model, inputs)
     unwrap = unwrap_unit_return_tuple or program.call_spec.out_spec.is_leaf()
-    return frontends.from_exported_program(program, unwrap_unit_return_tuple=unwrap, **options)
+    return from_exported_program(program, unwrap_unit_return_tuple=unwrap, **options)
 
 
 def detach_params(mod: IRModule) -> tuple[IRModule, dict[str, list[runtime.Tensor]]]:

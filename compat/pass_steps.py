@@ -10,6 +10,7 @@ from .. import analysis, passes
 from ..ir import GlobalVar, IRModule
 from ..ops.registry import operator_names
 from .facade import facade
+from .nodes.operators import registered_legalizations
 
 _LEVEL = re.compile(r"^(tirx|s_tir)\.")
 _WITHOUT_EFFECT = {
@@ -65,9 +66,10 @@ def PassContext(
     )
 
 
-def LegalizeOps(*arguments: Any, **options: Any) -> passes.Pass:
+def LegalizeOps(customize_legalize_map: Any = None, *arguments: Any, **options: Any) -> passes.Pass:
     """Weft's `LegalizeOps`, whose kernels have the names by which TVM's programs look them up."""
-    return passes.LegalizeOps(*arguments, **{"kernel_names": _KERNEL_NAMES} | options)
+    rules = registered_legalizations() | dict(customize_legalize_map or {})
+    return passes.LegalizeOps(rules, *arguments, **{"kernel_names": _KERNEL_NAMES} | options)
 
 
 def EliminateCommonSubexpr(call_only: bool = False) -> passes.Pass:

@@ -1,216 +1,255 @@
-"""TVM's import paths, each with the places in Weft that hold its names."""
+"""TVM's import paths, each with the places in Weft that hold its names.
+
+This file has those for compiling, running, tuning and testing, and joins them with the tables for
+the IR, the passes and `nn`.
+"""
 
 from __future__ import annotations
 
+from .ir_paths import IR_PATHS, IR_SUBMODULES
 from .nn_paths import NN_INSTEAD, NN_PATHS
 from .pass_paths import PASS_INSTEAD, PASS_PATHS
-from .path import Path
-from .path import names_from as _from
+from .path import Path, merged, names_from, with_submodules
 
-_DEVICES = _from("runtime", "cuda device gpu=cuda opencl") | _from("compat.building", "cpu")
-_FUNCTIONS = _from("runtime", "get_global_func register_func register_global_func=register_func")
-_ERRORS = _from("runtime", "InternalError=WeftError TVMError=WeftError")
-_EXTREMA = _from("compat.nodes", "max=maximum min=minimum")
-_LEVELS = {"ir": "dsl.ir", "relax": "dsl.relax", "tir": "dsl.tir", "tirx": "dsl.tir"}
-_DECORATORS = _from("dsl", "from_source=parse ir_module parse")
-_TENSORS = Path(
+_DEVICES = names_from(
+    "compat.running", "cpu cuda device ext_dev gpu=cuda hexagon metal opencl rocm vulkan"
+)
+_FUNCTIONS = names_from(
+    "runtime",
+    "get_global_func list_global_func_names register_func register_global_func=register_func "
+    "remove_global_func",
+) | names_from("compat.running", "register_object")
+_ERRORS = names_from("runtime", "InternalError=WeftError TVMError=WeftError")
+_BUILDING = names_from("compat.building", "build compile lower")
+_TENSORS = (
+    names_from("compat.running", "NDArray=Tensor Tensor array=tensor empty tensor")
+    | names_from("runtime", "Device from_dlpack")
+    | _DEVICES
+)
+_MACHINE = names_from("compat.running", "VirtualMachine") | names_from(
+    "runtime", "Executable VMExecutable=Executable VMInstrumentReturnKind"
+)
+_GRAPH_BUILD = Path((), _MACHINE | names_from("compat.building", "build=build_graph"))
+_PIPELINES = names_from("compat.building", "get_default_pipeline get_pipeline")
+_FFI = Path(
     (),
-    _from("runtime", "NDArray=Tensor Tensor array=tensor empty from_dlpack") | _DEVICES,
+    names_from("compat.nodes.values", "Array Map Object convert dtype=DataType")
+    | names_from(
+        "compat.nodes.comparing", "get_first_structural_mismatch structural_equal structural_hash"
+    )
+    | names_from("compat.running", "DLDeviceType Function Tensor device")
+    | names_from("runtime", "Device Module=Executable Shape=ShapeTuple from_dlpack load_module")
+    | _FUNCTIONS
+    | _ERRORS,
 )
-_RENEW = _from("analysis.kernel_structure", "renew_defs")
-_KERNEL_LEVEL = Path(
-    ("ir.tir", "builder.scalar_functions", "dsl.tir"),
-    _from("schedule", "Schedule ScheduleError TensorIntrin")
-    | _from("compat.nodes", "Call=KernelCall LetStmt PrimFunc")
-    | _from("dsl.tir", "SizeVar")
-    | _from("builder.te", "comm_reducer sum")
-    | _from("builder.layout", "BijectiveLayout Layout bijective_layout layout")
-    | _from("ir.tir", "SBlock=Block")
-    | _EXTREMA
-    | _from("passes", "PyStmtExprMutator PyStmtExprVisitor")
-    | _from("ir.tir", "stmt_list=statements")
-    | _RENEW
-    | _from("compat.building", "build"),
-)
-_KERNEL_PATHS = {
-    "": _KERNEL_LEVEL,
-    ".expr": Path(("ir.tir",)),
-    ".function": Path(("ir.tir",), _from("schedule", "TensorIntrin")),
-    ".functor": Path((), _from("passes", "PyStmtExprMutator PyStmtExprVisitor mutator visitor")),
-    ".generic": Path((), _from("ir.tir", "add cast floordiv multiply subtract")),
-    ".op": Path(("dsl.tir",)),
-    ".stmt": Path(("ir.tir",)),
-    ".stmt_functor": Path(
-        (),
-        _from("ir", "substitute")
-        | _RENEW
-        | _from("compat.nodes", "ir_transform post_order_visit pre_order_visit"),
-    ),
-}
-_MACHINE = _from("compat.building", "build=build_graph") | _from(
-    "runtime", "Executable VirtualMachine"
-)
-_LIBRARY_PATHS = {
+_UTILITIES = {
     "": Path(),
-    **{
-        f".{name}": Path((), _from("compat.building", f"partition_for_{name}"))
-        for name in ("cudnn", "cutlass")
-    },
+    ".cc": Path((), names_from("compat.utilities", "create_shared cross_compiler get_cc")),
+    ".utils": Path((), names_from("compat.utilities", "TempDirectory tempdir=TempDirectory which")),
+    ".pickle_memoize": Path((), names_from("compat.utilities", "memoize")),
 }
-_PATTERNS = Path(("passes.patterns",))
+_EMPTY_UTILITIES = (
+    "cblas clang cublas cudnn dnnl download hipblas mkl ndk nvcc popen_pool random rocm tar thrust "
+    "xcode"
+)
+"""Files import these without needing them on a CPU, so each exists, and has no names."""
 
-PATHS: dict[str, Path] = {
-    "tvm": Path(
+_RUNNING = {
+    "tvm": Path((), names_from("", "__version__") | _BUILDING | _DEVICES | _ERRORS | _FUNCTIONS),
+    **dict.fromkeys(("tvm_ffi", "tvm.ffi", "tvm._ffi"), _FFI),
+    "tvm_ffi.access_path": Path((), names_from("compat.nodes.comparing", "AccessPath")),
+    "tvm.base": Path((), _ERRORS | names_from("compat.utilities", "py_str")),
+    **{
+        f"tvm.{package}{rest}": row
+        for package in ("contrib", "support")
+        for rest, row in (
+            _UTILITIES | {f".{name}": Path() for name in _EMPTY_UTILITIES.split()}
+        ).items()
+    },
+    "tvm.driver": Path((), _BUILDING),
+    "tvm.error": Path(
         (),
-        _from("", "__version__")
-        | _from("ir", "IRModule")
-        | _from("compat.building", "build compile lower")
-        | _from("compat.nodes", "DataType")
-        | _DEVICES
-        | _ERRORS
-        | _FUNCTIONS,
+        names_from("ir", "DiagnosticError")
+        | names_from("compat.utilities", "OpAttributeInvalid OpError OpNotImplemented")
+        | names_from("runtime.remote", "RPCError=RemoteError RPCSessionTimeoutError=RemoteTimeout")
+        | _ERRORS,
     ),
-    "tvm.ffi": Path((), _FUNCTIONS),
-    "tvm._ffi": Path((), _ERRORS | _FUNCTIONS),
-    "tvm._ffi.base": Path((), _ERRORS),
-    "tvm.base": Path((), _ERRORS),
-    "tvm.contrib": Path(),
-    "tvm.contrib.utils": Path((), _from("compat.utilities", "tempdir=TempDirectory")),
-    "tvm.arith": Path(("analysis.arith",)),
-    "tvm.driver": Path((), _from("compat.building", "build compile lower")),
-    "tvm.error": Path((), _from("ir", "DiagnosticError") | _ERRORS),
-    "tvm.ir": Path(
-        ("ir",),
-        _from("compat.nodes", "Op Range")
-        | _from("ir.tir", "PointerType PrimExpr")
-        | _from("ir.relax", "RelaxExpr=Expr")
-        | _from("ir.target", "DummyGlobalInfo"),
-    ),
-    "tvm.ir.base": Path(("ir",)),
-    "tvm.ir.expr": Path((), _from("ir", "GlobalVar") | _from("ir.tir", "PrimExpr")),
-    "tvm.ir.op": Path((), _from("compat.nodes", "Op")),
-    "tvm.ir.module": Path((), _from("ir", "IRModule")),
-    **PASS_PATHS,
     **dict.fromkeys(
         ("tvm.instrument", "tvm.ir.instrument"),
         Path(
             (),
-            _from(
+            names_from(
                 "passes",
                 "DumpIR PassInstrument PassPrintingInstrument PassTimingInstrument "
                 "PrintAfterAll PrintBeforeAll pass_instrument",
             ),
         ),
     ),
-    **{
-        f"{package}.meta_schedule{rest}": Path(("tune",), _from("compat.building", "JSONDatabase"))
-        for package in ("tvm", "tvm.s_tir")
-        for rest in ("", ".database", ".relax_integration", ".tir_integration")
-    },
-    "tvm.nd": _TENSORS,
+    "tvm.nd": Path((), _TENSORS),
+    "tvm.relax": Path(
+        (),
+        {**_GRAPH_BUILD.names}
+        | _PIPELINES
+        | names_from("passes", "register_pipeline")
+        | names_from("compat.python_modules", "BasePyModule"),
+    ),
+    "tvm.relax.ir": Path(),
+    "tvm.relax.ir.instrument": Path((), names_from("passes", "WellFormedInstrument")),
+    "tvm.relax.pipeline": Path(
+        (),
+        _PIPELINES
+        | names_from("compat.building", "default_build_pipeline")
+        | names_from("tune", "static_shape_tuning_pipeline"),
+    ),
+    "tvm.relax.vm": Path(("ops.vm",), _GRAPH_BUILD.names),
+    "tvm.relax.vm_build": _GRAPH_BUILD,
+    "tvm.rpc": Path((), names_from("compat.rpc", "LocalSession RPCSession Server connect")),
     "tvm.runtime": Path(
         ("runtime",),
-        _from("runtime", "Module=Executable NDArray=Tensor")
-        | _from("ir.tir", "const convert")
-        | _from("compat.nodes", "DataType")
-        | _from("compat.utilities", "enabled")
-        | _DEVICES,
+        names_from("runtime", "Module=Executable")
+        | names_from("runtime.vm.timing", "BenchmarkResult")
+        | names_from("compat.nodes.scalars", "const")
+        | names_from("compat.nodes.values", "DataType DataTypeCode Object String convert")
+        | names_from("compat.running", "PackedFunc=Function enabled")
+        | _TENSORS
+        | _MACHINE,
     ),
-    "tvm.runtime.container": Path((), _from("runtime", "ShapeTuple")),
-    "tvm.runtime.ndarray": _TENSORS,
-    "tvm.runtime.relax_vm": Path(("runtime",)),
-    "tvm.runtime.vm": Path(("runtime",)),
-    "tvm.relax": Path(
-        ("ir.relax", "ops"),
-        _from("builder", "BlockBuilder")
-        | _from("compat.building", "build=build_graph")
-        | _from("compat.nodes", "Call=GraphCall extern")
-        | _from("passes", "PyExprMutator PyExprVisitor get_pipeline register_pipeline")
-        | _from("compat.building", "get_default_pipeline")
-        | _from("dsl.relax", "call_dps_packed call_pure_packed call_tir call_tir_inplace")
-        | _from(
-            "ir.relax",
-            "AnyType=ObjectStructInfo FuncType=FuncStructInfo ShapeType=ShapeStructInfo "
-            "TensorType=TensorStructInfo TupleType=TupleStructInfo",
+    "tvm.target": Path((), names_from("compat.target", "Target cuda rocm")),
+    "tvm.target.codegen": Path(
+        (),
+        names_from(
+            "compat.target",
+            "llvm_cpu_has_features=target_has_features llvm_get_cpu_features llvm_get_system_cpu "
+            "llvm_get_system_triple llvm_get_vector_width llvm_version_major target_has_features",
         )
-        | _from("runtime", "Executable VMExecutable=Executable VMInstrumentReturnKind")
-        | _from("runtime", "VirtualMachine"),
+        | names_from("dsl.tir", "llvm_lookup_intrinsic_id"),
     ),
-    "tvm.relax.analysis": Path(("analysis",), _from("compat.building", "remove_all_unused")),
+}
+
+_LIBRARIES = {
+    f".{name}": Path((), names_from("compat.building", f"partition_for_{name}"))
+    for name in ("cudnn", "cutlass", "tensorrt")
+}
+_TRAINING = Path(("training", "compat.training"))
+_MODELS = {
     "tvm.relax.backend.pattern_registry": Path(("codegen.external",)),
     **{
         f"tvm.relax.backend.{group}{rest}": row
         for group in ("contrib", "cuda")
-        for rest, row in _LIBRARY_PATHS.items()
+        for rest, row in {"": Path(), **_LIBRARIES}.items()
     },
-    "tvm.relax.binding_rewrite": Path((), _from("passes.patterns", "DataflowBlockRewrite")),
-    "tvm.relax.block_builder": Path((), _from("builder", "BlockBuilder")),
-    "tvm.relax.dpl": _PATTERNS,
-    "tvm.relax.dpl.context": _PATTERNS,
-    "tvm.relax.dpl.pattern": _PATTERNS,
-    "tvm.relax.dpl.rewrite": _PATTERNS,
-    "tvm.relax.expr": Path(("ir.relax",), _from("compat.nodes", "Call=GraphCall")),
-    "tvm.relax.expr_functor": Path(
-        (), _from("passes", "PyExprMutator PyExprVisitor mutator visitor")
-    ),
-    "tvm.relax.frontend": Path((), _from("compat.models", "detach_params")),
-    **NN_PATHS,
-    "tvm.relax.frontend.onnx": Path((), _from("frontends", "from_onnx")),
+    "tvm.relax.backend.contrib.example_npu": Path(("compat.example_npu",)),
+    "tvm.relax.base_py_module": Path(("compat.python_modules",)),
+    "tvm.relax.relax_to_pyfunc_converter": Path(("compat.python_modules",)),
+    "tvm.relax.frontend": Path((), names_from("compat.models", "detach_params")),
+    "tvm.relax.frontend.onnx": Path((), names_from("frontends", "from_onnx")),
     "tvm.relax.frontend.torch": Path(
-        (), _from("frontends", "from_exported_program") | _from("compat.models", "from_fx")
+        (),
+        names_from(
+            "compat.models", "ExportedProgramImporter from_exported_program from_fx relax_dynamo"
+        ),
     ),
-    "tvm.relax.ir": Path(),
-    "tvm.relax.ir.instrument": Path((), _from("passes", "WellFormedInstrument")),
-    "tvm.relax.op": Path(("ops", "dsl.relax")),
-    **{
-        f"tvm.relax.op.{group}": Path((f"ops.{group}",))
-        for group in ("builtin", "grad", "image", "memory", "nn", "vision", "vm")
-    },
-    "tvm.relax.struct_info": Path(("ir.relax",)),
-    "tvm.relax.testing": Path((), _from("printer", "dump_ast")),
-    "tvm.relax.testing.ast_printer": Path((), _from("printer", "dump_ast")),
-    "tvm.relax.training": Path(("training",)),
-    "tvm.relax.training.optimizer": Path(("training",)),
-    "tvm.relax.training.utils": Path(("training",)),
-    "tvm.relax.transform.tuning_api": Path((), _from("tune", "Choice Knob Trace")),
-    "tvm.relax.utils": Path((), _from("compat.nodes", "copy_with_new_vars")),
-    "tvm.relax.vm": Path(("ops.vm",), _MACHINE),
-    "tvm.relax.vm_build": Path((), _MACHINE),
-    "tvm.script": Path((), _DECORATORS),
-    "tvm.script.highlight": Path((), _from("compat.utilities", "cprint")),
-    **{f"tvm.script.{level}": Path((own,), is_alias=True) for level, own in _LEVELS.items()},
-    "tvm.script.ir_builder": Path((), _from("dsl", "IRBuilder")),
-    "tvm.script.ir_builder.base": Path((), _from("dsl", "IRBuilder")),
-    **{
-        f"tvm.script.ir_builder.{level}": Path((own,), is_alias=True)
-        for level, own in _LEVELS.items()
-    },
-    "tvm.script.parser": Path((), _DECORATORS),
-    **{f"tvm.script.parser.{level}": Path((own,), is_alias=True) for level, own in _LEVELS.items()},
-    "tvm.target": Path((), _from("compat.target", "Target cuda")),
-    "tvm.te": Path(
-        ("builder.te", "builder.scalar_functions"), _from("ir.tir", "Select") | _EXTREMA
-    ),
-    "tvm.testing": Path(("testing",)),
-    "tvm.testing.utils": Path(("testing",)),
-    **{
-        f"tvm.{level}{rest}": row
-        for level in ("tir", "tirx", "s_tir")
-        for rest, row in _KERNEL_PATHS.items()
-    },
-    "tvm.topi": Path(("ops.topi",)),
-    "tvm.topi.utils": Path((), _from("compat.utilities", "get_const_tuple")),
-    "tvm.topi.nn": Path(("ops.topi.nn",)),
+    "tvm.relax.training": _TRAINING,
+    "tvm.relax.training.loss": Path(("training.loss",)),
 }
 
+_DATABASES = names_from(
+    "compat.tuning_records", "Database JSONDatabase MemoryDatabase TuningRecord Workload"
+)
+_SEARCH = "compat.meta_schedule"
+_TUNING_PATHS = {
+    "": Path(
+        ("tune",),
+        names_from(
+            _SEARCH,
+            "ExtractedTask Profiler TuneContext compile_relax compile_tir derived_object "
+            "extract_tasks extracted_tasks_to_tune_contexts tune_relax tune_tasks tune_tir",
+        )
+        | _DATABASES,
+    ),
+    ".arg_info": Path((), names_from("compat.tuning_records", "ArgInfo=TensorInfo TensorInfo")),
+    ".builder": Path((), names_from(_SEARCH, "LocalBuilder")),
+    ".cost_model": Path((), names_from(_SEARCH, "RandomModel=SearchChoice XGBModel=SearchChoice")),
+    ".database": Path((), _DATABASES | names_from("compat.tuning_records", "create")),
+    ".runner": Path((), names_from(_SEARCH, "EvaluatorConfig LocalRunner")),
+    ".search_strategy": Path(
+        (),
+        names_from(
+            _SEARCH,
+            "EvolutionarySearch=SearchChoice ReplayFunc=SearchChoice ReplayTrace=SearchChoice",
+        ),
+    ),
+    ".space_generator": Path((), names_from(_SEARCH, "PostOrderApply ScheduleFn")),
+    ".task_scheduler": Path(
+        (), names_from(_SEARCH, "GradientBased=SearchChoice RoundRobin=SearchChoice")
+    ),
+}
+_TUNERS = ("tvm.meta_schedule", "tvm.s_tir.meta_schedule")
+_TUNING_PASSES = Path(
+    (), names_from(_SEARCH, "MetaScheduleApplyDatabase MetaScheduleTuneIRMod MetaScheduleTuneTIR")
+)
+_TUNING = {
+    **{f"{package}{rest}": row for package in _TUNERS for rest, row in _TUNING_PATHS.items()},
+    "tvm.relax.transform": _TUNING_PASSES,
+    "tvm.relax.transform.transform": _TUNING_PASSES,
+    "tvm.relax.transform.tuning_api": Path((), names_from("tune", "Choice Knob Trace")),
+}
+
+_AST = names_from("printer", "dump_ast") | names_from("compat.utilities", "ASTPrinter")
+_TESTING = {
+    "tvm.relax.testing": Path((), _AST),
+    "tvm.relax.testing.ast_printer": Path((), _AST),
+    "tvm.relax.testing.lib_comparator": Path(("compat.testing.machines",)),
+    "tvm.relax.testing.nn": Path(("compat.testing.layers",), is_alias=True),
+    "tvm.relax.testing.vm": Path(("compat.testing.machines",)),
+    "tvm.testing": Path(
+        ("testing", "compat.testing.marks"),
+        names_from("compat.testing.references", "check_bool_expr_is_true"),
+    ),
+    # Installing Weft has enabled its own plugin.
+    "tvm.testing.plugin": Path(),
+    "tvm.topi.testing": Path(("compat.testing.references",), is_alias=True),
+}
+
+_SUBMODULES = IR_SUBMODULES | {
+    "tvm._ffi": "base",
+    "tvm.driver": "build_module",
+    "tvm.relax.frontend": "common",
+    "tvm.relax.frontend.onnx": "onnx_frontend",
+    "tvm.relax.frontend.torch": "dynamo exported_program_translator",
+    "tvm.relax.training": "optimizer setup_trainer trainer utils",
+    "tvm.rpc": "client server",
+    "tvm.runtime": "container module ndarray relax_vm vm",
+    "tvm.target": "target",
+    "tvm.testing": "env utils",
+    "tvm_ffi": "container registry",
+    **dict.fromkeys(_TUNERS, "relax_integration tir_integration tune tune_context utils"),
+    **{f"{package}.runner": "config" for package in _TUNERS},
+}
+
+PATHS = with_submodules(
+    merged(PASS_PATHS, NN_PATHS, IR_PATHS, _RUNNING, _MODELS, _TUNING, _TESTING), _SUBMODULES
+)
+
+_SEARCH_PARTS = "Weft's tuner searches its own rules, or what a ScheduleFn draws"
 INSTEAD = {
     **NN_INSTEAD,
     **PASS_INSTEAD,
+    **{
+        f"{package}.{name}": _SEARCH_PARTS
+        for package in _TUNERS
+        for name in (
+            "feature_extractor",
+            "measure_callback",
+            "mutator",
+            "postproc",
+            "schedule_rule",
+        )
+    },
     "tvm.relay": "weft.frontends.from_relay reads Relay's text",
-    "tvm.rpc": "`weft serve` and weft.runtime.remote.connect run artifacts on other machines",
+    "tvm.rpc.connect_tracker": "rpc.connect reaches a `weft serve` directly",
     "tvm.autotvm": "tvm.meta_schedule tunes kernels",
     "tvm.auto_scheduler": "tvm.meta_schedule tunes kernels",
-    "tvm.relax.testing.nn": "build the model with relax.BlockBuilder",
     "tvm.te.create_schedule": "schedule the result of te.create_prim_func with tvm.tir.Schedule",
 }
 """What to use in the place of the larger parts that Weft leaves out."""

@@ -1,75 +1,41 @@
-"""TVM's `Target`, which is also a scope: `with Target("llvm"):`."""
+"""TVM's `Target`, which is also a scope (`with Target("llvm"):`), and what it tells of LLVM."""
 
 from __future__ import annotations
 
+import json
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any
 
 from .. import ir
+from ..runtime.cpu import CPU, host_cpu
 from .facade import facade
+from .members import extends
+from .nodes.values import DictAttrs
 
 _OPEN: ContextVar[tuple[ir.Target, ...]] = ContextVar("weft_compat_targets", default=())
 
-_CUDA_LIMITS = {"max_num_threads": 1024, "thread_warp_size": 32}
+_KEYS = {"llvm": ("cpu",), "cuda": ("cuda", "gpu"), "opencl": ("opencl", "gpu")}
+_DEFAULT_OPTIONS: dict[str, dict[str, Any]] = {
+    "llvm": {"mcpu": "", "mtriple": "", "mattr": ()},
+    "cuda": {"max_num_threads": 1024, "thread_warp_size": 32},
+    "opencl": {"max_num_threads": 256, "thread_warp_size": 1},
+}
+_TAGS = {"nvidia/": "cuda", "apple/": "metal"}
 
 
 class _Kind(str):
     """A kind of target, which programs read as `target.kind.name`."""
 
-    @property
-    def name(self) -> str:
-        return str(self)
-
-
-def _enter(target: ir.Target) -> ir.Target:
-    _OPEN.set((*_OPEN.get(), target))
-    return target
-
-
-def _exit(*_: object) -> None:
-    _OPEN.set(_OPEN.get()[:-1])
-
-
-def _with_host(target: ir.Target, host: Any = None) -> ir.Target:
-    return Target(target, host)
-
-
-def _option(target: ir.Target, name: str) -> Any:
-    """`target.max_num_threads` and the like: an option, or what all of NVIDIA's cards have."""
-    known = {**(_CUDA_LIMITS if target.kind == "cuda" else {}), **target.options}
-    if name not in known:
-        raise AttributeError(f"the target {target.kind!r} has no option `{name}`")
-    return known[name]
-
-
-def _reduce(target: ir.Target) -> tuple[Any, ...]:
-    return _scoped, (ir.Target(str(target.kind), target.options, target.host),)
-
-
-# A node is compared and saved by its class's name, so this one must keep it.
-_Scoped = type(
-    "Target",
-    (ir.Target,),
-    {
-        "__slots__": (),
-        "__enter__": _enter,
-        "__exit__": _exit,
-        "with_host": _with_host,
-        "__reduce__": _reduce,
-        "__getattr__": _option,
-        "attrs": property(lambda target: target.options),
-    },
-)
-
-
-def _scoped(plain: ir.Target) -> ir.Target:
-    return _Scoped(_Kind(plain.kind), plain.options, plain.host)
+    __slots__ = ()
+    name = property(str.__str__)
 
 
 def read_target(target: Any, host: Any = None) -> ir.Target:
-    """Like `as_target`. The tag of a card, such as "nvidia/nvidia-a100", stands for CUDA."""
+    """Like `as_target`. The tag of a card, such as "nvidia/nvidia-a100", stands for its kind."""
     found = ir.as_target(target, host)
-    return found.replace(kind="cuda") if found.kind.startswith("nvidia/") else found
+    kinds = (kind for prefix, kind in _TAGS.items() if found.kind.startswith(prefix))
+    return found.replace(kind=next(kinds, found.kind))
 
 
 def current_target(allow_none: bool = True) -> ir.Target | None:
@@ -79,16 +45,112 @@ def current_target(allow_none: bool = True) -> ir.Target | None:
     return _OPEN.get()[-1] if _OPEN.get() else None
 
 
+def target_or_current(target: Any = None, host: Any = None) -> ir.Target:
+    """`target`, or else the current one, or else this machine's processor."""
+    return read_target(target or current_target() or "llvm", host)
+
+
 def _from_device(device: Any) -> ir.Target:
-    kind = getattr(device, "kind", device)
-    return Target("llvm" if kind == "cpu" else kind)
+    kind = str(getattr(device, "kind", device)).partition(":")[0]
+    return read_target("llvm" if kind == "cpu" else kind)
 
 
-@facade(ir.Target, current=current_target, from_device=_from_device)
+def _with_host_apart(target: Any, target_host: Any = None) -> tuple[Any, Any]:
+    joined = None if target is None else read_target(target, target_host)
+    return joined, joined and joined.host
+
+
+@facade(
+    ir.Target,
+    current=current_target,
+    from_device=_from_device,
+    target_or_current=target_or_current,
+    canon_target_and_host=_with_host_apart,
+    list_kinds=lambda: list(_KEYS),
+)
 def Target(target: Any, host: Any = None) -> Any:
     """A target, from a string such as "llvm -mcpu=znver4" or from a dictionary."""
-    return _scoped(read_target(target, host))
+    return read_target(target, host)
 
 
-def cuda(model: str = "unknown", arch: str | None = None) -> ir.Target:
-    return Target({"kind": "cuda", **({"arch": arch} if arch else {})})
+def _exported(target: ir.Target) -> dict[str, Any]:
+    host = {} if target.host is None else {"host": _exported(target.host)}
+    return {"kind": target.kind, **target.options, **host}
+
+
+@extends(ir.Target)
+class _Target:
+    kind = property(lambda target: _Kind(target.kind))
+    attrs = property(lambda target: DictAttrs(target.options))
+    keys = property(lambda target: list(target.options.get("keys", _KEYS.get(target.kind, ()))))
+    tag = property(lambda target: target.options.get("tag", ""))
+    export = _exported
+
+    def with_host(self: Any, host: Any = None) -> ir.Target:
+        return read_target(self, host)
+
+    def __enter__(self: Any) -> ir.Target:
+        _OPEN.set((*_OPEN.get(), self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _OPEN.set(_OPEN.get()[:-1])
+
+    def __getattr__(self: Any, name: str) -> Any:
+        """`target.max_num_threads` and the like: an option, or its default for the kind."""
+        known = {**_DEFAULT_OPTIONS.get(self.kind, {}), **self.options}
+        if name not in known:
+            raise AttributeError(f"the target {self.kind!r} has no option `{name}`")
+        return known[name]
+
+    def __str__(self: Any) -> str:
+        return json.dumps(_exported(self), separators=(",", ":"))
+
+
+def _of_kind(kind: str) -> Callable[..., ir.Target]:
+    def make(model: str = "unknown", arch: str | None = None, options: Any = None) -> ir.Target:
+        flags = [options] if isinstance(options, str) else list(options or ())
+        return read_target(" ".join([kind, *([f"-arch={arch}"] if arch else ()), *flags]))
+
+    return make
+
+
+cuda, rocm = _of_kind("cuda"), _of_kind("rocm")
+
+
+def _processor(target: Any) -> CPU:
+    from ..passes.loop import target_cpu
+
+    return target_cpu(target_or_current(target))
+
+
+def llvm_version_major(allow_none: bool = False) -> int:
+    from llvmlite.binding import llvm_version_info
+
+    return llvm_version_info[0]
+
+
+def llvm_get_system_cpu() -> str:
+    from llvmlite.binding import get_host_cpu_name
+
+    return get_host_cpu_name()
+
+
+def llvm_get_system_triple() -> str:
+    return host_cpu().triple
+
+
+def llvm_get_cpu_features(target: Any = None) -> list[str]:
+    """The features of the target's processor that Weft's code generator uses."""
+    return sorted(_processor(target).features)
+
+
+def target_has_features(cpu_features: str | Iterable[str], target: Any = None) -> bool:
+    """Whether the target's processor has all of `cpu_features`."""
+    wanted = {cpu_features} if isinstance(cpu_features, str) else set(cpu_features)
+    return wanted <= _processor(target).features
+
+
+def llvm_get_vector_width(target: Any = None) -> int:
+    """The bits in one of the target's vector registers."""
+    return 8 * _processor(target).vector_bytes

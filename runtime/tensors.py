@@ -78,10 +78,6 @@ class Tensor:
         """A copy of the elements."""
         return self._array.copy()
 
-    def asnumpy(self) -> np.ndarray:
-        """The name that `numpy` has in older programs for TVM."""
-        return self.numpy()
-
     def copyfrom(self, source_array: Any) -> Tensor:
         """Overwrite the elements with those of an array or tensor of the same shape."""
         source = host_array(source_array)

@@ -69,13 +69,8 @@ class ScheduleState:
         *,
         seed: int | None = None,
         debug_mask: str | int = "none",
-        error_render_level: str = "detail",
-        enable_check: bool = True,
     ) -> None:
-        """With a `debug_mask` such as "all", the function is checked after every primitive.
-
-        The last two are TVM's, and change nothing: every primitive is checked and explained.
-        """
+        """With a `debug_mask` such as "all", the function is checked after every primitive."""
         if not isinstance(mod, (IRModule, tir.PrimFunc)):
             raise refusal(f"a schedule takes a module or a prim_func, not {type(mod).__name__}")
         self._module = IRModule({"main": mod}) if isinstance(mod, tir.PrimFunc) else mod.clone()

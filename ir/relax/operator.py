@@ -22,19 +22,6 @@ class Fusion(enum.IntEnum):
     OPAQUE = 8
 
 
-class _OperatorName(str):
-    """Also equals its form in TVM: else a pass that tests for "relax.add" would just do nothing."""
-
-    __slots__ = ()
-    __hash__ = str.__hash__
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, str) and str.__eq__(self, other.removeprefix("relax."))
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-
 class Operator(Node):
     """An operator with its attributes, which are the subclass's fields.
 
@@ -48,15 +35,6 @@ class Operator(Node):
     """As after `R.`, such as "nn.relu"."""
     fusion: ClassVar[Fusion] = Fusion.OPAQUE
     pure: ClassVar[bool] = True
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        if isinstance(name := vars(cls).get("name"), str):
-            cls.name = _OperatorName(name)
-
-    def __hash__(self) -> int:
-        """Of the name alone, so that a table with TVM's `Op.get(...)` as keys finds `call.op`."""
-        return hash(self.name)
 
     def attributes(self) -> dict[str, Any]:
         """The attributes by name, in the order of their declaration."""

@@ -69,10 +69,7 @@ class DFPattern(Usable):
     def match(self, expr: Expr, var2val: Mapping[Var, Expr] | None = None) -> bool:
         return self.extract_matched_expr(expr, var2val) is not None
 
-    def __call__(
-        self, *args: Any, varg_default_wildcard: bool = False, add_constraint: bool = True
-    ) -> CallPattern:
-        """`add_constraint` is TVM's, and changes nothing: operands always match by structure."""
+    def __call__(self, *args: Any, varg_default_wildcard: bool = False) -> CallPattern:
         any_operands = len(args) == 1 and args[0] is None
         return CallPattern(self, None if any_operands else args, varg_default_wildcard)
 

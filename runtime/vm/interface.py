@@ -65,7 +65,6 @@ class FunctionTable:
         min_repeat_ms: float = 0,
         cooldown_interval_ms: float = 0,
         repeats_to_cooldown: int = 1,
-        f_preproc: str = "",
     ) -> Callable[..., BenchmarkResult]:
         """A function that times `func_name` on the arguments that it is given.
 
@@ -74,8 +73,6 @@ class FunctionTable:
         """
         from .timing import TimingPlan
 
-        if f_preproc:
-            raise WeftError("`f_preproc` is accepted for TVM's sake, and only as an empty string")
         if isinstance(dev, int):
             raise WeftError(f"the second argument is a device; write number={dev}")
         plan = TimingPlan(number, repeat, min_repeat_ms, cooldown_interval_ms, repeats_to_cooldown)

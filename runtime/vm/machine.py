@@ -34,17 +34,10 @@ class _State(threading.local):
 class VirtualMachine(FunctionTable):
     """Runs an executable: `vm["main"](array)`. Several threads may use one at the same time.
 
-    `device` is one or a list. `memory_cfg` and `profile` are accepted for TVM's sake; any VM can
-    `profile`.
+    `device` is one device or a list of them.
     """
 
-    def __init__(
-        self,
-        rt_mod: Executable,
-        device: Any = devices.HOST,
-        memory_cfg: Any = None,
-        profile: bool = False,
-    ) -> None:
+    def __init__(self, rt_mod: Executable, device: Any = devices.HOST) -> None:
         if not isinstance(rt_mod, Executable):
             given = type(rt_mod).__name__
             raise WeftError(f"a VirtualMachine runs what weft.compile gives, not a {given}")

@@ -3,6 +3,7 @@
 import importlib
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -29,26 +30,18 @@ if __name__ == "__main__":
 """
 
 
-@pytest.fixture
-def tvm():
-    compat.install()
-    yield importlib.import_module("tvm")
-    compat.uninstall()
-
-
 def test_the_namespaces_are_wefts_own(tvm):
     from tvm.script import relax, tir
 
     assert (tir, relax, tvm.script.parser.ir) == (weft.dsl.T, weft.dsl.R, weft.dsl.I)
 
 
-@pytest.mark.parametrize("path", PATHS)
-def test_every_name_of_the_table_exists(tvm, path):
-    if (extra := path.rpartition(".")[2]) in ("torch", "onnx"):
-        pytest.importorskip(extra)
-    module = importlib.import_module(path)
-    for name in dir(module):
-        getattr(module, name)
+def test_every_name_of_the_table_exists(tvm):
+    for path in PATHS:
+        if all(find_spec(extra) for extra in {"torch", "onnx"} & set(path.split("."))):
+            module = importlib.import_module(path)
+            for name in dir(module):
+                getattr(module, name)
 
 
 @pytest.mark.parametrize(
@@ -58,6 +51,8 @@ def test_every_name_of_the_table_exists(tvm, path):
         ("from tvm import autotvm", ImportError, "Weft has no `tvm.autotvm`"),
         ("from tvm.relax import Blockbuilder", ImportError, "mean `tvm.relax.BlockBuilder`"),
         ("tvm.te.create_schedule", AttributeError, "create_prim_func"),
+        ("tvm.arith.deduce_bound", AttributeError, "Weft has no `tvm.arith.deduce_bound`"),
+        ("from tvm.contrib import nvcc; nvcc.have_fp16", AttributeError, "Weft has no"),
         ("tvm.script.tir.device_entry", AttributeError, "tile primitives"),
     ],
 )

@@ -15,4 +15,4 @@ def test_the_entry_function_has_the_names_that_tutorials_use():
     assert library.entry_name == "increment"
     library.entry_func(a)
     library.get_function("increment")(a)
-    assert a.asnumpy().tolist() == [2, 2]
+    assert a.numpy().tolist() == [2, 2]

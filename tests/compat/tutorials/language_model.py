@@ -1,10 +1,13 @@
+"""Compile a language model with a pipeline of one's own, and decode with its paged cache."""
+
 import numpy as np
 import tvm
-from tvm import dlight, relax
+from tvm import relax
 from tvm.relax.frontend import nn
 from tvm.relax.frontend.nn import op
 from tvm.relax.frontend.nn.llm.kv_cache import PagedKVCache, RopeMode, TIRPagedKVCache
-from tvm.runtime import ShapeTuple
+from tvm.s_tir import dlight
+from tvm_ffi import Shape
 
 target = tvm.target.Target("llvm")
 
@@ -33,7 +36,7 @@ class Model(nn.Module):
             num_hidden_layers=1,
             **heads,
             rope_mode=RopeMode.NORMAL,
-            rope_ext_factors=relax.PrimValue(0),
+            rope_ext_factors=relax.prim_value(0),
             dtype=self.dtype,
             target=target,
         )
@@ -64,7 +67,8 @@ pipeline = tvm.transform.Sequential(
         *steps("LegalizeOps AnnotateTIROpPattern FoldConstant FuseOps FuseTIR DeadCodeElimination"),
         dlight.ApplyDefaultSchedule(dlight.gpu.Matmul(), dlight.gpu.Fallback()),
         *steps("RewriteDataflowReshape ToNonDataflow RemovePurityChecking CallTIRRewrite"),
-        *steps("StaticPlanBlockMemory KillAfterLastUse VMShapeLower AttachGlobalSymbol"),
+        *steps("StaticPlanBlockMemory RewriteCUDAGraph LowerAllocTensor KillAfterLastUse"),
+        *steps("LowerRuntimeBuiltin VMShapeLower AttachGlobalSymbol"),
         relax.transform.AttachExternModules([]),
     ]
 )
@@ -73,7 +77,7 @@ with target:
 
 rng = np.random.default_rng(0)
 params = [tvm.runtime.tensor(rng.normal(0, 0.5, p.shape).astype("float16")) for _, p in named]
-cache = vm["create"](*(ShapeTuple([each]) for each in (1, 64, 64, 16)))
+cache = vm["create"](*(Shape([each]) for each in (1, 64, 64, 16)))
 
 
 def builtin(name, *args):
@@ -83,8 +87,8 @@ def builtin(name, *args):
 def run(sequence, ids):
     global cache
     x = vm["embed"](tvm.runtime.tensor(np.array(ids, "int32")), params)
-    builtin("kv_state_begin_forward", cache, ShapeTuple([sequence]), ShapeTuple([len(ids)]))
-    result, cache = vm["prefill"](builtin("reshape", x, ShapeTuple([1, *x.shape])), cache, params)
+    builtin("kv_state_begin_forward", cache, Shape([sequence]), Shape([len(ids)]))
+    result, cache = vm["prefill"](builtin("reshape", x, Shape([1, *x.shape])), cache, params)
     builtin("kv_state_end_forward", cache)
     return result.numpy()[0]
 

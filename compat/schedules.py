@@ -1,0 +1,22 @@
+"""The arguments that TVM's `Schedule` takes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..schedule import Schedule
+from .members import extends
+
+
+@extends(Schedule)
+class _Schedule:
+    def __init__(
+        self: Any,
+        mod: Any,
+        *,
+        error_render_level: str = "detail",
+        enable_check: bool = True,
+        **options: Any,
+    ) -> None:
+        """Neither of the two changes anything: every primitive is checked and explained."""
+        Schedule.__init__(self, mod, **options)

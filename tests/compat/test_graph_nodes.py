@@ -1,0 +1,126 @@
+"""TVM's operators, attributes and types, and who gets to see them."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import weft
+from weft import compat
+from weft.dsl import I, R
+from weft.ir import Node, relax
+
+
+@I.ir_module
+class Model:
+    @R.function
+    def main(x: R.Tensor((2, 3), "float32")):
+        R.func_attr({"num_input": 1, "tir.note": [1, 2.5]})
+        return R.nn.softmax(R.add(x, x), axis=0)
+
+
+def calls(mod):
+    return [binding.value for binding in mod["main"].body.bindings]
+
+
+def test_an_operator_has_its_full_name(tvm):
+    add, softmax = calls(Model)
+    assert {"relax.add": 1}[add.op.name] == {tvm.ir.Op.get("relax.add"): 1}[add.op] == 1
+    assert softmax.op == tvm.ir.Op.get("relax.nn.softmax") != add.op
+    assert tvm.relax.op.astype(add, "int8").op.same_as(tvm.ir.Op.get("relax.astype"))
+    assert add.attrs is None and softmax.attrs.axis.value == 0
+    for op in (softmax.op, tvm.ir.Op.get("relax.nn.softmax")):
+        tvm.ir.assert_structural_equal(tvm.relax.Call(op, softmax.args, softmax.attrs), softmax)
+
+
+def test_attributes_have_values_and_go_back_as_they_were(tvm):
+    func = Model["main"]
+    assert func.attrs["num_input"].value == 1 and func.attrs["tirx.note"] == [1, 2.5]
+    assert isinstance(func.attrs["tir.note"], tvm.ir.Array)
+    again = func.with_attrs(dict(func.attrs.items()))
+    for copy in (
+        again,
+        tvm.ir.load_json(tvm.ir.save_json(again)),
+        pickle.loads(pickle.dumps(again)),
+    ):
+        tvm.ir.assert_structural_equal(copy, func)
+        assert tvm.ir.structural_hash(copy) == tvm.ir.structural_hash(func)
+    assert "'num_input': 1" in again.script().replace('"', "'")
+
+
+def test_types_compare_by_structure(tvm):
+    info = Model["main"].ret_struct_info
+    assert info == tvm.relax.TensorStructInfo([2, 3], info.dtype) != tvm.relax.TensorStructInfo([2])
+    assert tvm.relax.analysis.get_static_type(info) == tvm.relax.TensorType(2, "float32")
+    assert (info.dtype.type_code, info.dtype.bits) == (tvm.DataTypeCode.FLOAT, 32)
+    assert tvm.DataType("float8_e5m2x4").type_code == tvm.DataTypeCode.Float8E5M2
+
+
+def test_a_fault_is_each_of_tvms_errors(tvm):
+    x = Model["main"].params[0]
+    for error in (tvm.TVMError, ValueError, RuntimeError):
+        with pytest.raises(error, match="matmul"):
+            tvm.relax.BlockBuilder().normalize(tvm.relax.op.matmul(x, x))
+
+
+def test_weft_sees_its_own_attributes_and_gets_its_classes_back():
+    def state():
+        classes = [Node]
+        for cls in classes:
+            classes += type.__subclasses__(cls)
+        return {cls: dict(vars(cls)) for cls in classes}
+
+    text, lowered, before = Model.script(), weft.passes.get_pipeline("default")(Model), state()
+    compat.install()
+    try:
+        import tvm
+
+        assert weft.printer.script(Model) == text
+        tvm.ir.assert_structural_equal(weft.passes.get_pipeline("default")(Model), lowered)
+    finally:
+        compat.uninstall()
+    after = state()
+    assert all(after[cls].keys() == members.keys() for cls, members in before.items())
+    assert calls(Model)[0].op.name == "add" != "relax.add"
+    assert not issubclass(weft.ir.ShapeError, ValueError)
+
+
+def test_a_declared_operator_is_deduced_legalised_and_compiled(tvm):
+    from tvm.relax.transform.legalize_ops.common import register_legalize
+
+    name = "squared_by_its_attributes"
+    tvm.ir.register_op_attr(name, "FInferStructInfo", lambda call, _: call.args[0].struct_info)
+    register_legalize(name, lambda _, call: call.args[0] * call.args[0])
+    builder, x = tvm.relax.BlockBuilder(), relax.Var("x", R.Tensor((2,), "float32"))
+    with builder.function("main", [x]):
+        builder.emit_func_output(tvm.relax.Call(tvm.ir.Op.get(name), [x]))
+    try:
+        assert tvm.compile(builder.get())(np.float32([2, 3])).numpy().tolist() == [4, 9]
+    finally:
+        tvm.ir.Op.get(name).reset_attr("FLegalize")
+
+
+def test_an_operators_gradient_is_an_attribute(tvm):
+    x, upstream = (relax.Var(name, R.Tensor((3,), "float64")) for name in "xg")
+    builder = tvm.relax.BlockBuilder()
+    with builder.function("main", [x, upstream]):
+        call = builder.normalize(tvm.relax.op.tanh(x))
+        rule = call.op.get_attr("FPrimalGradient")
+        builder.emit_func_output(rule(builder.emit(call), call, upstream, builder))
+    point = np.float64([-1, 0, 2])
+    (slopes,) = weft.interpret(builder.get())["main"](point, np.ones(3))
+    np.testing.assert_allclose(slopes, 1 / np.cosh(point) ** 2)
+
+
+def test_the_layers_for_tests_make_a_model(tvm):
+    from tvm.relax.testing import nn
+
+    builder = tvm.relax.BlockBuilder()
+    with builder.function("main"):
+        model, data = nn.Sequential(nn.Linear(3, 4), nn.ReLU()), nn.Placeholder((2, 3))
+        result = nn.emit_checkpoint_sequential(model.modules, 2, data)
+        builder.emit_func_output(result, [data, *model.parameters()])
+    assert [each.shape for each in nn.init_params(builder.get())] == [(3, 4), (4,)]
+    assert builder.get().script().count("R.grad.start_checkpoint") == 1
+    x, w, b = (np.random.default_rng(0).normal(size=s).astype("f") for s in ((2, 3), (3, 4), 4))
+    np.testing.assert_allclose(tvm.compile(builder.get())(x, w, b), (x @ w + b).clip(0), atol=1e-6)
