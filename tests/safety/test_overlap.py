@@ -72,7 +72,7 @@ class Module:
 
     @T.prim_func
     def main(M: T.Buffer((8,), "int32"), source: T.int32, target: T.int32):
-        for _ in range(T.min(source + 1, 1)):
+        for _ in range(target // 8 + 1):
             Module.inner(T.address_of(M[source]), T.address_of(M[target]), 4)
 """
 
