@@ -43,16 +43,11 @@ _KERNEL_LEVEL = Path(
     | _VISITORS
     | _RENEW,
 )
-_KERNEL_CHECKS = Path(
-    (), names_from("compat.nodes.comparing", "expr_deep_equal verify_well_formed")
-)
 _KERNEL_PATHS = {
     "": _KERNEL_LEVEL,
     **dict.fromkeys(
         (".buffer", ".data_layout", ".expr", ".function", ".op", ".stmt"), _KERNEL_LEVEL
     ),
-    ".analysis": _KERNEL_CHECKS,
-    ".analysis.analysis": _KERNEL_CHECKS,
     ".functor": Path((), _VISITORS | names_from("passes", "mutator visitor")),
     ".generic": Path((), names_from("ir.tir", "add cast floordiv multiply subtract")),
     ".ir_builder": Path(("compat.nodes.ir_builder",)),

@@ -40,7 +40,7 @@ _KERNEL_ANALYSES = Path(
         "get_sblock_access_region=get_block_access_region "
         "get_sblock_read_write_region=get_block_read_write_region",
     )
-    | names_from("compat.nodes", "expr_deep_equal verify_well_formed")
+    | names_from("compat.nodes.comparing", "expr_deep_equal verify_well_formed")
     | names_from("compat.pass_steps", "OOBChecker"),
 )
 _KERNEL_PATHS = {
