@@ -238,6 +238,9 @@ class NextAfter(_Intrinsic):
     widens = False
     meaning = np.nextafter
 
+    def gradient(self, upstream: Expr, x1: Expr, x2: Expr) -> Gradients:
+        return unbroadcast(upstream, x1), None
+
 
 class Atan2(_Intrinsic):
     """The angle of the point whose y is `x1` and whose x is `x2`."""

@@ -15,7 +15,7 @@ import numpy as np
 from ..builder import te
 from ..builder.te.loops import Local, as_stmt, grid, let, store, when
 from ..ir import node, tir
-from ..ir.relax import StructInfo, TensorStructInfo
+from ..ir.relax import Expr, StructInfo, TensorStructInfo
 from ..ir.tir import PrimExpr
 from .base import TypedOperator
 from .rules import require_equal, require_float, require_min_rank
@@ -56,6 +56,9 @@ class DFT(TypedOperator):
             return as_stmt(_Kernel(data, outputs[0], 1 if self.inverse else -1).statements())
 
         return te.extern(data.shape, [data], body, "dft")
+
+    def gradient(self, upstream: Expr, data: Expr) -> tuple[Expr | None]:
+        return (DFT(not self.inverse)(upstream),)
 
 
 def _times(a: Complex, b: Complex) -> Complex:

@@ -17,7 +17,7 @@ def takes_integers(case):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", filter(takes_integers, all_cases()), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", [*filter(takes_integers, all_cases())], ids=lambda case: case.name)
 def test_no_integer_operand_leads_an_operator_out_of_bounds(case):
     mod = LegalizeOps()(case.module(case.dtypes[0]))
     assert find_mistakes(mod) == []

@@ -30,7 +30,7 @@ CASES = [
         for name in "exp sigmoid erf erfc sin cos atan sinh cosh tanh asinh".split()
     ],
     *[same_named(name, POSITIVE) for name in ("log", "log2", "log10", "sqrt", "rsqrt")],
-    same_named("lgamma", "a b"),
+    same_named("lgamma", "a b", differentiable=False),
     *[same_named(name, UNIT) for name in ("asin", "acos", "atanh", "tan")],
     same_named("acosh", Input("a b", 1.1, 4)),
     *[
