@@ -13,7 +13,7 @@ from ...analysis.arith import Analyzer, analyzer_for, can_prove_equal, has_effec
 from ...analysis.dependence import Accesses, as_reduction, decided_loops
 from ...analysis.regions import with_inferred_regions
 from ...ir import children, find_all, rewrite, structural_equal, substitute, tir
-from ..building import buffer_like, mentions, nest, renamed
+from ..building import buffer_like, mentions, nest, predicated, renamed
 from ..outline import Outline, paths_below, with_distinct_block_names
 
 _LARGEST_FORMULA = 512
@@ -269,9 +269,23 @@ def _stages(stores: list[_Store], buffers: list[tir.Buffer]) -> list[tir.Stmt]:
             )
             stages.append(_stage(loops, step, step.replace(value=reduction.identity)))
             old = store.buffer[store.indices]
-            stages.append(_stage(spatial, store.replace(value=reduction.combiner(old, total))))
+            finish = _stage(spatial, store.replace(value=reduction.combiner(old, total)))
+            # Without terms the elements are not touched, so they need not exist.
+            steps = [loop.extent > 0 for loop in loops if loop not in spatial]
+            is_safe = _is_inside(store, spatial)
+            stages.append(finish if is_safe else predicated(finish, tir.logical_and(*steps)))
         previous = _Store(loops, store)
     return stages
+
+
+def _is_inside(store: tir.BufferStore, loops: tuple[tir.For, ...]) -> bool:
+    """Whether the store's indices lie in its buffer throughout `loops`."""
+    analyzer = Analyzer()
+    analyzer.assume_sizes(store.buffer.shape)
+    for loop in loops:
+        analyzer.enter_loop(loop.loop_var, loop.hull)
+    pairs = zip(store.indices, store.buffer.shape, strict=True)
+    return all(analyzer.can_prove(tir.logical_and(at >= 0, at < size)) for at, size in pairs)
 
 
 def _require_own_elements(spatial: tuple[tir.For, ...], store: tir.BufferStore) -> None:

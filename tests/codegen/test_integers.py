@@ -318,6 +318,12 @@ for i in range(A[0], A[1], {step}):
             assert_gives(runs, expected, np.array([start, stop, stride, *[0] * 5], dtype), stride)
 
 
+def test_an_empty_sum_does_not_touch_its_element():
+    runs = ways_to_run(kernel("for i in range(n - 1):\n    Y[x] += A[i]", "int64", "int64"))
+    assert_gives(runs, [0], np.ones(1, "int64"), 1 << 40)
+    assert_gives(runs, [0, 2, 0], np.ones(3, "int64"), 1)
+
+
 def test_a_step_may_simplify_to_a_negative_constant():
     runs = ways_to_run(kernel("for i in range(n - 1, 0, x - x - 2):\n    Y[i] = i"))
     assert_gives(runs, [0, 0, 2, 0, 4], np.zeros(5, "int32"), 7)
