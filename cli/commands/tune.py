@@ -86,7 +86,7 @@ def run(args: argparse.Namespace) -> ExitCode:
         show("timing the whole model")
         whole = confirm_on_whole_model(mod, tasks, database, executor, target, Sizes(sizes))
     report = Report(tasks, database, machine_key(target))
-    if database.path.exists():
+    if database.path is not None and database.path.exists():
         report.write(Path(args.work_dir))
     if args.output is not None:
         tune.compile_relax(database, mod, target).save(args.output)
