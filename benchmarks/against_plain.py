@@ -112,13 +112,24 @@ def drawn(seed):
     )
 
 
+def is_all_used(func):
+    """Whether each stage's result is read. LLVM drops the others from serial code only."""
+    read = {
+        load.buffer
+        for store in find_all(func, tir.BufferStore)
+        for load in find_all(store.value, tir.BufferLoad)
+        if load.buffer is not store.buffer
+    }
+    return all(each.buffer in read for each in find_all(func, tir.AllocBuffer))
+
+
 def scratch_bytes(func):
     buffers = [each.buffer for each in find_all(passes.loop.lower(func), tir.AllocBuffer)]
     return sum(math.prod(map(int, b.shape)) * dtype_info(b.dtype).bits // 8 for b in buffers)
 
 
 def compared(func):
-    """The times to run and to compile, over those of `plain`, and the further megabytes."""
+    """Against `plain`: the ratio of the times, and the further seconds to compile and megabytes."""
     rng = np.random.default_rng(0)
     arrays = [rng.uniform(0, 9, list(map(int, b.shape))).astype(b.dtype) for b in func.buffers]
     calls, compile_times, results = {}, [], []
@@ -133,18 +144,18 @@ def compared(func):
     times = race(calls, rounds=3, seconds=0.01, clock=time.process_time)
     scheduled = passes.ApplyDefaultSchedule()(weft.IRModule({"main": func}))["main"]
     megabytes = (scratch_bytes(scheduled) - scratch_bytes(func)) / 2**20
-    return times["default"] / times["plain"], compile_times[1] / compile_times[0], megabytes
+    return times["default"] / times["plain"], compile_times[1] - compile_times[0], megabytes
 
 
 def main():
     cold = {"WEFT_CACHE_DIR": ""}
     rows = in_fresh_process(__file__, *sys.argv[1:], "--measure", threads=1, environment=cold)[0]
-    columns = ["kernel", "time", "time to compile", "more MB"]
+    columns = ["kernel", "time", "more seconds to compile", "more MB"]
     for number in (1, 2, 3):
         worst = sorted(rows, key=lambda row: -row[number])[:5]
         print_table(f"The worst by {columns[number]}, against plain", columns, worst)
-    means = [geometric_mean(row[number] for row in rows) for number in (1, 2)]
-    print_table("Geometric means", ["kernels", *columns[1:3]], [[len(rows), *means]])
+    mean = geometric_mean(row[1] for row in rows)
+    print_table("All", ["kernels", "geometric mean of time"], [[len(rows), mean]])
 
 
 if __name__ == "__main__":
@@ -157,6 +168,7 @@ if __name__ == "__main__":
         warnings.simplefilter("ignore")
         seeds = range(args.seed, args.seed + args.kernels)
         kernels = {**dict(BY_HAND.items()), **{f"seed {seed}": drawn(seed) for seed in seeds}}
-        print(json.dumps([[name, *compared(func)] for name, func in kernels.items()]))
+        rows = [[name, *compared(func)] for name, func in kernels.items() if is_all_used(func)]
+        print(json.dumps(rows))
     else:
         main()

@@ -7,8 +7,9 @@ and nor has the group of a convolution's output.
 from __future__ import annotations
 
 import math
+from typing import Any
 
-from ...analysis.arith import simplify_stmt
+from ...analysis.arith import Analyzer, simplify_stmt
 from ...analysis.regions import with_inferred_regions
 from ...ir import find_all, rewrite, substitute, tir
 from ..building import domain, nest, renamed
@@ -24,21 +25,40 @@ def with_digit_axes(func: tir.PrimFunc) -> tir.PrimFunc:
     parts = tir.statements(func.body)
     # Several products share their outer loops, which needs the same axes in all the stages.
     is_alone = sum(bool(block and product_operands(block)) for block in map(stage_block, parts)) < 2
-    changed = [_without_divisions(_without_unit_steps(part), is_alone) for part in parts]
+    changed = [_without_divisions(_simplified(part), is_alone) for part in parts]
     return func if changed == list(parts) else func.with_body(tir.seq(changed))
 
 
-def _without_unit_steps(stmt: tir.Stmt) -> tir.Stmt:
-    """Put zero for each reduced axis of one step, so that a 1 x 1 convolution is a matmul."""
-    block = stage_block(stmt)
+def _simplified(stmt: tir.Stmt) -> tir.Stmt:
+    """Drop what hides constant strides: a clamp or a remainder that never changes an axis.
+
+    Also put zero for each reduced axis of one step, so that a 1 x 1 convolution is a matmul.
+    """
+    block = stmt
+    while isinstance(block, tir.For):
+        block = block.body
+    if not isinstance(block, tir.Block) or not isinstance(block.body, tir.BufferStore):
+        return stmt
+    ranges: dict[tir.PrimExpr, tir.Range] = {axis.var: domain(axis) for axis in block.iter_vars}
     zeros = {
         axis.var: tir.const(0, axis.var.dtype)
-        for axis in (block.iter_vars if block else ())
+        for axis in (block.iter_vars if stage_block(stmt) else ())
         if axis.kind is tir.IterKind.REDUCE and tir.is_const(domain(axis).extent, 1)
     }
-    if block is None or not zeros:
+
+    def unlimited(node: Any) -> Any:
+        if not isinstance(node, (tir.Min, tir.FloorMod)) or (span := ranges.get(node.a)) is None:
+            return node
+        limit = node.b + 1 if isinstance(node, tir.Min) else node.b
+        is_inside = tir.is_const(span.min, 0) and Analyzer().can_prove(span.extent <= limit)
+        return node.a if is_inside else node
+
+    init, body = rewrite((block.init, block.body), after=unlimited)
+    if zeros:
+        body = simplify_stmt(substitute(body, zeros))
+    elif init is block.init and body is block.body:
         return stmt
-    plain = with_inferred_regions(block.replace(body=simplify_stmt(substitute(block.body, zeros))))
+    plain = with_inferred_regions(block.replace(init=init, body=body))
     return rewrite(stmt, before=lambda node: plain if node is block else None)
 
 

@@ -230,8 +230,24 @@ def _is_vectorizable(block: tir.Block, vector: Axis) -> bool:
     """False where vectors might be slower than the scalar loop, which LLVM may still widen."""
     if any(find_all(block.body, kind) for kind in (tir.For, tir.AssertStmt, tir.IfThenElse)):
         return False
+    if _scalar_divisions(block, vector) > len(find_all(block.body, tir.Call)):
+        return False
     stores = find_all(block.body, tir.BufferStore)
     return all(_stride(store, vector) in (0, 1) for store in stores)
+
+
+def _scalar_divisions(block: tir.Block, vector: Axis) -> int:
+    """How many divisions of 64 bits differ between lanes.
+
+    Those take the vector apart, which only costly work such as an exponential repays.
+    """
+    divisions = [
+        each
+        for kind in (tir.FloorDiv, tir.FloorMod, tir.Div, tir.Mod)
+        for each in find_all(block.body, kind)
+        if each.dtype in ("int64", "uint64") and vector.var in variables_of(each)
+    ]
+    return sum(not (isinstance(x.b, tir.IntImm) and x.b.value.bit_count() == 1) for x in divisions)
 
 
 def _vector_axis(block: tir.Block, axes: list[Axis]) -> Axis:

@@ -57,8 +57,7 @@ def test_a_loop_prefetches_only_when_it_asks_to():
     check(prefetching, (floats(7, 64), pack(floats(64, 48)), floats(48), floats(7, 48)))
 
 
-@pytest.mark.xfail(raises=AssertionError, reason="LLVM 22 reads a register whose mask is all false")
-def test_a_copy_through_a_masked_load_does_not_abort_llvm():
+def test_a_wide_masked_load_skips_a_register_whose_mask_is_all_false():
     mod = weft.parse("""
 @R.function
 def main(x: R.Tensor((1, 1, 10, 11, 12), "int64"), w: R.Tensor((1, 1, 1, 2, 5), "int64")):
