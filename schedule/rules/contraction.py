@@ -11,6 +11,8 @@ copies or pads, it copies for one group at a time, so that the copy stays in cac
 
 from __future__ import annotations
 
+import math
+
 from ...ir import dtype_info, find_all, tir
 from ..handles import BlockRV, LoopRV
 from ..primitives.annotate import PREFETCH_AHEAD, PREFETCH_PANELS
@@ -21,8 +23,11 @@ from .streaming import schedule_streaming, vectorize_across
 
 _ROWS_PER_PANEL = 384
 """So many rows use a panel before the next one is read, which repays packing it."""
+_ROWS_PER_SMALL_WEIGHT = 48
 _MOST_PANELS_PER_GROUP = 8
 _PREFETCH_BYTES = 4096
+_SHALLOW_SUM = 256
+"""Up to this many steps, writing results a panel's width at a time costs as much as the sum."""
 
 
 def schedule_contraction(
@@ -106,7 +111,7 @@ class _Tiling:
         after_rows: list[LoopRV] = []
         if (count := self._panels_per_group(copy is not None, padding is not None)) > 1:
             group, in_group = sch.split(group, [None, count], exact_tail=product.slides)
-            (before_rows if self._is_weight else after_rows).append(in_group)
+            (before_rows if self._is_weight and padding else after_rows).append(in_group)
         # The phases of a transposed convolution all read one image, so they go inside its chunks.
         image = variables_of(product.image.indices)
         phases = [a.loop for a in product.batch if a.var not in image and product.sliding_axes]
@@ -141,7 +146,7 @@ class _Tiling:
         for loop in (*rows, *in_tile):
             sch.unroll(loop)
         sch.decompose_reduction(block, steps[0])
-        self._unroll_and_prefetch(steps, within)
+        self._unroll_and_prefetch(steps, within, count if after_rows else 1)
         self._report(copy is not None, is_parallel)
         self._vectorize_epilogue(epilogue)
         for stage in [*taken, *filter(None, [transposing])]:
@@ -224,7 +229,8 @@ class _Tiling:
         loops = [axis.loop for axis in rows]
         if self._product.slides:
             return [], loops
-        budget = self._pick("rows per panel", _ROWS_PER_PANEL, (48, 96, 192, 768))
+        usual = _ROWS_PER_SMALL_WEIGHT if self._is_small_weight() else _ROWS_PER_PANEL
+        budget = self._pick("rows per panel", usual, (48, 96, 192, 384, 768))
         for position, axis in reversed(list(enumerate(rows))):
             if axis.limit <= budget:
                 budget //= max(int(axis.limit), 1)
@@ -237,6 +243,14 @@ class _Tiling:
             chunks, within = self._sch.split(axis.loop, [None, chunk], exact_tail=True)
             return [*loops[:position], chunks], [within, *loops[position + 1 :]]
         return [], loops
+
+    def _is_small_weight(self) -> bool:
+        """Whether a shallow matmul's weights all stay in cache, so that it can write whole rows."""
+        product = self._product
+        depth, columns = volume(product.steps), product.columns.extent or math.inf
+        size = depth * columns * dtype_info(product.packed.dtype).itemsize
+        is_matmul = self._is_weight and bool(product.rows) and not product.sliding_axes
+        return is_matmul and depth <= _SHALLOW_SUM and size <= self._plan.cpu.l2_bytes // 4
 
     def _padding_stage(self) -> BlockRV | None:
         """The stage that makes the image over which the windows slide, if there is one."""
@@ -268,19 +282,21 @@ class _Tiling:
             if product.columns.extent:
                 most = min(most, -(-product.columns.extent // self._width))
             return self._pick("panels per copy", most, (1, 2, 4, 8, 16))
-        if product.columns.extent is None or not (is_copied or is_padded):
+        is_shallow = self._is_weight and volume(product.steps) <= _SHALLOW_SUM and product.rows
+        if product.columns.extent is None or not (is_copied or is_padded or is_shallow):
             return 1
         panels = -(-product.columns.extent // (self._width * self._panels_in_tile))
         counts = [n for n in range(1, most + 1) if panels % n == 0]
+        if self._is_small_weight():
+            return self._pick("panels per copy", panels, counts)
         if is_padded:
             return self._pick("panels per copy", max(counts), counts)
         tasks = panels * volume(product.batch) * -(-volume(product.rows) // _ROWS_PER_PANEL)
-        fitting = [
-            n for n in counts if n * panel_bytes <= cpu.l2_bytes // 2 and tasks >= 4 * cpu.cores * n
-        ]
+        room = cpu.l2_bytes // (2 if is_copied else 8)
+        fitting = [n for n in counts if n * panel_bytes <= room and tasks >= 4 * cpu.cores * n]
         return self._pick("panels per copy", max(fitting, default=1), counts)
 
-    def _unroll_and_prefetch(self, steps: list[LoopRV], tiles: list[LoopRV]) -> None:
+    def _unroll_and_prefetch(self, steps: list[LoopRV], tiles: list[LoopRV], panels: int) -> None:
         sch, last = self._sch, self._product.steps[-1]
         step_bytes = self._step_bytes
         if len(steps) > 1 and last.extent and last.extent <= MOST_UNROLLED_STEPS:
@@ -295,6 +311,8 @@ class _Tiling:
         # Weights come from main memory, and the processor's own prefetcher stops at each page.
         panel_bytes = volume(self._product.steps) * self._step_bytes
         is_small = panel_bytes * self._product.columns.size <= self._width * self._plan.cpu.l1_bytes
+        is_small = is_small or self._is_small_weight()
+        panel_bytes *= panels
         usual = 0 if is_small else panel_bytes if len(tiles) == 1 else _PREFETCH_BYTES
         if distance := self._pick("prefetch", usual, (0, 1024, _PREFETCH_BYTES, 16384)):
             sch.annotate(steps[-1], PREFETCH_AHEAD, distance)
