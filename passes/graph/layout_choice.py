@@ -20,9 +20,10 @@ from ..rewriter import nested_bindings, operator_name, relax_functions, tensor_d
 _LANES = 16
 _TAPS_PER_TRANSPOSE = 8
 """Transposing an element takes about as long as this many taps of a depthwise convolution."""
+_PRODUCTS_THAT_HIDE_A_TRANSPOSE = 400
 _FEW_CHANNELS = 4
 """An image with no more channels is read as it is, since a tile broadcasts single elements."""
-_TYPICAL_WIDTH, _TYPICAL_LENGTH = 24, 200
+_TYPICAL_WIDTH, _TYPICAL_LENGTH = 30, 200
 """The values that are assumed for the symbolic width of an image and length of a signal."""
 
 
@@ -86,11 +87,14 @@ class LayoutChoice:
 
 
 def _is_faster_as_it_is(op: Any, weight: dict[str, tir.PrimExpr], result: Any) -> bool:
-    """Whether a convolution on its own keeps its channels first. Only a depthwise one may not."""
+    """Whether a convolution on its own keeps its channels first."""
     sizes = {key: size.value for key, size in weight.items() if isinstance(size, tir.IntImm)}
-    if len(sizes) < len(weight) or op.groups == 1 or sizes["O"] != op.groups:
+    if len(sizes) < len(weight):
         return True
     taps, stride = prod(sizes[letter] for letter in op.letters), op.strides[-1]
+    if op.groups == 1 or sizes["O"] != op.groups:
+        transposed = sizes["I"] * op.groups * prod(op.strides) + sizes["O"]
+        return taps * sizes["I"] * sizes["O"] < _PRODUCTS_THAT_HIDE_A_TRANSPOSE * transposed
     typical = _TYPICAL_LENGTH if op.rank == 1 else _TYPICAL_WIDTH
     width = max(result[-1].value if isinstance(result[-1], tir.IntImm) else typical, 1)
     lanes_per_result = -(-width // _LANES) * _LANES / width

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ...analysis.arith import Analyzer, can_prove_equal, simplify
 from ...analysis.dependence import as_reduction
 from ...ir import tir
+from .register_tile import cost_of_width
 from .stage import Axis, Plan, variables_of, volume
 
 _FEWEST_COLUMNS = 4
@@ -16,6 +17,8 @@ _FEWEST_COLUMNS = 4
 MOST_UNROLLED_STEPS = 4
 _LARGEST_SLIDING_STRIDE = 2
 _USUAL_HEIGHT = 6
+_ACROSS_PLANES_COST = 0.15
+"""A tile takes this much longer if each step broadcasts from another plane of an image."""
 _COPY_COST, _TRANSPOSE_COST = 6, 14
 """The time to move one element in these ways, in multiplications of a full tile."""
 
@@ -103,9 +106,11 @@ def classify(plan: Plan, block: tir.Block, axes: list[Axis], lanes: int) -> Prod
     def cost(product: Product) -> tuple[float, bool]:
         columns, terms = product.columns, volume(product.steps)
         is_constant = product.packed.buffer.data in plan.constants
-        idle = lanes // 2 if columns.extent is None else -columns.extent % lanes
         copy = _COPY_COST if is_last(product.packed, columns) else _TRANSPOSE_COST
-        each_term = 1 + idle / columns.size
+        each_term = cost_of_width(plan.cpu, lanes, columns.extent)
+        last = variables_of(product.broadcast.indices[-1:])
+        if is_constant and not any(step.var in last for step in product.steps):
+            each_term += _ACROSS_PLANES_COST
         if product.slides:
             # Its vectors are not aligned, and are picked out of several if the window strides.
             loading = 2 * (_sliding_stride(product.packed, columns) or 1) ** 2

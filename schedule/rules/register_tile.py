@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 from ...runtime.cpu import CPU, VectorUnit
@@ -9,6 +10,7 @@ from .stage import TYPICAL_SIZE
 
 _MOST_ROWS = 12
 """Each row of the broadcast operand needs an address register."""
+_ROUND_VECTORS = 120
 
 
 class Tile(NamedTuple):
@@ -32,26 +34,40 @@ def _step_cycles(unit: VectorUnit, rows: int, vectors: int) -> float:
     return max(rows * vectors / unit.fmas_per_cycle, loads, unit.fma_latency) + 0.15 * loads
 
 
+def _cycles(
+    unit: VectorUnit, lanes: int, rows: int | None, columns: int | None, tile: Tile
+) -> float:
+    """The time of one step for all the tiles that cover `rows` by `columns` results."""
+    step, width = _step_cycles(unit, *tile), tile.vectors * lanes
+    # Of a symbolic size, half a tile is left over on average.
+    if rows is None:
+        full, rest = TYPICAL_SIZE / tile.rows - 0.5, tile.rows // 2
+    else:
+        full, rest = divmod(rows, tile.rows)
+    each_panel = full * step + (_step_cycles(unit, rest, tile.vectors) if rest else 0)
+    panels = TYPICAL_SIZE / width + 0.5 if columns is None else -(-columns // width)
+    masks = 0.1 if columns is None or columns % width else 0
+    # A wider row of the packed operand costs more to stream from the second cache.
+    return each_panel * (panels + masks) * (1 + 0.02 * tile.vectors)
+
+
 def best_tile(cpu: CPU, lanes: int, rows: int | None, columns: int | None, panel: int = 1) -> Tile:
     """The tile that covers `rows` by `columns` results soonest; None stands for a symbolic size.
 
     Its width is a multiple of `panel` vectors.
     """
     unit = cpu.vector_unit
-
-    def cycles(tile: Tile) -> float:
-        step, width = _step_cycles(unit, *tile), tile.vectors * lanes
-        # Of a symbolic size, half a tile is left over on average.
-        if rows is None:
-            full, rest = TYPICAL_SIZE / tile.rows - 0.5, tile.rows // 2
-        else:
-            full, rest = divmod(rows, tile.rows)
-        each_panel = full * step + (_step_cycles(unit, rest, tile.vectors) if rest else 0)
-        panels = TYPICAL_SIZE / width + 0.5 if columns is None else -(-columns // width)
-        masks = 0.1 if columns is None or columns % width else 0
-        # A wider row of the packed operand costs more to stream from the second cache.
-        return each_panel * (panels + masks) * (1 + 0.02 * tile.vectors)
-
     # Rows that are a power of two apart share one set of the first cache.
     tiles = fitting_tiles(cpu, min(rows or TYPICAL_SIZE, unit.l1_ways))
-    return min([tile for tile in tiles if tile.vectors % panel == 0], key=cycles)
+    fitting = [tile for tile in tiles if tile.vectors % panel == 0]
+    return min(fitting, key=partial(_cycles, unit, lanes, rows, columns))
+
+
+def cost_of_width(cpu: CPU, lanes: int, columns: int | None) -> float:
+    """The time of each result in a row of `columns`, over that in a row that fills its tiles."""
+
+    def each(count: int | None) -> float:
+        tile = best_tile(cpu, lanes, None, count)
+        return _cycles(cpu.vector_unit, lanes, None, count, tile) / (count or TYPICAL_SIZE)
+
+    return each(columns) / each(_ROUND_VECTORS * lanes)

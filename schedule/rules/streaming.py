@@ -286,7 +286,7 @@ def _piece_width(
         else:
             needed = -(-vector.extent // lanes)
             # The fewest idle vectors, where each further piece costs as much as half of one.
-            usual = min(range(1, most + 1), key=lambda count: -(-needed // count) * (count + 0.5))
+            usual = min(range(1, most + 1), key=lambda count: -(-needed // count) * (count + 0.2))
         return lanes * plan.choices.pick(f"{block.name_hint} vectors", usual, (1, 2, 4, 8))
     others = [axis for axis in axes if axis is not vector]
     if not threads or volume(others) >= 4 * plan.cpu.cores:
