@@ -11,6 +11,7 @@ from ..ir.target import TargetLike
 from ..passes.context import PassContext
 from ..runtime.executable import Executable
 from ..runtime.forking import delaying_forks
+from ..runtime.process_state import RARE_COLLECTIONS
 from .executable_cache import cached_executable, request_key
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def compile(
 
         return build(*request)
 
-    with delaying_forks(), _context(checked, schedule, instruments):
+    with delaying_forks(), RARE_COLLECTIONS, _context(checked, schedule, instruments):
         return cached_executable(request_key(*request), build_now)
 
 

@@ -11,14 +11,13 @@ One with options is marked `@pass_factory`, so that the reproducer of a crash ca
 
 from __future__ import annotations
 
-import gc
 import inspect
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any, ClassVar, ParamSpec, TypeVar
 
 from ..ir import BaseFunc, IRModule, relax, rewrite, tir
+from ..runtime.process_state import RARE_COLLECTIONS
 from .context import PassContext, PassError, PassInfo, as_tuple
 
 __all__ = [
@@ -40,21 +39,6 @@ __all__ = [
 
 _T = TypeVar("_T")
 _P = ParamSpec("_P")
-_ALLOCATIONS_PER_COLLECTION = 1_000_000
-
-
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """The IR has no cycles, and searching a large module for some would cost more than a pass."""
-    young, *older = gc.get_threshold()
-    if not 0 < young < _ALLOCATIONS_PER_COLLECTION:
-        yield
-        return
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, *older)
-    try:
-        yield
-    finally:
-        gc.set_threshold(young, *older)
 
 
 class Pass:
@@ -85,7 +69,7 @@ class Pass:
             each.run_before_pass(mod, info)
         try:
             # The clone keeps a pass that assigns `mod[name]` from reaching the caller's module.
-            with _rare_collections():
+            with RARE_COLLECTIONS:
                 result = self._expect(self.apply(mod.clone(), ctx), IRModule)
         except Exception as error:
             for each in instruments:

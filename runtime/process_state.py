@@ -1,9 +1,12 @@
 """Change a setting of the whole process for a while, from any number of threads."""
 
+import gc
 import os
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+_ALLOCATIONS_PER_COLLECTION = 1_000_000
 
 
 class SharedSetting:
@@ -41,3 +44,20 @@ class SharedSetting:
         self._threads = [each for each in self._threads if each == threading.get_ident()]
         if not self._threads:
             self._undo.close()
+
+
+@contextmanager
+def _raised_threshold() -> Iterator[None]:
+    young, *older = gc.get_threshold()
+    if not 0 < young < _ALLOCATIONS_PER_COLLECTION:
+        yield
+        return
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
+
+
+RARE_COLLECTIONS = SharedSetting(_raised_threshold)
+"""The IR has no cycles, and searching a large module for some would cost more than a pass."""
