@@ -12,7 +12,16 @@ from .serialize import load_json, save_json
 from .span import Source, Span
 from .structural import assert_structural_equal, structural_equal, structural_hash, structural_key
 from .target import Target, VDevice, as_target
-from .traverse import children, find_all, map_children, rewrite, rewrite_bottom_up, substitute, walk
+from .traverse import (
+    children,
+    find_all,
+    map_children,
+    may_hold,
+    rewrite,
+    rewrite_bottom_up,
+    substitute,
+    walk,
+)
 
 __all__ = [
     "ArrayData",
@@ -42,6 +51,7 @@ __all__ = [
     "find_all",
     "load_json",
     "map_children",
+    "may_hold",
     "node",
     "relax",
     "rewrite",

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import ItemsView, Iterator, Mapping
+from collections.abc import ItemsView, Iterator, Mapping, ValuesView
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from .diagnostic import IRError
 from .dtype import canonical_dtype
-from .node import Node
+from .node import Node, NodeMap
 
 if TYPE_CHECKING:
     import numpy as np
@@ -59,7 +59,7 @@ def as_array_data(array: Any) -> ArrayData:
     return array if isinstance(array, ArrayData) else ArrayData(array)
 
 
-class Attrs(Mapping[str, Any]):
+class Attrs(NodeMap, Mapping[str, Any]):
     """An immutable map from names to values. Its order matters only to the printer.
 
     Values have one form each: lists become tuples, dictionaries become `Attrs`, and
@@ -100,8 +100,13 @@ class Attrs(Mapping[str, Any]):
     def items(self) -> ItemsView[str, Any]:
         return self._entries.items()
 
+    def values(self) -> ValuesView[Any]:
+        return self._entries.values()
+
     def __or__(self, other: Mapping[str, Any]) -> Attrs:
-        return Attrs({**self._entries, **other})
+        merged = Attrs(other)
+        merged._entries = self._entries | merged._entries
+        return merged
 
     def without(self, *keys: str) -> Attrs:
         return Attrs({key: value for key, value in self._entries.items() if key not in keys})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import ItemsView, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from typing_extensions import Self
 
@@ -39,6 +39,8 @@ class IRModule(Node):
     `mod[name] = func` changes which functions this module holds; passes never do that
     to their input, but return a new module.
     """
+
+    keeps_summary: ClassVar[bool] = False
 
     definitions: Attrs = field(default=NO_ATTRS, converter=_as_definitions)
     attrs: Attrs = field(default=NO_ATTRS, converter=as_annotations)

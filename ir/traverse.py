@@ -2,102 +2,113 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from operator import is_
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from operator import attrgetter, is_
 from typing import Any, TypeVar
 
 from .attrs import Attrs
-from .node import Node, Variable, layout_of
+from .node import ANYTHING, Node, Variable, gather_nodes, layout_of, summary_of
+from .node_methods import write_child_mapper
 
 _V = TypeVar("_V")
 _N = TypeVar("_N", bound=Node)
 
+_MANY = 64
+"""So many variables rule out few subtrees, and their summary would be a cost of its own."""
 
-def children(parent: Node) -> list[Node]:
-    """The nodes directly inside `parent`, definitions first."""
-    found: list[Node] = []
-    for value in layout_of(type(parent)).traversed(parent):
-        if isinstance(value, Node):
-            found.append(value)
-        elif value:
-            _gather((value,), found)
-    return found
+Wanted = Iterable[type | Variable]
+"""Classes of nodes, and variables."""
+
+children: Callable[[Node], Sequence[Node]] = attrgetter("_children")
+"""The nodes directly inside a node, definitions first."""
 
 
-def _gather(values: Iterable[Any], found: list[Node]) -> None:
-    for value in values:
-        if isinstance(value, Node):
-            found.append(value)
-        elif not value:
-            continue
-        elif type(value) is tuple or type(value) is list:
-            _gather(value, found)
-        elif type(value) is Attrs:
-            _gather(value.values(), found)
-
-
-def _roots(value: Any) -> list[Node]:
+def _reversed_roots(value: Any) -> list[Any]:
     if isinstance(value, Node):
         return [value]
     found: list[Node] = []
-    _gather((value,), found)
+    gather_nodes(value, found)
+    found.reverse()
     return found
 
 
-def walk(root: Any, enter: Callable[[Node], bool] | None = None) -> Iterator[Node]:
-    """Yield the nodes of `root` (a node, or a sequence of them), parents first.
+def walk(
+    root: Any, enter: Callable[[Node], bool] | None = None, *, toward: Wanted | None = None
+) -> Iterator[Node]:
+    """Yield the nodes of `root`, parents first.
 
     A variable is yielded at each occurrence, but entered only at the first.
-    A node for which `enter` is false is yielded without its contents.
+
+    Args:
+        root: A node, or a sequence of them.
+        enter: A node for which this is false is yielded without its contents.
+        toward: Classes and variables. A subtree that holds none of them may be left out.
     """
+    wanted = ANYTHING if toward is None else summary_of(toward)
     entered: set[int] = set()
-    stack = _roots(root)[::-1]
+    stack = _reversed_roots(root)
     while stack:
         current = stack.pop()
+        if not current._summary & wanted:
+            continue
         yield current
-        if enter is not None and not enter(current):
+        inside = current._children
+        if not inside or (enter is not None and not enter(current)):
             continue
         if isinstance(current, Variable):
             if id(current) in entered:
                 continue
             entered.add(id(current))
-        if inside := children(current):
-            inside.reverse()
-            stack += inside
+        stack += inside[::-1]
 
 
 def find_all(root: Any, kind: type[_N]) -> list[_N]:
     """The distinct nodes of one class in `root`, in order of first appearance."""
+    wanted = _class_summary(kind)
     found: list[_N] = []
     seen: set[int] = set()
-    stack = _roots(root)[::-1]
+    stack = _reversed_roots(root)
     while stack:
         current = stack.pop()
-        if id(current) not in seen:
+        if current._summary & wanted and id(current) not in seen:
             seen.add(id(current))
             if isinstance(current, kind):
                 found.append(current)
-            stack += reversed(children(current))
+            stack += current._children[::-1]
     return found
+
+
+def may_hold(root: Node, kind: type | tuple[type, ...]) -> bool:
+    """False, at once, for most nodes that neither are nor hold a node of this class."""
+    return root._summary & _class_summary(kind) != 0
+
+
+@cache
+def _class_summary(kind: type | tuple[type, ...]) -> int:
+    return summary_of(kind if isinstance(kind, tuple) else (kind,))
 
 
 def map_children(parent: _N, change: Callable[[Any], Any]) -> _N:
     """`parent` with `change` applied to each child; itself if no child changes."""
-    layout = layout_of(type(parent))
-    changes = {}
-    for name, old in zip(layout.traversed_names, layout.traversed(parent), strict=True):
-        new = _map_value(old, change)
-        if new is not old:
-            changes[name] = new
-    return parent.replace(**changes) if changes else parent
+    return _child_mapper(type(parent))(parent, change)
+
+
+@cache
+def _child_mapper(cls: type[Node]) -> Callable[[Any, Callable[[Any], Any]], Any]:
+    layout = layout_of(cls)
+    is_plain = cls.from_fields.__func__ is Node.from_fields.__func__
+    build = cls if is_plain else lambda **fields: cls.from_fields(fields)
+    names = {"_Node": Node, "_map_value": _map_value, "_build": build}
+    return write_child_mapper(cls, layout.names, layout.traversed_names, names)
 
 
 def _map_value(value: Any, change: Callable[[Any], Any]) -> Any:
+    if type(value) is tuple or type(value) is list:
+        items = [change(x) if isinstance(x, Node) else _map_value(x, change) for x in value]
+        return value if all(map(is_, items, value)) else type(value)(items)
     if isinstance(value, Node):
         return change(value)
-    if type(value) is tuple or type(value) is list:
-        items = [_map_value(item, change) for item in value]
-        return value if all(map(is_, items, value)) else type(value)(items)
     if type(value) is Attrs and value:
         entries = {key: _map_value(item, change) for key, item in value.items()}
         return value if all(map(is_, entries.values(), value.values())) else Attrs(entries)
@@ -109,40 +120,53 @@ def rewrite(
     *,
     before: Callable[[Any], Any] | None = None,
     after: Callable[[Any], Any] | None = None,
+    toward: Wanted | None = None,
 ) -> _V:
-    """Rebuild `root` (a node, or a sequence of them); untouched subtrees keep their identity.
+    """Rebuild `root`; untouched subtrees keep their identity.
 
-    `before` sees a node first: if it returns a node, that is the result and is not entered.
-    `after` sees the node with its children rewritten, and returns its replacement.
     Each distinct node is handled once, so a variable whose struct info or shape changes
     becomes one new variable at all its occurrences.
+
+    Args:
+        root: A node, or a sequence of them.
+        before: Sees a node first. If it returns a node, that is the result and is not entered.
+        after: Sees the node with its children rewritten, and returns its replacement.
+        toward: Classes and variables. A subtree that holds none of them may be left as it is.
     """
-    done: dict[int, Any] = {}
+    wanted = ANYTHING if toward is None else summary_of(toward)
+    changed: dict[int, Any] = {}
+    seen: set[int] = set()
 
     def result(old: Node) -> Any:
-        return done[id(old)]
+        return changed.get(id(old), old)
 
-    stack: list[tuple[Node, list[Node] | None]] = [(each, None) for each in _roots(root)[::-1]]
+    # A node stays on the stack, under a None, while its children are rewritten.
+    stack = _reversed_roots(root)
     while stack:
-        current, inside = stack.pop()
-        if inside is None:
-            if id(current) in done:
-                continue
+        current = rebuilt = stack.pop()
+        if current is None:
+            current = rebuilt = stack.pop()
+            for child in current._children:
+                if id(child) in changed:
+                    rebuilt = _child_mapper(type(current))(current, result)
+                    break
+        elif not current._summary & wanted or id(current) in seen:
+            continue
+        else:
+            seen.add(id(current))
             if before is not None and (replacement := before(current)) is not None:
-                done[id(current)] = replacement
+                if replacement is not current:
+                    changed[id(current)] = replacement
                 continue
-            inside = children(current)
-            if inside:
-                stack.append((current, inside))
-                stack += [(child, None) for child in reversed(inside)]
+            if inside := current._children:
+                stack += current, None
+                stack += inside[::-1]
                 continue
-        rebuilt = current
-        for child in inside:
-            if done[id(child)] is not child:
-                rebuilt = map_children(current, result)
-                break
-        done[id(current)] = rebuilt if after is None else after(rebuilt)
-    return _map_value(root, result)
+        if after is not None:
+            rebuilt = after(rebuilt)
+        if rebuilt is not current:
+            changed[id(current)] = rebuilt
+    return _map_value(root, result) if changed else root
 
 
 def rewrite_bottom_up(root: _V, visit: Callable[[Any], Any]) -> _V:
@@ -161,4 +185,4 @@ def substitute(root: _V, values: Mapping[Any, Any]) -> _V:
     def replacement(old: Node) -> Node | None:
         return old.conform(values[old]) if isinstance(old, Variable) and old in values else None
 
-    return rewrite(root, before=replacement)
+    return rewrite(root, before=replacement, toward=values if len(values) < _MANY else None)

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, ClassVar
 
 from ...ir import Diagnostic, IRError, find_all, substitute, tir
-from ...ir.node import set_field
+from ...ir.node import set_child, set_field
 from .core import UNNAMED, enclosing
 from .function import FunctionFrame, add_attributes
 from .statements import LoopFrame, StatementFrame, emit
@@ -80,9 +80,9 @@ class PrimFuncFrame(OwnerFrame, FunctionFrame):
         if buffer.data.name == UNNAMED:
             # The handle is as unfinished as its function. Completing it in place keeps
             # every use of it valid, with no pass over the body.
-            set_field(handle, "pointer", buffer.data.pointer)
+            set_child(handle, "pointer", buffer.data.pointer)
             set_field(handle, "name", UNNAMED)
-            set_field(buffer, "data", handle)
+            set_child(buffer, "data", handle)
         self.params[position] = buffer
         return buffer
 
@@ -246,7 +246,7 @@ class BlockFrame(OwnerFrame):
 
             for part, regions in zip(("reads", "writes"), infer_block_regions(block), strict=True):
                 if part not in self.parts:
-                    set_field(block, part, tuple(regions))
+                    set_child(block, part, tuple(regions))
         return block
 
 

@@ -14,7 +14,7 @@ from ...builder.frames.types import dtype_name, string
 from ...ir import ArrayData, Diagnostic, IRError, dtype_info, tir
 from ...ir.attrs import as_attrs
 from ...ir.diagnostic import did_you_mean
-from ...ir.node import set_field
+from ...ir.node import set_child
 from ...ir.tir.buffer import DEFAULT_ALIGNMENT
 from ..shared import Subscriptable, annotation, as_size, constant, out_of_scope
 
@@ -93,7 +93,7 @@ def _matching(args: Sequence[Any], keywords: Mapping[str, Any]) -> tir.Buffer:
     given = {**dict(zip(_KEYWORDS, args, strict=False)), **keywords}
     if given.get("offset_factor") and given.get("elem_offset") is None:
         dtype = buffer.shape[0].dtype if buffer.shape else "int32"
-        set_field(buffer, "elem_offset", tir.Var(UNNAMED, dtype))
+        set_child(buffer, "elem_offset", tir.Var(UNNAMED, dtype))
     return buffer
 
 

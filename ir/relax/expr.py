@@ -82,6 +82,8 @@ class Expr(Node):
     __slots__ = ()
     # Makes NumPy's arrays defer to the reflected operators.
     __array_ufunc__ = None
+    # Builders fill in struct info that they learn later.
+    keeps_summary: ClassVar[bool] = False
 
     if TYPE_CHECKING:
         struct_info: StructInfo

@@ -31,6 +31,8 @@ class Operator(Node):
 
     __slots__ = ()
 
+    # There are too many operators for each to have a bit.
+    keeps_summary: ClassVar[bool] = False
     name: ClassVar[str]
     """As after `R.`, such as "nn.relu"."""
     fusion: ClassVar[Fusion] = Fusion.OPAQUE
