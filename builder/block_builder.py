@@ -30,13 +30,24 @@ class _OpenFunction:
 
 
 class BlockBuilder(Normalizer):
-    """Emits bindings, deduces their struct info, and collects the functions of a module.
+    """Builds Relax functions one binding at a time, and collects them in a module.
 
-    with builder.function("main", [x]):
-        with builder.dataflow():
-            y = builder.emit_output(x + x)
-        builder.emit_func_output(y)
-    mod = builder.get()
+    The builder deduces the struct info of each binding as it is emitted, so a shape error is raised
+    by the call that causes it.
+
+    Args:
+        mod: A module to start from. It is not modified.
+
+    Examples:
+        >>> builder = BlockBuilder()
+        >>> with builder.function("main", [x]):
+        ...     with builder.dataflow():
+        ...         y = builder.emit_output(ops.sum(x + x, axis=1))
+        ...     main = builder.emit_func_output(y)
+        >>> y.struct_info
+        R.Tensor((2,), dtype="float32")
+        >>> weft.interpret(builder.get())["main"](np.ones((2, 4), "float32"))
+        array([8., 8.], dtype=float32)
     """
 
     def __init__(self, mod: IRModule | None = None) -> None:
@@ -54,27 +65,54 @@ class BlockBuilder(Normalizer):
 
     @staticmethod
     def current() -> BlockBuilder | None:
-        """The builder of the innermost `with builder.function(...)` of this thread, if any."""
+        """Return the builder of this thread's innermost `with builder.function(...)`, or None."""
         return _CURRENT.get()
 
     # The module
 
     def signature_of(self, name: str) -> StructInfo | None:
+        """Return the struct info of one of the module's functions, or None if it is unknown.
+
+        Args:
+            name: The function's name.
+        """
         if name not in self._signatures and name in self._functions:
             self._signatures[name] = function_struct_info(self._functions[name])
         return self._signatures.get(name)
 
     def declare_func(self, name: str, sinfo: StructInfo) -> GlobalVar:
-        """Let calls of `name` be deduced before `update_func` defines it."""
+        """Declare a function, so that calls of it can be deduced before it is defined.
+
+        Recursive functions need this. Define the function later with `update_func`.
+
+        Args:
+            name: The function's name.
+            sinfo: Its struct info.
+
+        Returns:
+            The variable by which calls refer to it.
+        """
         self._signatures[name] = sinfo
         return GlobalVar(name, sinfo)
 
     def lookup_func(self, gv: GlobalVar | str) -> Any:
-        """The module's function of that name, or None."""
+        """Return one of the module's functions, or None if there is no such function.
+
+        Args:
+            gv: The function's name or its `GlobalVar`.
+        """
         return self._functions.get(gv if isinstance(gv, str) else gv.name_hint)
 
     def add_func(self, func: BaseFunc, func_name: str) -> GlobalVar:
-        """Add `func` under an unused name like `func_name`, unless an equal function is there."""
+        """Add a function to the module, unless a structurally equal one is there already.
+
+        Args:
+            func: A Relax function or a prim_func.
+            func_name: The name to give it. If that is taken, a number is appended.
+
+        Returns:
+            The variable by which calls refer to the function.
+        """
         _require_function(func)
         if self._undigested is None:
             self._undigested = defaultdict(list)
@@ -90,14 +128,23 @@ class BlockBuilder(Normalizer):
         return self._deduced_global(GlobalVar(name))
 
     def update_func(self, gv: GlobalVar | str, updated_func: BaseFunc) -> None:
-        """Define or replace the function of that name."""
+        """Define or replace one of the module's functions.
+
+        Args:
+            gv: The function's name or its `GlobalVar`.
+            updated_func: Its new definition.
+        """
         _require_function(updated_func)
         name = gv if isinstance(gv, str) else gv.name_hint
         self._functions[name] = updated_func
         self._signatures.pop(name, None)
 
     def get_unique_name(self, name_prefix: str) -> str:
-        """A name for a function that neither the module nor an earlier answer has taken."""
+        """Return a function name that is not in use, and that no earlier call returned.
+
+        Args:
+            name_prefix: The name to start from. If it is taken, a number is appended.
+        """
         while True:
             suffix = self._next_suffix.get(name_prefix, 0)
             self._next_suffix[name_prefix] = suffix + 1
@@ -107,11 +154,15 @@ class BlockBuilder(Normalizer):
                 return name
 
     def get(self) -> IRModule:
-        """The module as it is so far."""
+        """Return the module as it is so far."""
         return self._base.replace(definitions=self._functions)
 
     def finalize(self) -> IRModule:
-        """The finished module, in which each public function is named by its global symbol."""
+        """Return the finished module, with each public function named by its global symbol.
+
+        Raises:
+            IRError: If two functions have the same global symbol.
+        """
         symbols = {
             n: f.attrs["global_symbol"] for n, f in self._functions.items() if not f.is_private
         }
@@ -145,7 +196,19 @@ class BlockBuilder(Normalizer):
         pure: bool = True,
         private: bool = False,
     ) -> Iterator[None]:
-        """Build the function `name`. The `with` body ends by calling `emit_func_output`."""
+        """Open a function, in a `with` block that must end by calling `emit_func_output`.
+
+        Args:
+            name: The function's name in the module.
+            params: Its parameters. If they are omitted here, give them to `emit_func_output`.
+            attrs: Its attributes.
+            pure: Whether the function has no side effects.
+            private: Whether to leave it without a global symbol, so that only the module can call
+                it.
+
+        Raises:
+            IRError: If the block ends without a call of `emit_func_output`.
+        """
         symbol = {} if private else {"global_symbol": name}
         opened = _OpenFunction(name, _parameters(params), {**(attrs or {}), **symbol}, pure)
         self._open_functions.append(opened)
@@ -162,14 +225,22 @@ class BlockBuilder(Normalizer):
 
     @contextmanager
     def testing_scope(self, def_vars: Sequence[tir.Var]) -> Iterator[None]:
-        """Emit into a dataflow block that is thrown away, with these symbolic sizes defined."""
+        """Open a dataflow block that is thrown away afterwards, for tests of deduction.
+
+        Args:
+            def_vars: The symbolic sizes that count as defined inside it.
+        """
         with self.scope([Var("sizes", relax.ShapeStructInfo(def_vars))]):
             self.begin_dataflow_block()
             yield
 
     @contextmanager
     def dataflow(self) -> Iterator[None]:
-        """Emit into a dataflow block. Only the results of `emit_output` outlive it."""
+        """Open a dataflow block in a `with` block. Only results of `emit_output` outlive it.
+
+        Raises:
+            IRError: If no function is open, or a dataflow block is open already.
+        """
         opened = self._open_function("a dataflow block")
         if self.current_block_is_dataflow():
             raise IRError("dataflow blocks do not nest")
@@ -182,7 +253,19 @@ class BlockBuilder(Normalizer):
             self.begin_binding_block()
 
     def emit_func_output(self, output: Any, params: Var | Sequence[Var] | None = None) -> GlobalVar:
-        """Finish the open function. `params` are given here if `function` did not get them."""
+        """Finish the open function, and add it to the module.
+
+        Args:
+            output: The function's result. A tuple or a list becomes a Relax tuple.
+            params: The function's parameters, if `function` did not get them.
+
+        Returns:
+            The variable by which calls refer to the function.
+
+        Raises:
+            IRError: If a dataflow block is still open, or the parameters are given twice or not at
+                all.
+        """
         opened = self._open_function("a result")
         if self.current_block_is_dataflow():
             raise IRError("a function's result comes after its dataflow block, not inside it")
@@ -209,10 +292,17 @@ class BlockBuilder(Normalizer):
     # Tensor expressions
 
     def call_te(self, func: Callable[..., Any], *args: Any, **kwargs: Any) -> Call:
-        """Add the kernel that `func` describes in tensor expressions, and return a call of it.
+        """Add a kernel that is described by tensor expressions, and return a call of it.
 
-        Tensors among the arguments reach `func` as placeholders, and shapes as tuples.
-        The keywords `primfunc_name_hint` and `primfunc_attrs` are for the kernel itself.
+        Args:
+            func: A function that takes `te.Tensor`s and returns one or several.
+            *args: Its arguments. A Relax tensor reaches `func` as a placeholder, a shape as a tuple
+                of sizes, and a scalar as its value or as a parameter of the kernel.
+            **kwargs: More arguments for `func`, except that `primfunc_name_hint` and
+                `primfunc_attrs` give the kernel's name and attributes.
+
+        Returns:
+            An `R.call_tir` that has not been emitted yet.
         """
         from .te_call import trace_kernel
 
@@ -226,7 +316,25 @@ class BlockBuilder(Normalizer):
         return relax.call_tir(callee, kernel.inputs, kernel.outputs, kernel.sizes or None)
 
     def emit_te(self, func: Callable[..., Any], *args: Any, **kwargs: Any) -> Var:
-        """Emit what `call_te` returns. The keyword `name_hint` names the variable."""
+        """Emit the call that `call_te` returns.
+
+        Args:
+            func: A function that takes `te.Tensor`s and returns one or several.
+            *args: Its arguments, as for `call_te`.
+            **kwargs: Those of `call_te`, and `name_hint` for the name of the new variable.
+
+        Returns:
+            The variable that holds the result.
+
+        Examples:
+            >>> def twice(a):
+            ...     return te.compute(a.shape, lambda i, j: a[i, j] * 2)
+            >>> builder = BlockBuilder()
+            >>> with builder.function("main", [x]):
+            ...     main = builder.emit_func_output(builder.emit_te(twice, x))
+            >>> sorted(builder.get())
+            ['main', 'twice']
+        """
         name_hint = kwargs.pop("name_hint", "")
         return self.emit(self.call_te(func, *args, **kwargs), name_hint)
 

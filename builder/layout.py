@@ -26,7 +26,16 @@ class LayoutAxis(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """The order of a tensor's axes. It is a sequence of their letters."""
+    """The order of a tensor's axes. It behaves as a sequence of their letters.
+
+    Args:
+        name: One capital letter for each axis. A number and a small letter add an inner block of an
+            axis, as in "NCHW16c".
+
+    Examples:
+        >>> Layout("NCHW16c").index_of("W"), Layout("NCHW16c").factor_of("C")
+        (3, 16)
+    """
 
     name: str
 
@@ -44,6 +53,7 @@ class Layout:
 
     @cached_property
     def axes(self) -> tuple[LayoutAxis, ...]:
+        """Each axis's letter and, for an inner block, its size."""
         parts = re.findall(r"(\d*)([A-Za-z])", self.name)
         return tuple(
             LayoutAxis(letter, int(digits) if digits else None) for digits, letter in parts
@@ -59,15 +69,24 @@ class Layout:
         return self.axes[index].letter
 
     def index_of(self, axis: str) -> int:
-        """The position of a letter, or -1 if the layout lacks it."""
+        """Return the position of an axis, or -1 if the layout does not have it.
+
+        Args:
+            axis: The axis's letter.
+        """
         return list(self).index(axis) if axis in self else -1
 
     def factor_of(self, axis: str) -> int:
-        """The size of the blocks of an axis, named in either case; -1 if it is not split."""
+        """Return the size of an axis's inner block, or -1 if the axis is not split.
+
+        Args:
+            axis: The axis's letter, in either case.
+        """
         return next((f for letter, f in self.axes if f and letter == axis.lower()), -1)
 
     @property
     def primal_letters(self) -> set[str]:
+        """The capital letters, which name the whole axes."""
         return {letter for letter in self if letter.isupper()}
 
 
@@ -117,26 +136,66 @@ def _convert_shape(source: Layout, target: Layout, shape: Sequence[Any]) -> list
 
 @dataclass(frozen=True)
 class BijectiveLayout:
-    """Converts indices and shapes between two layouts of the same axes; blocks are padded."""
+    """Converts indices and shapes between two layouts of the same axes.
+
+    An axis that its block size does not divide is padded.
+
+    Args:
+        src_layout: The layout that `forward_*` convert from.
+        dst_layout: The layout that they convert to.
+    """
 
     src_layout: Layout
     dst_layout: Layout
 
     def forward_index(self, index: Sequence[Any]) -> list[tir.PrimExpr]:
+        """Convert an index to the destination layout.
+
+        Args:
+            index: An index in the source layout.
+        """
         return _convert_index(self.src_layout, self.dst_layout, index)
 
     def backward_index(self, index: Sequence[Any]) -> list[tir.PrimExpr]:
+        """Convert an index to the source layout.
+
+        Args:
+            index: An index in the destination layout.
+        """
         return _convert_index(self.dst_layout, self.src_layout, index)
 
     def forward_shape(self, shape: Sequence[Any]) -> list[tir.PrimExpr]:
+        """Convert a shape to the destination layout.
+
+        Args:
+            shape: A shape in the source layout.
+        """
         return _convert_shape(self.src_layout, self.dst_layout, shape)
 
     def backward_shape(self, shape: Sequence[Any]) -> list[tir.PrimExpr]:
+        """Convert a shape to the source layout.
+
+        Args:
+            shape: A shape in the destination layout.
+        """
         return _convert_shape(self.dst_layout, self.src_layout, shape)
 
 
 def bijective_layout(src_layout: str | Layout, dst_layout: str | Layout) -> BijectiveLayout | None:
-    """The map from one layout to another, or None unless they have the same axes."""
+    """Make the conversion between two layouts.
+
+    Args:
+        src_layout: The layout to convert from.
+        dst_layout: The layout to convert to.
+
+    Returns:
+        The conversion, or None if the layouts do not have the same axes.
+
+    Examples:
+        >>> convert = bijective_layout("NCHW", "NCHW16c")
+        >>> [size.value for size in convert.forward_shape([1, 40, 7, 7])]
+        [1, 3, 7, 7, 16]
+    """
     source, target = layout(src_layout), layout(dst_layout)
     same_axes = source.primal_letters == target.primal_letters and len(source) > 0
     return BijectiveLayout(source, target) if same_axes else None

@@ -66,13 +66,37 @@ class Normalizer(BindingScopes):
     # Bindings
 
     def emit(self, expr: Any, name_hint: str = "", *, struct_info: StructInfo | None = None) -> Var:
-        """Bind `expr` to a new variable. A `struct_info` annotation is checked, and then wins."""
+        """Bind an expression to a new variable in the open block.
+
+        Args:
+            expr: The expression. Calls nested in it get bindings of their own first.
+            name_hint: The name of the new variable. By default one is generated.
+            struct_info: An annotation. It is checked against the deduced struct info, and replaces
+                it.
+
+        Returns:
+            The new variable. Inside a dataflow block, it is local to that block.
+
+        Raises:
+            ShapeError: If an operator does not accept its operands, or the annotation contradicts
+                the value.
+        """
         return self.bind(self.normalize(expr), name_hint, struct_info=struct_info)
 
     def emit_output(
         self, output: Any, name_hint: str = "", *, struct_info: StructInfo | None = None
     ) -> Var:
-        """Like `emit`, to a variable that outlives the current dataflow block."""
+        """Bind an expression to a new variable that outlives the open dataflow block.
+
+        Args:
+            output: The expression.
+            name_hint: The name of the new variable. By default one is generated.
+            struct_info: An annotation. It is checked against the deduced struct info, and replaces
+                it.
+
+        Returns:
+            The new variable.
+        """
         return self.bind(self.normalize(output), name_hint, struct_info=struct_info, is_output=True)
 
     def bind(
@@ -84,7 +108,19 @@ class Normalizer(BindingScopes):
         is_output: bool = False,
         span: Span | None = None,
     ) -> Var:
-        """Bind a `value` that is normalised already. `span` is the place of the variable."""
+        """Bind an expression that is already normalised, without deducing it again.
+
+        Args:
+            value: A result of `normalize`.
+            name_hint: The name of the new variable. By default one is generated.
+            struct_info: An annotation. It is checked against the deduced struct info, and replaces
+                it.
+            is_output: Whether the variable outlives the open dataflow block.
+            span: The position in the source that errors show for it.
+
+        Returns:
+            The new variable.
+        """
         if struct_info is None:
             struct_info = value.struct_info
         else:
@@ -103,7 +139,30 @@ class Normalizer(BindingScopes):
         is_output: bool = False,
         span: Span | None = None,
     ) -> Var:
-        """Check at run time that `value` fits `struct_info`, which may define symbolic sizes."""
+        """Emit a run-time check that a value has the given struct info.
+
+        Args:
+            value: The value to check.
+            struct_info: What it must match. A symbolic size that appears here for the first time is
+                defined by the cast.
+            name_hint: The name of the new variable. By default one is generated.
+            is_output: Whether the variable outlives the open dataflow block.
+            span: The position in the source that errors show for it.
+
+        Returns:
+            A new variable that has `struct_info`.
+
+        Raises:
+            ShapeError: If the cast can never succeed.
+
+        Examples:
+            >>> builder, n = BlockBuilder(), tir.Var("n", "int64")
+            >>> with builder.function("main", [x]):
+            ...     y = builder.match_cast(ops.unique(x), relax.TensorStructInfo([n], "float32"))
+            ...     main = builder.emit_func_output(y)
+            >>> y.struct_info
+            R.Tensor((n,), dtype="float32")
+        """
         if not isinstance(struct_info, StructInfo):
             raise IRError(f"a value is cast to struct info, not to {type(struct_info).__name__}")
         value = self.normalize_argument(value)
@@ -123,12 +182,33 @@ class Normalizer(BindingScopes):
     # Expressions
 
     def normalize_argument(self, expr: Any) -> Expr:
-        """`expr` as a leaf: normalised, and bound to a variable if it computes something."""
+        """Normalise an expression, and bind it to a variable unless it is a leaf.
+
+        Args:
+            expr: The expression.
+
+        Returns:
+            A leaf, which can be the operand of a call.
+        """
         value = self.normalize(expr)
         return self.bind(value) if isinstance(value, _COMPUTED) else value
 
     def normalize(self, expr: Any) -> Any:
-        """`expr` with its struct info deduced afresh, after emitting its nested operands."""
+        """Deduce an expression's struct info afresh, after emitting the calls nested in it.
+
+        Args:
+            expr: An expression, or a whole function.
+
+        Returns:
+            The expression in normal form. It is not itself emitted.
+
+        Raises:
+            ShapeError: If an operator does not accept its operands.
+
+        Examples:
+            >>> BlockBuilder().normalize(ops.permute_dims(x)).struct_info
+            R.Tensor((4, 2), dtype="float32")
+        """
         # Each entry is an expression, its operands, and those of them that are leaves by now.
         pending: list[tuple[Expr, Sequence[Expr], list[Expr]]] = []
         current = as_expr(expr)
@@ -258,7 +338,13 @@ class Normalizer(BindingScopes):
     def make_sequence(
         self, blocks: Iterable[BindingBlock], result: Expr, *, span: Span | None = None
     ) -> SeqExpr:
-        """The body of the current scope, which has yet to be ended. `result` is a leaf."""
+        """Make the body of the current scope. Call this before the scope is ended.
+
+        Args:
+            blocks: The finished blocks, in order.
+            result: The body's value, which must be a leaf.
+            span: The position in the source that errors show for it.
+        """
         info = self._outside_scope(result.struct_info)
         return SeqExpr([part for block in blocks for part in _flat(block)], result, info, span=span)
 
@@ -273,7 +359,17 @@ class Normalizer(BindingScopes):
         span: Span | None = None,
         checks_result: bool = True,
     ) -> Function:
-        """The function of the current scope, which has yet to be ended."""
+        """Make the function of the current scope. Call this before the scope is ended.
+
+        Args:
+            params: Its parameters.
+            body: A result of `make_sequence`.
+            ret_struct_info: The annotation of its result. By default that is deduced.
+            is_pure: Whether it has no side effects.
+            attrs: Its attributes.
+            span: The position in the source that errors show for it.
+            checks_result: Whether to check `ret_struct_info` against the body.
+        """
         if ret_struct_info is None or ret_struct_info is UNDEDUCED:
             result = body.struct_info
         else:
@@ -286,7 +382,17 @@ class Normalizer(BindingScopes):
     def make_if(
         self, cond: Expr, true_branch: SeqExpr, false_branch: SeqExpr, *, span: Span | None = None
     ) -> If:
-        """A choice between two branches by a leaf `cond`."""
+        """Make a conditional of two finished branches.
+
+        Args:
+            cond: The condition, which must be a leaf with a single value.
+            true_branch: A result of `make_sequence`.
+            false_branch: Another.
+            span: The position in the source that errors show for it.
+
+        Raises:
+            ShapeError: If the condition is not a single value.
+        """
         span = span or self._span
         if not _can_decide(cond.struct_info):
             message = f"a condition is a single value, not {cond.struct_info!r}"

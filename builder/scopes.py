@@ -55,7 +55,11 @@ class BindingScopes:
         self._span: Span | None = None
 
     def begin_scope(self, params: Iterable[Var] | None = None) -> None:
-        """Enter a function with these parameters, or a branch."""
+        """Enter the scope of a function or of a branch.
+
+        Args:
+            params: The function's parameters, which define its symbolic sizes. A branch has none.
+        """
         if len(self._scopes) == 1:
             self._name_counts = {"lv": 0, "gv": 0}
         self._scopes.append(_Scope(len(self._blocks)))
@@ -71,7 +75,11 @@ class BindingScopes:
 
     @contextmanager
     def scope(self, params: Iterable[Var] | None = None) -> Iterator[None]:
-        """`begin_scope` and `end_scope` around a `with` body, even if it raises."""
+        """Call `begin_scope` and `end_scope` around a `with` block, even if it raises.
+
+        Args:
+            params: As for `begin_scope`.
+        """
         self.begin_scope(params)
         try:
             yield
@@ -80,7 +88,11 @@ class BindingScopes:
 
     @contextmanager
     def located(self, span: Span | None) -> Iterator[None]:
-        """Give `span` to the calls and bindings of a `with` body that have none."""
+        """Give a source position to the calls and bindings that a `with` block makes.
+
+        Args:
+            span: The position. Nodes that have one already keep it.
+        """
         outer, self._span = self._span, span or self._span
         try:
             yield
@@ -98,13 +110,19 @@ class BindingScopes:
         self._scopes[-1].cast_sizes.difference_update(sizes)
 
     def begin_block(self, is_dataflow: bool) -> None:
-        """Open a block, into which bindings go until `end_block`."""
+        """Open a block, into which bindings go until `end_block`.
+
+        Args:
+            is_dataflow: Whether it is a dataflow block.
+        """
         self._blocks.append(_OpenBlock(is_dataflow))
 
     def begin_binding_block(self) -> None:
+        """Open an ordinary block."""
         self.begin_block(is_dataflow=False)
 
     def begin_dataflow_block(self) -> None:
+        """Open a dataflow block."""
         self.begin_block(is_dataflow=True)
 
     def end_block(self) -> BindingBlock:
@@ -114,6 +132,7 @@ class BindingScopes:
         return (DataflowBlock if block.is_dataflow else BindingBlock)(block.bindings)
 
     def current_block_is_dataflow(self) -> bool:
+        """Tell whether the innermost open block is a dataflow block."""
         return bool(self._blocks) and self._blocks[-1].is_dataflow
 
     def _open_block(self) -> _OpenBlock:
@@ -123,7 +142,12 @@ class BindingScopes:
         return self._blocks[-1]
 
     def emit_normalized(self, binding: Binding) -> None:
-        """Add a binding as it is: its value is in normal form, and its variable is deduced."""
+        """Add a binding to the open block as it is.
+
+        Args:
+            binding: A binding whose value is in normal form, and whose variable has its struct
+                info.
+        """
         block = self._open_block()
         block.bindings.append(binding)
         if block.operands and _may_write(binding.value):
@@ -136,7 +160,14 @@ class BindingScopes:
             self._unindexed.append(binding)
 
     def lookup_binding(self, var: Var) -> Expr | None:
-        """The value that `var` is bound to; None for a parameter or the result of a cast."""
+        """Return the value that a variable is bound to.
+
+        Args:
+            var: The variable.
+
+        Returns:
+            The value, or None for a parameter or the result of a cast.
+        """
         if self._unindexed:
             self._values.update([(each.var, each.value) for each in self._unindexed])
             self._unindexed.clear()

@@ -14,10 +14,27 @@ _FOLDING: dict[type, Any] = {**FOLDING, tir.And: tir.logical_and, tir.Or: tir.lo
 
 
 def specialize(func: PrimFunc, param_map: Mapping[Any, Any]) -> PrimFunc:
-    """`func` with scalar parameters replaced by values, and buffers by more exact ones.
+    """Fix a kernel's scalar parameters, or the symbolic sizes of its buffers.
 
-    A fixed scalar leaves the signature. A buffer stays, and its symbolic sizes take the sizes
-    of the buffer that it is mapped to. Expressions that become constant are folded.
+    A fixed scalar leaves the signature. A buffer stays, and its symbolic sizes take the sizes of
+    the buffer that it is mapped to. Expressions that become constant are folded.
+
+    Args:
+        func: The kernel.
+        param_map: A value for each scalar parameter to fix, and a buffer for each buffer parameter.
+
+    Returns:
+        The specialised kernel.
+
+    Raises:
+        IRError: If a key is not a parameter, or the values contradict each other.
+
+    Examples:
+        >>> a = te.placeholder((te.var("n", "int64"),))
+        >>> func = te.create_prim_func([a, te.compute(a.shape, lambda i: a[i] + 1)])
+        >>> fixed = specialize(func, {func.params[0]: tir.decl_buffer((8,), "float32")})
+        >>> fixed.params[1].shape[0].value
+        8
     """
     params = set(func.params)
     pairs: list[tuple[PrimExpr, PrimExpr]] = []

@@ -30,14 +30,40 @@ def compile(
     pipeline: str | Pass | None = None,
     instruments: Iterable[Any] | None = None,
 ) -> Executable:
-    """Compile a module, a graph function, or a prim_func, which takes its outputs as arguments.
+    """Compile a module or a function to native code.
 
-    `exec_mode` is "compiled", where a call is one call of machine code, or "bytecode"; the
-    default is the first wherever it can be used. `checked=False` takes your kernels on trust:
-    nothing checks their accesses, zeroes their memory or serialises their dependent loops.
-    `schedule=False` compiles all loops as they are written, without the default schedules.
-    `pipeline` replaces "default_build", and whatever lowering it leaves undone follows it.
-    `instruments` are added to those of the current `PassContext`.
+    The result for a CPU is cached on disk, so compiling the same program again is quick.
+
+    Args:
+        mod: A module at any stage of lowering, a graph function, or a prim_func. A compiled
+            prim_func takes its outputs as arguments.
+        target: What to compile for, such as "llvm" for this machine, "llvm -mcpu=haswell", "cuda"
+            or "opencl".
+        exec_mode: "compiled", in which a call is one call of machine code, or "bytecode", in which
+            Python calls each kernel. The default is "compiled" wherever that is possible.
+        checked: Whether your own kernels are proved safe or else checked at run time. With False,
+            nothing checks their accesses, zeroes their memory or serialises their dependent loops.
+        schedule: Whether the default rules schedule the kernels. With False, all loops are compiled
+            as they are written.
+        pipeline: A pass, or the name of a pipeline, to run instead of "default_build". Any lowering
+            that it leaves undone runs after it.
+        instruments: Pass instruments to add to those of the current `PassContext`.
+
+    Returns:
+        The executable. Call it directly, or give it to a `VirtualMachine`.
+
+    Raises:
+        WeftError: If an option is invalid, or the program is ill formed or cannot be compiled for
+            the target. The message shows the line at fault.
+
+    Examples:
+        >>> exe = weft.compile(Model)
+        >>> exe(np.array([-1, 2], "float32")).numpy()
+        array([0., 2.], dtype=float32)
+        >>> out = np.empty(4, "float32")
+        >>> weft.compile(double)(np.arange(4, dtype="float32"), out)
+        >>> out
+        array([0., 2., 4., 6.], dtype=float32)
     """
     if exec_mode is not None and exec_mode not in EXEC_MODES:
         raise DiagnosticError(f'`exec_mode` is "bytecode" or "compiled", not {exec_mode!r}')

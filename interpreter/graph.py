@@ -316,10 +316,26 @@ def _owned(value: Any, info: relax.StructInfo, operands: Sequence[Any]) -> Any:
 
 
 def interpret(program: Any, on_binding: Observer | None = None) -> Any:
-    """The reference meaning of a module, whose functions are then found by name.
+    """Run a module or a function in the reference interpreter, without compiling it.
 
-    Given one function instead, this returns the callable itself. `on_binding(binding, value)`
-    sees the value of each Relax binding as it is made.
+    The interpreter defines what a program means. It accepts a module at any stage of lowering.
+
+    Args:
+        program: A module, a graph function or a prim_func.
+        on_binding: A function `(binding, value)` that is called with the value of each Relax
+            binding.
+
+    Returns:
+        For a function, a callable that takes and returns NumPy arrays. For a module, an object that
+        gives such a callable for each name.
+
+    Raises:
+        InterpreterError: If `program` is none of those. The callable raises it when the program
+            fails.
+
+    Examples:
+        >>> weft.interpret(Model)["main"](np.array([-1, 2], "float32"))
+        array([0., 2.], dtype=float32)
     """
     if isinstance(program, IRModule):
         return Interpreter(program, on_binding)

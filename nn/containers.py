@@ -70,7 +70,17 @@ class _Dict(_Container, MutableMapping[str, _Item]):
 
 
 class ModuleList(_List[Module]):
-    """A list of `modules`, named by their positions. Calling it applies each in turn."""
+    """A list of modules, whose positions become part of their parameters' paths.
+
+    Calling the list applies each module in turn.
+
+    Args:
+        modules: The initial items.
+
+    Examples:
+        >>> list(nn.ModuleList([nn.Linear(4, 4), nn.ReLU()]).state_dict())
+        ['0.weight', '0.bias']
+    """
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__(modules)
@@ -83,14 +93,22 @@ class ModuleList(_List[Module]):
 
 
 class ModuleDict(_Dict[Module]):
-    """A dictionary of `modules`, named by their keys."""
+    """A dictionary of modules, whose keys become part of their parameters' paths.
+
+    Args:
+        modules: The initial items.
+    """
 
     def __init__(self, modules: Mapping[str, Module] | None = None) -> None:
         super().__init__(modules)
 
 
 class ParameterList(_List[Parameter]):
-    """A list of `params`, named by their positions."""
+    """A list of parameters, whose positions become part of their paths.
+
+    Args:
+        params: The initial items.
+    """
 
     _item_type = Parameter
 
@@ -99,7 +117,11 @@ class ParameterList(_List[Parameter]):
 
 
 class ParameterDict(_Dict[Parameter]):
-    """A dictionary of `params`, named by their keys."""
+    """A dictionary of parameters, whose keys become part of their paths.
+
+    Args:
+        params: The initial items.
+    """
 
     _item_type = Parameter
 

@@ -13,7 +13,13 @@ from .tensor import Tensor
 
 
 class Timesteps(Module):
-    """Applies `op.get_timestep_embedding`, for rows of `num_channels` elements."""
+    """Applies `op.get_timestep_embedding` to a vector of timesteps.
+
+    Args:
+        num_channels: The length of each row of the result.
+        flip_sin_to_cos: Whether the cosines come first.
+        downscale_freq_shift: As for `op.get_timestep_embedding`.
+    """
 
     def __init__(
         self, num_channels: int, flip_sin_to_cos: bool = False, downscale_freq_shift: float = 1
@@ -69,7 +75,10 @@ class TimestepEmbedding(Module):
 
 
 class Attention(Module):
-    """Attention with its four projections, on tensors of (batch, sequence, channels).
+    """Multi-head attention with its four projections, as in diffusers.
+
+    Call it as `layer(hidden_states, encoder_hidden_states=None, attention_mask=None)`, on tensors
+    of (batch, sequence, channels). Without `encoder_hidden_states` it is self-attention.
 
     Args:
         query_dim: The channels of `hidden_states` and of the result.
@@ -77,9 +86,9 @@ class Attention(Module):
         heads: The number of heads.
         dim_head: The channels of each head.
         bias: Whether the query, key and value projections have biases.
-        norm_num_groups: If given, the input first passes a `GroupNorm` with so many groups.
+        norm_num_groups: If given, the input first passes a `GroupNorm` with that many groups.
         out_bias: Whether the output projection has a bias.
-        scale_qk: Whether scores are divided by the root of `dim_head`.
+        scale_qk: Whether scores are divided by the square root of `dim_head`.
     """
 
     def __init__(

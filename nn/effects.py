@@ -19,15 +19,28 @@ class Effect:
     """State that lasts across calls. The exporter calls these four methods of a subclass."""
 
     def emit_init(self, name_hint: str, builder: BlockBuilder) -> list[relax.Var]:
-        """Emit the first state with `builder`, and return its variables, named by `name_hint`."""
+        """Emit the initial state, and return its variables.
+
+        Args:
+            name_hint: The name for the variables.
+            builder: The builder of the function that returns the initial state.
+        """
         raise NotImplementedError
 
     def create(self, name_hint: str) -> list[relax.Var]:
-        """Make the parameters, named by `name_hint`, through which a function takes the state."""
+        """Make the parameters through which a function takes the state, and return them.
+
+        Args:
+            name_hint: The name for the parameters.
+        """
         raise NotImplementedError
 
     def set_state(self, state_vars: list[relax.Var]) -> None:
-        """Take `state_vars` as the state at the start of a function."""
+        """Adopt some variables as the state, at the start of a function.
+
+        Args:
+            state_vars: The variables.
+        """
         raise NotImplementedError
 
     def finalize(self) -> list[relax.Var]:
@@ -35,7 +48,11 @@ class Effect:
         raise NotImplementedError
 
     def to(self, dtype: str | None = None) -> None:
-        """Convert the state to `dtype`. Most effects have nothing to convert."""
+        """Convert the state to another dtype. Most effects have nothing to convert.
+
+        Args:
+            dtype: The new dtype. None changes nothing.
+        """
 
 
 class _ObjectEffect(Effect):
@@ -100,7 +117,11 @@ class KVCache(_ObjectEffect):
         self.dtype = canonical_dtype(dtype or self.dtype)
 
     def view(self, seq_len: IntExpr) -> Tensor:
-        """The last `seq_len` entries, as a tensor over the cache's own memory."""
+        """Return the last entries, as a tensor that shares the cache's memory.
+
+        Args:
+            seq_len: The number of entries.
+        """
         shape = relax.ShapeExpr([seq_len, *self.unit_shape])
         info = relax.TensorStructInfo(shape.values, self.dtype)
         call = ops.call_pure_packed(
@@ -109,7 +130,14 @@ class KVCache(_ObjectEffect):
         return wrap_nested(call, "past")
 
     def append(self, new_element: Tensor) -> None:
-        """Add the entries that lie along the first axis of `new_element`."""
+        """Add entries to the end of the cache.
+
+        Args:
+            new_element: A tensor whose first axis runs over the new entries.
+
+        Raises:
+            ModelError: If their shape or dtype is not that of the cache.
+        """
         unit = new_element.shape[1:]
         differs = any(
             type(a) is int and a != b for a, b in zip(unit, self.unit_shape, strict=False)

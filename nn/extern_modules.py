@@ -50,7 +50,12 @@ class ExternModule:
 
 
 class ObjectModule(ExternModule):
-    """The functions `symbols` of the position-independent object file at `filepath`."""
+    """Functions that come from an object file.
+
+    Args:
+        symbols: As for `ExternModule`.
+        filepath: The object file, which must be position-independent.
+    """
 
     def __init__(self, symbols: Symbols, filepath: str | os.PathLike[str]) -> None:
         super().__init__(symbols)
@@ -86,7 +91,11 @@ class SourceModule(ExternModule):
         self.compile_options = ["-O3"] if compile_options is None else list(compile_options)
 
     def compile(self, output_path: str | os.PathLike[str]) -> None:
-        """Compile the source into the object file `output_path`."""
+        """Compile the source into an object file.
+
+        Args:
+            output_path: The file to write.
+        """
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "dlpack").mkdir()
             shutil.copy(Path(__file__).with_name("dlpack.h"), Path(folder, "dlpack"))
@@ -125,7 +134,14 @@ def _run(compiler: str, *arguments: Any) -> None:
 
 
 def add_extern(mod: ExternModule) -> None:
-    """Note that the model that is being exported uses `mod`. `export_tvm` then returns it."""
+    """Record that the model being exported uses an extern module, which `export_tvm` then returns.
+
+    Args:
+        mod: The extern module.
+
+    Raises:
+        ModelError: If no model is being exported, or another module defines one of its symbols.
+    """
     trace = current_trace()
     if trace is None:
         refuse("`add_extern` belongs in a method that is being exported")
@@ -136,7 +152,11 @@ def add_extern(mod: ExternModule) -> None:
 
 
 def AttachExternModules(extern_modules: Sequence[ExternModule]) -> Pass:
-    """A pass that builds `extern_modules`, and adds them to the module that calls them."""
+    """Make a pass that builds extern modules, and adds them to the module that calls them.
+
+    Args:
+        extern_modules: The modules that `export_tvm` returned with `allow_extern=True`.
+    """
 
     def attach(mod: IRModule, _: object) -> IRModule:
         entries = dict(mod.attrs.get(MODULES_ATTRIBUTE, {}))

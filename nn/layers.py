@@ -55,6 +55,10 @@ class Linear(Module):
         bias: Whether it has a bias.
         dtype: The dtype of the parameters.
         out_dtype: A dtype to sum in, which the bias and the result then have.
+
+    Examples:
+        >>> shapes(nn.Linear(4, 8))
+        {'weight': [8, 4], 'bias': [8]}
     """
 
     def __init__(
@@ -74,14 +78,28 @@ class Linear(Module):
         return product if self.bias is None else product + self.bias
 
     def to(self, dtype: str | None = None) -> None:
-        """Convert the parameters to `dtype`, but for a bias that `out_dtype` governs."""
+        """Convert the parameters to another dtype. A bias that has `out_dtype` keeps it.
+
+        Args:
+            dtype: The new dtype. None changes nothing.
+        """
         self.weight.to(dtype)
         if self.bias is not None and self.out_dtype is None:
             self.bias.to(dtype)
 
 
 class Embedding(Module):
-    """Looks up each integer of its input in a table of `num` rows of `dim` elements of `dtype`."""
+    """Looks up each integer of its input in a table.
+
+    Args:
+        num: The number of rows of the table.
+        dim: The length of each row.
+        dtype: The dtype of the table.
+
+    Examples:
+        >>> shapes(nn.Embedding(100, 16))
+        {'weight': [100, 16]}
+    """
 
     def __init__(self, num: Size, dim: Size, dtype: str | None = None) -> None:
         self.num, self.dim = num, dim
@@ -125,7 +143,19 @@ def _window(size: Window, rank: int) -> list[int]:
 
 
 class Conv1D(_Convolution):
-    """`Conv2D` for an input of (batch, channels, width)."""
+    """Applies `op.conv1d` to an input of (batch, channels, width).
+
+    Args:
+        in_channels: The number of channels of the input.
+        out_channels: The number of channels of the result.
+        kernel_size: The width of a filter.
+        stride: The step from one window to the next.
+        padding: The zeros to add on each side.
+        dilation: The step between a window's elements.
+        groups: The number of groups of channels, which do not mix.
+        bias: Whether it has a bias.
+        dtype: The dtype of the parameters.
+    """
 
     def __init__(
         self,
@@ -161,6 +191,10 @@ class Conv2D(_Convolution):
         bias: Whether it has a bias.
         dtype: The dtype of the parameters.
         data_layout: The order of the axes of the input and of the result, such as "NHWC".
+
+    Examples:
+        >>> shapes(nn.Conv2D(3, 16, kernel_size=5))
+        {'weight': [16, 3, 5, 5], 'bias': [16]}
     """
 
     def __init__(
@@ -185,7 +219,20 @@ class Conv2D(_Convolution):
 
 
 class Conv3D(_Convolution):
-    """`Conv2D` for volumes, which have a depth before their height."""
+    """Applies `op.conv3d` to an input of (batch, channels, depth, height, width).
+
+    Args:
+        in_channels: The number of channels of the input.
+        out_channels: The number of channels of the result.
+        kernel_size: The depth, the height and the width of a filter, or one number for all.
+        stride: The step from one window to the next.
+        padding: The zeros to add on each side.
+        dilation: The step between a window's elements.
+        groups: The number of groups of channels, which do not mix.
+        bias: Whether it has a bias.
+        dtype: The dtype of the parameters.
+        data_layout: The order of the axes of the input and of the result, such as "NDHWC".
+    """
 
     def __init__(
         self,
@@ -209,7 +256,20 @@ class Conv3D(_Convolution):
 
 
 class ConvTranspose1D(_Convolution):
-    """The transpose of `Conv1D`. `output_padding` lengthens the result at its end."""
+    """Applies `op.conv1d_transpose` to an input of (batch, channels, width).
+
+    Args:
+        in_channels: The number of channels of the input.
+        out_channels: The number of channels of the result.
+        kernel_size: The width of a filter.
+        stride: The factor by which the input is upsampled.
+        padding: The number of elements to remove from each end of the result.
+        output_padding: The number of elements to add at the end of the result.
+        dilation: The step between a window's elements.
+        groups: The number of groups of channels, which do not mix.
+        bias: Whether it has a bias.
+        dtype: The dtype of the parameters.
+    """
 
     def __init__(
         self,

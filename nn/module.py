@@ -19,9 +19,14 @@ from .weights import Checkpoint, load_arrays, read_safetensors
 
 
 class Module(SubroutineMixin):
-    """A model or a layer. Assign its parameters and submodules to attributes, and write `forward`.
+    """The base class of models and layers.
 
-    Its methods run only while it is exported, on symbolic tensors.
+    Assign parameters and submodules to attributes, and define `forward`. The methods run only while
+    the model is exported, on symbolic tensors.
+
+    Examples:
+        >>> shapes(MLP())
+        {'up.weight': [8, 4], 'up.bias': [8], 'down.weight': [2, 8]}
     """
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -32,17 +37,26 @@ class Module(SubroutineMixin):
         return forward(*args, **kwargs)
 
     def named_parameters(self, prefix: str = "") -> Iterator[tuple[str, Parameter]]:
-        """Each parameter with its dotted path after `prefix`, in the order of assignment."""
+        """Yield each parameter with its dotted path, in the order of assignment.
+
+        Args:
+            prefix: Text to put before each path.
+        """
         return named_parts(self, Parameter, prefix)
 
     def parameters(self) -> Iterator[Parameter]:
-        """Each parameter, in the order of assignment."""
+        """Yield each parameter, in the order of assignment."""
         return (parameter for _, parameter in self.named_parameters())
 
     def state_dict(
         self, *, prefix: str = "", destination: dict[str, Parameter] | None = None
     ) -> dict[str, Parameter]:
-        """The parameters by their paths after `prefix`, added to `destination` if that is given."""
+        """Return the parameters by their dotted paths.
+
+        Args:
+            prefix: Text to put before each path.
+            destination: A dictionary to add them to, instead of a new one.
+        """
         parameters = OrderedDict() if destination is None else destination
         parameters.update(self.named_parameters(prefix))
         return parameters
@@ -64,6 +78,10 @@ class Module(SubroutineMixin):
 
         Raises:
             WeightsError: Lists every weight that is missing, surplus or does not fit.
+
+        Examples:
+            >>> MLP().load_state_dict({"up.bias": np.zeros(8), "extra": np.ones(1)}, strict=False)
+            (['up.weight', 'down.weight'], ['extra'])
         """
         return load_arrays(self.state_dict(), state_dict, strict)
 
@@ -86,9 +104,16 @@ class Module(SubroutineMixin):
         return self.load_state_dict(read_safetensors(checkpoint), strict)
 
     def to(self, dtype: str | None = None) -> None:
-        """Convert the float parameters and the effects to `dtype`, in all submodules too.
+        """Convert the float parameters and the effects to another dtype, in all submodules too.
 
-        An attribute `dtype` of the module follows.
+        Args:
+            dtype: The new dtype. If the module has an attribute `dtype`, that is set too.
+
+        Examples:
+            >>> model = MLP()
+            >>> model.to("float16")
+            >>> model.up.weight.dtype
+            'float16'
         """
         for _, child in self._children():
             is_float = isinstance(child, Parameter) and dtype_info(child.dtype).is_float
@@ -117,6 +142,11 @@ class Module(SubroutineMixin):
 
         Raises:
             DiagnosticError: If a method fails. It shows the line, and the modules that led there.
+
+        Examples:
+            >>> mod, parameters = MLP().export_tvm(methods)
+            >>> [param.name_hint for param in mod["forward"].params]
+            ['x', 'up_weight', 'up_bias', 'down_weight']
         """
         return export(ModuleSpec.from_raw(spec, self), debug, allow_extern)
 
@@ -142,5 +172,11 @@ class Module(SubroutineMixin):
 
         Raises:
             WeightsError: If a parameter has no value.
+
+        Examples:
+            >>> model = MLP()
+            >>> _ = model.load_state_dict({k: np.ones(v) for k, v in shapes(model).items()})
+            >>> model.jit(methods, out_format="numpy")["forward"](np.ones((1, 4), "float32"))
+            array([[40., 40.]], dtype=float32)
         """
         return CompiledModel(ModuleSpec.from_raw(spec, self), device, pipeline, out_format, debug)

@@ -46,7 +46,11 @@ class Tensor:
 
 @dataclass(repr=False)
 class Object:
-    """An object, which the method gets as an instance of `object_type`, a kind of `nn.Object`."""
+    """An object, such as a KV cache.
+
+    Args:
+        object_type: A subclass of `nn.Object`. The method gets an instance of it.
+    """
 
     object_type: type
 

@@ -26,7 +26,11 @@ def get_default_dtype() -> str:
 
 
 def set_default_dtype(dtype: str) -> None:
-    """Give `dtype` to the parameters that are made from now on without one."""
+    """Set the dtype of the parameters that are made from now on without one.
+
+    Args:
+        dtype: The new default.
+    """
     _defaults["dtype"] = canonical_dtype(dtype)
 
 
@@ -58,6 +62,10 @@ class Tensor:
 
     Python's arithmetic and `<`, `<=`, `>`, `>=` broadcast, and take numbers and sizes too.
     `==` compares identity; `op.equal` compares elements.
+
+    Examples:
+        >>> run(lambda x: x[:, -1] * 2 + 1, [[1, 2], [3, 4]])
+        [5.0, 9.0]
     """
 
     # Makes NumPy's arrays and scalars defer to the reflected operators.
@@ -78,9 +86,12 @@ class Tensor:
 
     @staticmethod
     def from_const(data: Any, dtype: str | None = None) -> Tensor:
-        """A constant with the elements of the array `data`, as `dtype`.
+        """Make a constant tensor.
 
-        Without a dtype, NumPy's default float64 and int64 become float32 and int32.
+        Args:
+            data: An array with the elements.
+            dtype: The tensor's dtype. By default it is the array's, except that float64 and int64
+                become float32 and int32.
         """
         array = host_array(data)
         dtype = dtype or _NARROWER.get(array.dtype.name)
@@ -89,12 +100,22 @@ class Tensor:
 
     @staticmethod
     def from_scalar(data: int | float, dtype: str) -> Tensor:
-        """A constant of `dtype` without axes, whose element is `data`."""
+        """Make a constant tensor that has no axes.
+
+        Args:
+            data: Its element.
+            dtype: Its dtype.
+        """
         return Tensor(_expr=relax.const(data, dtype))
 
     @staticmethod
     def from_struct_info(struct_info: relax.TensorStructInfo, name: str = "tensor") -> Tensor:
-        """A placeholder called `name`, with the shape and the dtype of `struct_info`."""
+        """Make a placeholder from struct info.
+
+        Args:
+            struct_info: Its shape and dtype.
+            name: The name of its variable.
+        """
         return Tensor(_expr=relax.Var(name, struct_info))
 
     from_ty = from_struct_info
@@ -158,21 +179,39 @@ class Tensor:
         )
 
     def astype(self, dtype: str) -> Tensor:
-        """The elements converted to `dtype`; the tensor itself if it has that dtype."""
+        """Convert the elements to another type.
+
+        Args:
+            dtype: The new type. If the tensor has it already, the tensor itself is returned.
+        """
         if canonical_dtype(dtype) == self.dtype:
             return self
         return wrap_nested(ops.astype(self._expr, dtype), "astype")
 
     def reshape(self, *shape: Any) -> Tensor:
-        """The same elements with the sizes `shape`, of which one may be -1."""
+        """Give the same elements another shape.
+
+        Args:
+            *shape: The new sizes, of which one may be -1.
+        """
         return wrap_nested(ops.reshape(self._expr, _listed(shape)), "reshape")
 
     def permute_dims(self, *axes: Any) -> Tensor:
-        """The tensor with its axes in the order `axes`, or reversed if none is given."""
+        """Reorder the axes.
+
+        Args:
+            *axes: The present position of each axis, in the new order. By default they are
+                reversed.
+        """
         return wrap_nested(ops.permute_dims(self._expr, _listed(axes) or None), "permute_dims")
 
     def repeat(self, repeats: int, axis: int | None = None) -> Tensor:
-        """Each element `repeats` times along `axis`, or in the flattened tensor for None."""
+        """Repeat each element along an axis.
+
+        Args:
+            repeats: How many times each element appears.
+            axis: The axis. With None, the tensor is flattened first.
+        """
         return wrap_nested(ops.repeat(self._expr, repeats, axis), "repeat")
 
 
@@ -227,12 +266,20 @@ class Parameter(Tensor):
         self._data = value
 
     def fits(self, shape: Sequence[int]) -> bool:
-        """Whether an array of `shape` has this parameter's rank and constant sizes."""
+        """Tell whether an array of some shape has this parameter's rank and constant sizes.
+
+        Args:
+            shape: The array's shape.
+        """
         pairs = zip(self.shape, shape, strict=False)
         return len(shape) == self.ndim and all(type(own) is not int or own == n for own, n in pairs)
 
     def to(self, dtype: str | None = None) -> None:
-        """Change the dtype to `dtype`, unless that is None. A value is converted with it."""
+        """Change the parameter's dtype, and convert its value if it has one.
+
+        Args:
+            dtype: The new dtype. None changes nothing.
+        """
         if dtype is None or canonical_dtype(dtype) == self.dtype:
             return
         self._info = self._info.replace(dtype=dtype)
@@ -242,7 +289,7 @@ class Parameter(Tensor):
 
 
 class Object:
-    """A value that is no tensor, such as a KV cache. Subclass it to give it methods."""
+    """A value that is not a tensor, such as a KV cache. Subclass it to give it methods."""
 
     def __init__(self, *, _expr: relax.Expr, _name: str) -> None:
         if not isinstance(_expr, relax.Var):
@@ -269,6 +316,10 @@ def wrap_nested(expr: relax.Expr, name: str) -> Any:
 
     Returns:
         A `Tensor`, or a tuple with the same nesting as `expr`.
+
+    Examples:
+        >>> run(lambda x: op.wrap_nested(weft.ops.abs(x._expr), "abs"), [-1, 2])
+        [1.0, 2.0]
     """
     with emitting() as builder:
         var = expr if isinstance(expr, relax.DataflowVar) else builder.emit(expr, numbered(name))

@@ -104,7 +104,14 @@ def _prefix_hint(missing: list[str], surplus: list[str]) -> str:
 
 
 def values_of(parameters: Iterable[tuple[str, Parameter]]) -> list[runtime.Tensor]:
-    """The value of each named parameter, in order."""
+    """Return the value of each parameter, in order.
+
+    Args:
+        parameters: `(name, parameter)` pairs, as `export_tvm` returns them.
+
+    Raises:
+        WeightsError: If a parameter has no value.
+    """
     named = list(parameters)
     if unset := [f"`{name}`" for name, parameter in named if parameter.data is None]:
         hint = "set each parameter's `data`, or call `load_state_dict` or `load_safetensors`"

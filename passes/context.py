@@ -17,7 +17,14 @@ class PassError(DiagnosticError):
 
 
 class PassInfo(NamedTuple):
-    """A pass's name, the least level at which it runs, and the passes that run before it."""
+    """The description of a pass.
+
+    Attributes:
+        opt_level: The least level of the context at which a `Sequential` runs it.
+        name: Its name.
+        required: The passes, or their names, that a `Sequential` runs before it.
+        traceable: Kept for compatibility with TVM. It has no effect.
+    """
 
     opt_level: int
     name: str
@@ -37,30 +44,64 @@ class PassInfo(NamedTuple):
 
 
 class PassInstrument:
-    """Watches passes. Override any of the hooks."""
+    """The base class of instruments, which observe passes. Override any of its hooks.
+
+    Examples:
+        >>> class Names(passes.PassInstrument):
+        ...     def run_after_pass(self, mod, info):
+        ...         print(info.name)
+        >>> with passes.PassContext(instruments=[Names()]):
+        ...     mod = passes.LegalizeOps()(Layer)
+        LegalizeOps
+    """
 
     def enter_pass_ctx(self) -> None:
-        """The context that holds this instrument begins."""
+        """Called when the context that holds this instrument is entered."""
 
     def exit_pass_ctx(self) -> None:
-        """The context ends, whether or not a pass raised."""
+        """Called when the context is exited, whether or not a pass raised an error."""
 
     def should_run(self, mod: IRModule, info: PassInfo) -> bool:
-        """False skips the pass, unless the context requires it."""
+        """Return False to skip a pass, unless the context requires it.
+
+        Args:
+            mod: The pass's input.
+            info: The pass's name and level.
+        """
         return True
 
     def run_before_pass(self, mod: IRModule, info: PassInfo) -> None:
-        """The pass is about to run on `mod`."""
+        """Called before each pass.
+
+        Args:
+            mod: The pass's input.
+            info: The pass's name and level.
+        """
 
     def run_after_pass(self, mod: IRModule, info: PassInfo) -> None:
-        """The pass gave `mod`."""
+        """Called after each pass that succeeds.
+
+        Args:
+            mod: The pass's result.
+            info: The pass's name and level.
+        """
 
     def run_after_pass_failed(self, mod: IRModule, info: PassInfo, error: Exception) -> None:
-        """The pass raised `error` on `mod`."""
+        """Called after each pass that raises an error.
+
+        Args:
+            mod: The pass's input.
+            info: The pass's name and level.
+            error: What it raised.
+        """
 
 
 def pass_instrument(pi_cls: Any = None) -> Any:
-    """Make a class with some of `PassInstrument`'s hooks an instrument."""
+    """Make a class an instrument, without inheriting from `PassInstrument`.
+
+    Args:
+        pi_cls: A class that defines some of the hooks of `PassInstrument`.
+    """
     if pi_cls is None:
         return pass_instrument
     if not isinstance(pi_cls, type):
@@ -87,7 +128,15 @@ _CONFIG_TYPES: dict[str, type] = {
 
 
 def register_config(key: str, kind: type) -> None:
-    """Let contexts hold a value of type `kind` under `key`, for a pass of your own."""
+    """Declare an option of your own, so that `PassContext(config=...)` accepts it.
+
+    Args:
+        key: The option's name.
+        kind: The type of its values.
+
+    Raises:
+        PassError: If the option is already declared with another type.
+    """
     if _CONFIG_TYPES.setdefault(key, kind) is not kind:
         raise PassError(f"the option {key!r} is already of type {_CONFIG_TYPES[key].__name__}")
 
@@ -139,7 +188,23 @@ class _Entered(threading.local):
 
 
 class PassContext:
-    """Settings for the passes that run inside a `with` block, on this thread."""
+    """Settings for the passes that run inside a `with` block, on this thread.
+
+    Args:
+        opt_level: A `Sequential` skips the passes of a higher level.
+        required_pass: The names of passes that run whatever their level.
+        disabled_pass: The names of passes to skip.
+        instruments: `PassInstrument`s that observe each pass.
+        config: Options for the passes, by key. `list_configs` gives the keys.
+
+    Raises:
+        PassError: If a key of `config` is unknown, or an argument has the wrong type.
+
+    Examples:
+        >>> with passes.PassContext(disabled_pass=["FuseOps"]):
+        ...     sorted(passes.get_pipeline("zero")(Layer))
+        ['main', 'matmul', 'permute_dims', 'relu']
+    """
 
     def __init__(
         self,
@@ -173,18 +238,30 @@ class PassContext:
         return {key: {"type": kind.__name__} for key, kind in _CONFIG_TYPES.items()}
 
     def enables(self, info: PassInfo) -> bool:
-        """Whether a sequence runs the pass that `info` describes."""
+        """Tell whether a `Sequential` runs a pass under this context.
+
+        Args:
+            info: The pass's name and level.
+        """
         if info.name in self.disabled_pass:
             return False
         return info.name in self.required_pass or info.opt_level <= self.opt_level
 
     def replace(self, **changes: Any) -> PassContext:
-        """A context, not yet entered, with some of the constructor's arguments changed."""
+        """Return a new context, not yet entered, that differs in some settings.
+
+        Args:
+            **changes: Arguments of the constructor.
+        """
         names = ("opt_level", "required_pass", "disabled_pass", "instruments", "config")
         return PassContext(**{**{name: getattr(self, name) for name in names}, **changes})
 
     def override_instruments(self, instruments: Iterable[Any] | None) -> None:
-        """Leave this context's instruments, and enter others in their place."""
+        """Exit this context's instruments, and enter others instead.
+
+        Args:
+            instruments: The new instruments.
+        """
         replacements = _instruments(instruments)
         if self._exits:
             self._exits[-1].close()

@@ -26,6 +26,13 @@ class LeafInstrument(PassInstrument):
         self._is_leaf = False
 
     def run_after_leaf(self, before: IRModule, after: IRModule, info: PassInfo) -> None:
+        """Called after each pass that does work of its own, which excludes sequences.
+
+        Args:
+            before: The pass's input.
+            after: Its result.
+            info: The pass's name and level.
+        """
         raise NotImplementedError
 
     def run_before_pass(self, mod: IRModule, info: PassInfo) -> None:
@@ -54,7 +61,11 @@ def _show(heading: str, mod: IRModule, file: TextIO | None) -> None:
 
 
 class PrintBeforeAll(PassInstrument):
-    """Print each pass's description and its input."""
+    """An instrument that prints each pass's description and its input.
+
+    Args:
+        file: Where to print; standard output by default.
+    """
 
     def __init__(self, file: TextIO | None = None) -> None:
         self._file = file
@@ -64,7 +75,11 @@ class PrintBeforeAll(PassInstrument):
 
 
 class PrintAfterAll(PassInstrument):
-    """Print each pass's description and its result."""
+    """An instrument that prints each pass's description and its result.
+
+    Args:
+        file: Where to print; standard output by default.
+    """
 
     def __init__(self, file: TextIO | None = None) -> None:
         self._file = file
@@ -74,7 +89,13 @@ class PrintAfterAll(PassInstrument):
 
 
 class PassPrintingInstrument(PassInstrument):
-    """Print the input of some passes, and the result of some, by name."""
+    """An instrument that prints the module before or after chosen passes.
+
+    Args:
+        print_before_pass_names: The passes whose input is printed.
+        print_after_pass_names: The passes whose result is printed.
+        file: Where to print; standard output by default.
+    """
 
     def __init__(
         self,
@@ -95,7 +116,11 @@ class PassPrintingInstrument(PassInstrument):
 
 
 class PrintChanged(LeafInstrument):
-    """Print a diff for each pass that changes the module's text, in colour on a terminal."""
+    """An instrument that prints a diff for each pass that changes the module.
+
+    Args:
+        file: Where to print; standard output by default. On a terminal the diff is in colour.
+    """
 
     def __init__(self, file: TextIO | None = None) -> None:
         super().__init__()
@@ -123,7 +148,15 @@ class PassTime:
 
 
 class PassTimingInstrument(PassInstrument):
-    """Time each pass. `render()` gives a table, and `times` the same as a tree."""
+    """An instrument that times each pass. `render()` gives a table, and `times` a tree.
+
+    Examples:
+        >>> timer = passes.PassTimingInstrument()
+        >>> with passes.PassContext(instruments=[timer]):
+        ...     mod = passes.LegalizeOps()(Layer)
+        >>> "LegalizeOps" in timer.render()
+        True
+    """
 
     _latest: ClassVar[list[PassTime]] = []
 
@@ -161,7 +194,12 @@ class PassTimingInstrument(PassInstrument):
 
 
 class WellFormedInstrument(LeafInstrument):
-    """Raise an error that names the first pass whose result breaks the rules of the IR."""
+    """An instrument that raises an error at the first pass whose result is not well formed.
+
+    Args:
+        check_struct_info: Whether to check each binding's struct info too.
+        validate_before_transform: Whether to check the input of the passes too.
+    """
 
     def __init__(
         self, check_struct_info: bool = True, validate_before_transform: bool = True
@@ -191,9 +229,11 @@ _SCRIPT_SIGNATURE = b"# weft script "
 
 
 class DumpIR(LeafInstrument):
-    """Write each pass's result to `dump_dir`, as `000_Name.py` and so on.
+    """An instrument that writes each pass's result to a file: `000_Name.py` and so on.
 
-    `refresh` first removes the files of that form which an earlier run left there.
+    Args:
+        dump_dir: The folder to write to.
+        refresh: Whether to first remove the files of that form that an earlier run left there.
     """
 
     def __init__(self, dump_dir: str | os.PathLike[str], refresh: bool = False) -> None:

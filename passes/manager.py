@@ -42,7 +42,14 @@ _P = ParamSpec("_P")
 
 
 class Pass:
-    """A transformation of modules. Calling it never changes its input."""
+    """A transformation of modules. `my_pass(mod)` returns a new module and never changes `mod`.
+
+    A call runs under the current `PassContext`, whose instruments see it. To define a pass, use
+    `module_pass`, `function_pass`, `dataflowblock_pass` or `prim_func_pass`.
+
+    Attributes:
+        info: The pass's name, level and prerequisites.
+    """
 
     info: PassInfo
     runs_others: ClassVar[bool] = False
@@ -50,10 +57,16 @@ class Pass:
 
     @property
     def name(self) -> str:
+        """The name by which contexts and instruments know the pass."""
         return self.info.name
 
     def apply(self, mod: IRModule, ctx: PassContext) -> IRModule:
-        """Do the work, unseen by instruments."""
+        """Transform a module without notifying the instruments. Subclasses override this.
+
+        Args:
+            mod: The module to transform.
+            ctx: The current context.
+        """
         raise NotImplementedError
 
     def __call__(self, mod: IRModule) -> IRModule:
@@ -94,7 +107,24 @@ class Pass:
 
 
 class Sequential(Pass):
-    """Run, in order, those passes that the context enables, each after the ones it requires."""
+    """A pass that runs other passes in order.
+
+    It skips those that the context does not enable, and runs each pass's prerequisites first.
+
+    Args:
+        passes: The passes.
+        opt_level: The least level of the context at which this sequence runs inside another.
+        name: Its name, for contexts and instruments.
+        required: Passes, or their names, that run before this sequence inside another.
+        traceable: Accepted for compatibility with TVM. It has no effect.
+
+    Raises:
+        PassError: If an item of `passes` is not a pass.
+
+    Examples:
+        >>> sorted(passes.Sequential([passes.LegalizeOps(), passes.FoldConstant()])(Layer))
+        ['main', 'matmul', 'permute_dims', 'relu']
+    """
 
     runs_others = True
 
@@ -152,7 +182,12 @@ class _Decorated(Pass):
 
 
 class ModulePass(_Decorated):
-    """Transforms the module as a whole."""
+    """A pass that transforms the module as a whole. `module_pass` makes one.
+
+    Args:
+        transform: A function `(mod, ctx)` that returns the new module.
+        info: The pass's name and level.
+    """
 
     hook = "transform_module"
     transform_module: Callable[[IRModule, PassContext], IRModule]
@@ -167,7 +202,14 @@ def is_optimized(func: BaseFunc) -> bool:
 
 
 class FunctionPass(_Decorated):
-    """Transforms each Relax function on its own."""
+    """A pass that transforms each Relax function separately. `function_pass` makes one.
+
+    Functions with the attribute "SkipOptimization" are left alone.
+
+    Args:
+        transform: A function `(func, mod, ctx)` that returns the new function.
+        info: The pass's name and level.
+    """
 
     hook = "transform_function"
     transform_function: Callable[[relax.Function, IRModule, PassContext], relax.Function]
@@ -183,7 +225,12 @@ class FunctionPass(_Decorated):
 
 
 class DataflowBlockPass(_Decorated):
-    """Transforms each dataflow block, which must go on binding the same outputs."""
+    """A pass that transforms each dataflow block. `dataflowblock_pass` makes one.
+
+    Args:
+        transform: A function `(block, mod, ctx)` that returns a block with the same outputs.
+        info: The pass's name and level.
+    """
 
     hook = "transform_dataflowblock"
     transform_dataflowblock: Callable[
@@ -208,7 +255,13 @@ class DataflowBlockPass(_Decorated):
 
 
 class PrimFuncPass(_Decorated):
-    """Transforms each prim_func on its own. A result of None removes the function."""
+    """A pass that transforms each prim_func separately. `prim_func_pass` makes one.
+
+    Args:
+        transform: A function `(func, mod, ctx)` that returns the new function, or None to remove
+            it.
+        info: The pass's name and level.
+    """
 
     hook = "transform_function"
     transform_function: Callable[[tir.PrimFunc, IRModule, PassContext], tir.PrimFunc | None]
@@ -240,31 +293,132 @@ def _pass_class(cls: type, kind: type[_Decorated], info: PassInfo) -> type:
     return type(cls.__name__, (kind,), {**kept, "__init__": initialize, "__getattr__": delegate})
 
 
-def _decorator(kind: type[_Decorated], summary: str) -> Callable[..., Any]:
-    def decorator(
-        pass_func: Any = None,
-        opt_level: int = 0,
-        name: str | None = None,
-        required: Iterable[Any] | None = None,
-        traceable: bool = False,
-    ) -> Any:
-        if type(opt_level) is not int or isinstance(required, str):
-            raise PassError("a pass's `opt_level` is an integer, and its `required` a list")
+def _decorate(
+    kind: type[_Decorated],
+    pass_func: Any,
+    opt_level: int,
+    name: str | None,
+    required: Iterable[Any] | None,
+    traceable: bool,
+) -> Any:
+    if type(opt_level) is not int or isinstance(required, str):
+        raise PassError("a pass's `opt_level` is an integer, and its `required` a list")
 
-        def decorate(work: Any) -> Any:
-            if not callable(work):
-                raise PassError(f"a pass is made of a function or a class, not of {work!r}")
-            title = name or getattr(work, "__name__", type(work).__name__)
-            info = PassInfo(opt_level, title, tuple(required or ()), traceable)
-            return _pass_class(work, kind, info) if isinstance(work, type) else kind(work, info)
+    def decorate(work: Any) -> Any:
+        if not callable(work):
+            raise PassError(f"a pass is made of a function or a class, not of {work!r}")
+        title = name or getattr(work, "__name__", type(work).__name__)
+        info = PassInfo(opt_level, title, tuple(required or ()), traceable)
+        return _pass_class(work, kind, info) if isinstance(work, type) else kind(work, info)
 
-        return decorate if pass_func is None else decorate(pass_func)
-
-    decorator.__doc__ = f"Make a pass of {summary}, or of a class with that as `{kind.hook}`."
-    return decorator
+    return decorate if pass_func is None else decorate(pass_func)
 
 
-module_pass = _decorator(ModulePass, "a function of `(mod, ctx)`")
-function_pass = _decorator(FunctionPass, "a function of `(relax_function, mod, ctx)`")
-dataflowblock_pass = _decorator(DataflowBlockPass, "a function of `(block, mod, ctx)`")
-prim_func_pass = _decorator(PrimFuncPass, "a function of `(prim_func, mod, ctx)`")
+def module_pass(
+    pass_func: Any = None,
+    opt_level: int = 0,
+    name: str | None = None,
+    required: Iterable[Any] | None = None,
+    traceable: bool = False,
+) -> Any:
+    """Make a pass that transforms a whole module.
+
+    Args:
+        pass_func: A function `(mod, ctx)` that returns the new module, or a class that has one as
+            its method `transform_module`.
+        opt_level: The least level of the context at which a `Sequential` runs the pass.
+        name: The pass's name, by default that of `pass_func`.
+        required: Passes, or their names, that a `Sequential` runs first.
+        traceable: Accepted for compatibility with TVM. It has no effect.
+
+    Returns:
+        A `ModulePass`, or for a class, a class whose instances are such passes. Without
+        `pass_func`, a decorator.
+
+    Examples:
+        >>> @passes.module_pass(opt_level=0)
+        ... def Stamp(mod, ctx):
+        ...     return mod.with_attr("stamp", 1)
+        >>> Stamp(Layer).get_attr("stamp")
+        1
+    """
+    return _decorate(ModulePass, pass_func, opt_level, name, required, traceable)
+
+
+def function_pass(
+    pass_func: Any = None,
+    opt_level: int = 0,
+    name: str | None = None,
+    required: Iterable[Any] | None = None,
+    traceable: bool = False,
+) -> Any:
+    """Make a pass that transforms each Relax function.
+
+    Args:
+        pass_func: A function `(func, mod, ctx)` that returns the new function, or a class that has
+            one as its method `transform_function`.
+        opt_level: The least level of the context at which a `Sequential` runs the pass.
+        name: The pass's name, by default that of `pass_func`.
+        required: Passes, or their names, that a `Sequential` runs first.
+        traceable: Accepted for compatibility with TVM. It has no effect.
+
+    Returns:
+        A `FunctionPass`, or for a class, a class whose instances are such passes. Without
+        `pass_func`, a decorator.
+
+    Examples:
+        >>> @passes.function_pass(opt_level=0)
+        ... def Stamp(func, mod, ctx):
+        ...     return func.with_attr("stamp", 1)
+        >>> Stamp(Layer)["main"].attrs["stamp"]
+        1
+    """
+    return _decorate(FunctionPass, pass_func, opt_level, name, required, traceable)
+
+
+def dataflowblock_pass(
+    pass_func: Any = None,
+    opt_level: int = 0,
+    name: str | None = None,
+    required: Iterable[Any] | None = None,
+    traceable: bool = False,
+) -> Any:
+    """Make a pass that transforms each dataflow block.
+
+    Args:
+        pass_func: A function `(block, mod, ctx)` that returns a block with the same outputs, or a
+            class that has one as its method `transform_dataflowblock`.
+        opt_level: The least level of the context at which a `Sequential` runs the pass.
+        name: The pass's name, by default that of `pass_func`.
+        required: Passes, or their names, that a `Sequential` runs first.
+        traceable: Accepted for compatibility with TVM. It has no effect.
+
+    Returns:
+        A `DataflowBlockPass`, or for a class, a class whose instances are such passes. Without
+        `pass_func`, a decorator.
+    """
+    return _decorate(DataflowBlockPass, pass_func, opt_level, name, required, traceable)
+
+
+def prim_func_pass(
+    pass_func: Any = None,
+    opt_level: int = 0,
+    name: str | None = None,
+    required: Iterable[Any] | None = None,
+    traceable: bool = False,
+) -> Any:
+    """Make a pass that transforms each prim_func.
+
+    Args:
+        pass_func: A function `(func, mod, ctx)` that returns the new function or None to remove it,
+            or a class that has one as its method `transform_function`.
+        opt_level: The least level of the context at which a `Sequential` runs the pass.
+        name: The pass's name, by default that of `pass_func`.
+        required: Passes, or their names, that a `Sequential` runs first.
+        traceable: Accepted for compatibility with TVM. It has no effect.
+
+    Returns:
+        A `PrimFuncPass`, or for a class, a class whose instances are such passes. Without
+        `pass_func`, a decorator.
+    """
+    return _decorate(PrimFuncPass, pass_func, opt_level, name, required, traceable)

@@ -32,9 +32,21 @@ def _parser() -> Lark:
 def parse_pipeline(
     text: str, target: TargetLike | None = None, others: Factories | None = None
 ) -> Pass:
-    """The passes and named pipelines that `text` lists. Those that take one get `target`.
+    """Make a pass from a textual pipeline, as `weft opt -p` does.
 
-    `others` has the factories of more passes, by name.
+    Args:
+        text: Names of passes and of pipelines, separated by commas. Options follow a name in
+            braces.
+        target: The target for the passes that take one.
+        others: The factories of more passes, by name.
+
+    Raises:
+        PassError: If the text is malformed, or names an unknown pass or option.
+
+    Examples:
+        >>> steps = passes.parse_pipeline('LegalizeOps{skip_ops=["matmul"]}, FoldConstant')
+        >>> sorted(steps(Layer))
+        ['main', 'permute_dims', 'relu']
     """
     if len(text) > MAX_LENGTH:
         raise PassError(f"a pipeline's text is limited to {MAX_LENGTH:,} characters")

@@ -33,12 +33,20 @@ class ScheduleRule:
         raise NotImplementedError
 
     def is_target_available(self, target: Target) -> bool:
-        """Whether the rule is tried for `target` at all."""
+        """Tell whether the rule applies to a target at all. By default it applies to all.
+
+        Args:
+            target: What the kernels are compiled for.
+        """
         return True
 
     @staticmethod
     def from_callable(name: str) -> Callable[[RuleFunction], ScheduleRule]:
-        """Make a decorator that turns a function with the arguments of `apply` into a rule."""
+        """Make a decorator that turns a function with the arguments of `apply` into a rule.
+
+        Args:
+            name: The rule's name.
+        """
 
         def decorate(function: RuleFunction) -> ScheduleRule:
             members = {"apply": staticmethod(function), "__doc__": function.__doc__}

@@ -33,6 +33,11 @@ def ApplyDefaultSchedule(target: TargetLike = "llvm", pack_params: bool = False)
         target: What the kernels will run on.
         pack_params: Whether the weights among the parameters, which are those after "num_input",
             get layout transforms too. `LiftTransformParams` must then follow.
+
+    Examples:
+        >>> mod = passes.ApplyDefaultSchedule()(passes.LegalizeOps()(Layer))
+        >>> "T.vectorized" in mod["matmul"].script()
+        True
     """
     chosen = as_target(target)
     cpu = target_cpu(chosen)

@@ -50,6 +50,11 @@ class PyStmtExprVisitor(_Dispatch):
     """Visits a kernel's body. Override `visit_for_` and the like; `super()` goes inside."""
 
     def visit_parts(self, op: Node) -> None:
+        """Visit a node's children. Each `visit_*_` method does this by default.
+
+        Args:
+            op: The node.
+        """
         for part in children(op):
             if part is not _definition(op):
                 self._visit(part, self.visit_parts)
@@ -60,6 +65,11 @@ class PyStmtExprMutator(_Dispatch):
     """Rebuilds a kernel's body from what `visit_for_` and the like return."""
 
     def visit_parts(self, op: Any) -> Any:
+        """Rebuild a node from its visited children. Each `visit_*_` method does this by default.
+
+        Args:
+            op: The node.
+        """
         defined = _definition(op)
         return map_children(op, lambda p: p if p is defined else self._visit(p, self.visit_parts))
 
@@ -72,17 +82,30 @@ def _checked(cls: _C, *bases: type) -> _C:
 
 
 def visitor(cls: _C) -> _C:
-    """Mark a visitor of either level. Inheriting does the work; this only checks for it."""
+    """Mark a class as a visitor, as TVM's programs do. This only checks its base class.
+
+    Args:
+        cls: A subclass of `PyExprVisitor` or `PyStmtExprVisitor`.
+    """
     return _checked(cls, PyExprVisitor, PyStmtExprVisitor)
 
 
 def mutator(cls: _C) -> _C:
-    """Mark a mutator of either level. Inheriting does the work; this only checks for it."""
+    """Mark a class as a mutator, as TVM's programs do. This only checks its base class.
+
+    Args:
+        cls: A subclass of `PyExprMutator` or `PyStmtExprMutator`.
+    """
     return _checked(cls, PyExprMutator, PyStmtExprMutator)
 
 
 def post_order_visit(root: Node, fvisit: Callable[[Any], Any]) -> None:
-    """Call `fvisit` once on each distinct node in `root`, of either level, parts first."""
+    """Call a function once on each distinct node of a graph or a kernel, children first.
+
+    Args:
+        root: Where to start.
+        fvisit: The function, which takes one node.
+    """
 
     def visit(node: Node) -> Node:
         fvisit(node)

@@ -50,7 +50,20 @@ class _Dispatch:
 
 
 class PyExprVisitor(_Dispatch):
-    """Visits a graph. Override `visit_call_` and the like; `super()` goes on to the operands."""
+    """Visits a Relax graph, with one method for each kind of node, as in TVM.
+
+    Override `visit_call_`, `visit_var_binding_` and the like. Calling the method of `super()` goes
+    on to the node's children.
+
+    Examples:
+        >>> class Calls(passes.PyExprVisitor):
+        ...     def visit_call_(self, call):
+        ...         print(call.op.name)
+        >>> Calls().visit_expr(Layer["main"])
+        permute_dims
+        matmul
+        nn.relu
+    """
 
     def _visit_parts(self, op: Any) -> None:
         for part in graph_parts(op):
@@ -93,10 +106,13 @@ class PyExprVisitor(_Dispatch):
 
 
 class PyExprMutator(_Dispatch):
-    """Rebuilds a graph from what `visit_call_` and the like return, and deduces it again.
+    """Rebuilds a Relax graph from what `visit_call_` and the like return, as in TVM.
 
-    `builder_` emits new bindings before the current one. A variable whose value gets
-    other struct info is replaced with a new one.
+    Struct info is deduced again, and a variable whose struct info changes is replaced with a new
+    one. The attribute `builder_` emits new bindings before the current one.
+
+    Args:
+        mod: The module, in which called functions are looked up.
     """
 
     def __init__(self, mod: IRModule | None = None) -> None:
@@ -111,6 +127,11 @@ class PyExprMutator(_Dispatch):
         return getattr(self, name)
 
     def visit_expr(self, expr: Any) -> Any:
+        """Rebuild an expression or a function, and return the result.
+
+        Args:
+            expr: The expression.
+        """
         result = super().visit_expr(expr)
         if not isinstance(result, (Expr, relax.Operator)):
             hook = f"{type(self).__name__}.{hook_name(type(expr))}"
@@ -121,27 +142,56 @@ class PyExprMutator(_Dispatch):
             return self.builder_.normalize(result)
 
     def visit_expr_post_order(self, expr: Expr) -> Any:
-        """`expr` with its parts visited, without calling the override for `expr` itself."""
+        """Rebuild an expression's children, without calling the override for the node itself.
+
+        Args:
+            expr: The expression.
+        """
         result = getattr(PyExprMutator, hook_name(type(expr)))(self, expr)
         return self.builder_.normalize(result) if isinstance(result, relax.Call) else result
 
     def set_var_remap(self, old: Var, new: Var) -> None:
-        """Make the later uses of `old` see `new`."""
+        """Replace all later uses of a variable.
+
+        Args:
+            old: The variable.
+            new: Its replacement.
+        """
         self._remapped[old] = new
 
     def get_var_remap(self, old: Var) -> Var | None:
+        """Return the replacement of a variable, or None if it has none.
+
+        Args:
+            old: The variable.
+        """
         return self._remapped.get(old)
 
     def lookup_binding(self, var: Var) -> Expr | None:
+        """Return the value that a variable is bound to, or None for a parameter.
+
+        Args:
+            var: The variable.
+        """
         return self.builder_.lookup_binding(var)
 
     def with_struct_info(self, var: Var, sinfo: StructInfo) -> Var:
-        """`var` if it has this struct info, or else a new variable that has."""
+        """Return a variable with given struct info: `var` if it has that, or else a new one.
+
+        Args:
+            var: The variable.
+            sinfo: The struct info.
+        """
         is_same = var.struct_info is not UNDEDUCED and structural_equal(var.struct_info, sinfo)
         return var if is_same else var.replace(struct_info=sinfo)
 
     def visit_with_new_scope(self, expr: Expr, params: Sequence[Var] | None = None) -> Any:
-        """Visit the body of a branch, or of a function with these parameters."""
+        """Rebuild the body of a branch or of a function, in a scope of its own.
+
+        Args:
+            expr: The body.
+            params: The function's parameters.
+        """
         with self.builder_.scope(params):
             return self.visit_expr(relax.expr.as_seq_expr(expr))
 

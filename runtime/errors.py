@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class WeftError(Exception):
-    """The base of every error that a user can cause. `str()` is the whole report."""
+    """The base class of every error that a user can cause. `str(error)` is the whole report."""
 
 
 class Location(NamedTuple):
@@ -19,7 +19,13 @@ class Location(NamedTuple):
 
 
 class ExecutionError(WeftError, RuntimeError):
-    """A program failed while it ran."""
+    """A program failed while it ran.
+
+    Args:
+        message: The cause.
+        location: The line of the user's source at which it failed, if that is known.
+        note: More detail, which is shown after the line.
+    """
 
     def __init__(self, message: str, location: Location | None = None, note: str = "") -> None:
         super().__init__(message, location, note)

@@ -37,7 +37,22 @@ class MachineCode(NamedTuple):
 
 
 class Executable:
-    """A compiled module. It never changes, so any number of threads and VMs may share it."""
+    """A compiled module, as `weft.compile` and `load_module` return it.
+
+    `exe[name]` is a callable for a public function, and `exe(...)` calls "main" or the only public
+    function. An executable never changes, so any number of threads and VMs may share it.
+
+    Args:
+        program: The bytecode and the constants.
+        machine_code: The object code of the kernels.
+        external_modules: The parts of the program that external libraries run.
+
+    Examples:
+        >>> exe.function_names, exe.exec_mode
+        (['main'], 'compiled')
+        >>> exe(x).numpy()
+        array([0., 2.], dtype=float32)
+    """
 
     def __init__(
         self,
@@ -51,6 +66,7 @@ class Executable:
 
     @property
     def exec_mode(self) -> str:
+        """How calls run: "compiled" or "bytecode"."""
         return "compiled" if self.machine_code.program else "bytecode"
 
     @property
@@ -77,7 +93,11 @@ class Executable:
         return VirtualMachine(self)
 
     def __getitem__(self, name: str) -> Any:
-        """The function `name`, as `VirtualMachine(self)[name]` gives it."""
+        """Return a callable for a public function, as `VirtualMachine(self)[name]` does.
+
+        Args:
+            name: The function's name.
+        """
         return self._machine[name]
 
     get_function = __getitem__
@@ -90,6 +110,7 @@ class Executable:
 
     @property
     def entry_func(self) -> Any:
+        """The function that calling the executable runs."""
         return self[self.entry_name]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -97,15 +118,22 @@ class Executable:
         return self._machine["main"](*args, **kwargs)
 
     def time_evaluator(self, func_name: str, dev: Any = None, *args: Any, **kwargs: Any) -> Any:
-        """See `VirtualMachine.time_evaluator`."""
+        """Make a function that measures how long a call takes.
+
+        Args:
+            func_name: The function to time.
+            dev: Accepted for compatibility with TVM.
+            *args: The further arguments of `VirtualMachine.time_evaluator`, by position.
+            **kwargs: The same, by name.
+        """
         return self._machine.time_evaluator(func_name, dev, *args, **kwargs)
 
     def as_text(self) -> str:
-        """The bytecode of every function."""
+        """Return a listing of the bytecode of every function."""
         return disassemble(self.program)
 
     def stats(self) -> str:
-        """A summary of the functions, kernels and constants."""
+        """Return a summary of the functions, kernels and constants."""
         program, code = self.program, self.machine_code
         weights = sum(each.nbytes for each in program.constants if isinstance(each, Tensor))
         constants = [describe_constant(each) for each in program.constants]
@@ -120,7 +148,7 @@ class Executable:
         )
 
     def stripped(self) -> Executable:
-        """This executable without its source. Its errors name their cause, but show no line."""
+        """Return a copy without source text. Its errors name their cause, but show no line."""
         return Executable(without_source(self.program), self.machine_code, self.external_modules)
 
     def save(self, path: str | os.PathLike[str], *, strip: bool = False) -> None:
@@ -129,6 +157,11 @@ class Executable:
         Args:
             path: The file to write.
             strip: Whether to leave out the file names and lines of source that errors show.
+
+        Examples:
+            >>> exe.save("model.weft")
+            >>> runtime.load_module("model.weft")(x).numpy()
+            array([0., 2.], dtype=float32)
         """
         from .artifacts.writing import Artifact
 

@@ -20,9 +20,29 @@ class RegistryError(WeftError, ValueError):
 def register_func(
     func_name: str | PackedFunc, f: PackedFunc | None = None, override: bool = False
 ) -> Any:
-    """Register `f` under a name. Without `f`, this is a decorator, which may be used bare.
+    """Register a Python function, so that programs can call it by name.
 
-    The function gets tensors as `Tensor`s, which it may write through `np.asarray`.
+    Programs call it through `R.call_packed`, `R.call_pure_packed` or `R.call_dps_packed`. It gets
+    tensors as `Tensor`s, which it may write through `np.asarray`.
+
+    Args:
+        func_name: The name. Used as a bare decorator, this is the function, and gives its own name.
+        f: The function. Without it, the result is a decorator.
+        override: Whether to replace a function that has this name already.
+
+    Returns:
+        The function, or a decorator that registers one.
+
+    Raises:
+        RegistryError: If the name is taken and `override` is false.
+
+    Examples:
+        >>> @weft.register_func("example.add")
+        ... def add(a, b):
+        ...     return a + b
+        >>> runtime.get_global_func("example.add")(1, 2)
+        3
+        >>> runtime.remove_global_func("example.add")
     """
     if callable(func_name):
         return register_func(func_name.__name__, func_name, override)
@@ -45,7 +65,15 @@ def get_global_func(name: str, allow_missing: Literal[False] = False) -> PackedF
 @overload
 def get_global_func(name: str, allow_missing: bool) -> PackedFunc | None: ...
 def get_global_func(name: str, allow_missing: bool = False) -> PackedFunc | None:
-    """The function registered as `name`, or else the built-in one of that name."""
+    """Look up a registered or a built-in function.
+
+    Args:
+        name: The function's name. A registered function hides a built-in one.
+        allow_missing: Whether to return None for an unknown name.
+
+    Raises:
+        RegistryError: If the name is unknown and `allow_missing` is false.
+    """
     if name in _functions:
         return _functions[name]
     if name in _built_in() or allow_missing:
@@ -58,7 +86,11 @@ def get_global_func(name: str, allow_missing: bool = False) -> PackedFunc | None
 
 
 def remove_global_func(name: str) -> None:
-    """Forget the function registered as `name`, if there is one."""
+    """Unregister a function.
+
+    Args:
+        name: The name under which it was registered. An unknown name is ignored.
+    """
     _functions.pop(name, None)
 
 

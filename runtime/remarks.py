@@ -9,7 +9,16 @@ from .errors import Location
 
 
 class Remark(NamedTuple):
-    """What one rule did to one kernel, or why it did not. `str()` gives it as one line."""
+    """A record of what one scheduling rule did to one kernel, or of why it declined.
+
+    `str(remark)` gives it as one line.
+
+    Attributes:
+        kernel: The kernel's name.
+        rule: The rule's name.
+        message: What happened, in words.
+        location: The line of the user's source that the kernel came from, if that is known.
+    """
 
     kernel: str
     kind: str

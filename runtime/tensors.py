@@ -38,11 +38,23 @@ def _sizes(shape: Iterable[int]) -> tuple[int, ...]:
 
 
 class Tensor:
-    """Elements in row-major order. `np.asarray(t)` and DLPack share them; `t.numpy()` copies.
+    """A dense, row-major array on some device.
 
-    This class holds host memory, as an array that is contiguous, aligned and in native byte
-    order. A subclass that holds memory elsewhere overrides `shape`, `dtype`, `device`,
-    `data_ptr`, `numpy`, `_write` and `_view`.
+    Make one with `tensor`, `empty` or `from_dlpack`. `np.asarray(t)` and DLPack share a tensor's
+    memory, and `t.numpy()` copies it.
+
+    This class holds host memory. A subclass that holds memory elsewhere overrides `shape`, `dtype`,
+    `device`, `data_ptr`, `numpy`, `_write` and `_view`.
+
+    Args:
+        array: The elements. They must be contiguous, aligned and in native byte order.
+
+    Examples:
+        >>> t = runtime.tensor(np.arange(6, dtype="int32"))
+        >>> t.shape, t.dtype
+        ((6,), 'int32')
+        >>> t.view((2, 2), byte_offset=8).numpy().tolist()
+        [[2, 3], [4, 5]]
     """
 
     __slots__ = ("__weakref__", "_array")
@@ -52,22 +64,27 @@ class Tensor:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
         return self._array.shape
 
     @property
     def dtype(self) -> str:
+        """The type of the elements, such as "float32"."""
         return dtype_name(self._array.dtype)
 
     @property
     def device(self) -> Device:
+        """The device that holds the elements."""
         return HOST
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def nbytes(self) -> int:
+        """The size of the elements in bytes."""
         return math.prod(self.shape) * numpy_dtype(self.dtype).itemsize
 
     def data_ptr(self) -> int:
@@ -75,11 +92,19 @@ class Tensor:
         return _address(self._array)
 
     def numpy(self) -> np.ndarray:
-        """A copy of the elements."""
+        """Return a copy of the elements as a NumPy array."""
         return self._array.copy()
 
     def copyfrom(self, source_array: Any) -> Tensor:
-        """Overwrite the elements with those of an array or tensor of the same shape."""
+        """Overwrite the elements, and return this tensor.
+
+        Args:
+            source_array: An array or a tensor of the same shape. Its elements are converted to this
+                tensor's dtype.
+
+        Raises:
+            WeftError: If the shapes differ, or the elements cannot be converted.
+        """
         source = host_array(source_array)
         if source.shape != self.shape:
             raise WeftError(f"cannot copy shape {source.shape} into a tensor of shape {self.shape}")
@@ -101,13 +126,26 @@ class Tensor:
         self.copyfrom(value)
 
     def copyto(self, target: Tensor | Device | str) -> Tensor:
-        """Copy the elements into another tensor, or into a new one on a device."""
+        """Copy the elements into another tensor, and return that.
+
+        Args:
+            target: A tensor of the same shape, or a device on which to make a new one.
+        """
         if isinstance(target, (Device, str)):
             target = empty(self.shape, self.dtype, target)
         return target.copyfrom(self)
 
     def view(self, shape: Iterable[int], dtype: str | None = None, byte_offset: int = 0) -> Tensor:
-        """A tensor over the same memory, from `byte_offset` on."""
+        """Return a tensor that shares this one's memory.
+
+        Args:
+            shape: The shape of the view.
+            dtype: The dtype of the view, by default this tensor's.
+            byte_offset: Where the view starts. It must be a multiple of the size of an element.
+
+        Raises:
+            WeftError: If the view does not fit in this tensor's memory.
+        """
         element = numpy_dtype(dtype or self.dtype)
         shape, size = _sizes(shape), self._array.nbytes if type(self) is Tensor else self.nbytes
         stop = byte_offset + math.prod(shape) * element.itemsize
@@ -165,7 +203,20 @@ class Tensor:
 
 
 def empty(shape: Iterable[int], dtype: str = "float32", device: Device | str = HOST) -> Tensor:
-    """A new tensor whose elements are not set."""
+    """Allocate a tensor without setting its elements.
+
+    Args:
+        shape: The size of each axis.
+        dtype: The type of the elements.
+        device: Where to allocate it.
+
+    Raises:
+        WeftError: If a size is negative, or there is not enough memory.
+
+    Examples:
+        >>> runtime.empty((2, 3), "float16").nbytes
+        12
+    """
     shape = _sizes(shape)
     element = numpy_dtype(dtype if isinstance(dtype, str) else np.dtype(dtype).name)
     if min(shape, default=0) < 0:
@@ -182,15 +233,31 @@ def empty(shape: Iterable[int], dtype: str = "float32", device: Device | str = H
 
 
 def tensor(arr: Any, device: Device | str = HOST) -> Tensor:
-    """A new tensor on `device` with a copy of the elements of `arr`."""
+    """Make a tensor that holds a copy of an array.
+
+    Args:
+        arr: A NumPy array, a DLPack tensor, or nested lists of numbers.
+        device: Where to allocate the tensor.
+
+    Examples:
+        >>> runtime.tensor(x).numpy()
+        array([-1.,  2.], dtype=float32)
+    """
     source = host_array(arr)
     return empty(source.shape, dtype_name(source.dtype), device).copyfrom(source)
 
 
 def from_dlpack(dltensor: Any) -> Tensor:
-    """A tensor over the memory of any DLPack producer.
+    """Make a tensor that shares the memory of another library's tensor.
 
     Strided elements are copied. So are those on a device, into a read-only tensor on the host.
+
+    Args:
+        dltensor: An object that supports DLPack, such as a NumPy array or a PyTorch tensor.
+
+    Examples:
+        >>> runtime.from_dlpack(x).data_ptr() == x.ctypes.data
+        True
     """
     from .dlpack import import_array
 

@@ -17,7 +17,11 @@ from .tensors import as_tensor
 
 
 class ShapeTuple(tuple[int, ...]):
-    """The value of an `R.Shape`."""
+    """A tuple of sizes: the value of an `R.Shape`.
+
+    Args:
+        shape: The sizes.
+    """
 
     __slots__ = ()
 

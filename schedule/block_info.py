@@ -19,7 +19,12 @@ _LETTERS = {tir.IterKind.SPATIAL: "S", tir.IterKind.REDUCE: "R"}
 
 
 class IterInfo(NamedTuple):
-    """An axis of a block, with the loop that runs over it."""
+    """An axis of a block, with the loop that runs over it.
+
+    Attributes:
+        var: The axis's variable.
+        loop_rv: The handle of the loop.
+    """
 
     kind: str
     """"S" for a spatial axis, "R" for a reduced one, and "O" for any other."""
@@ -30,7 +35,13 @@ class IterInfo(NamedTuple):
 
 
 class BlockInfo(NamedTuple):
-    """A block that has one loop for each of its axes."""
+    """A block that has one loop for each of its axes.
+
+    Attributes:
+        name: The block's name.
+        iters: Its axes, in order.
+        block_rv: Its handle.
+    """
 
     name: str
     iters: list[IterInfo]
@@ -57,7 +68,11 @@ class BlockInfo(NamedTuple):
         return "R" in self.dom_kind()
 
     def is_elementwise(self, sch: Schedule) -> bool:
-        """Whether the block reads one buffer and writes another, at the same indices."""
+        """Whether the block reads one buffer and writes another, at the same indices.
+
+        Args:
+            sch: The schedule that the block belongs to.
+        """
         block = sch.get(self.block_rv)
         if not self.is_injective() or (len(block.reads), len(block.writes)) != (1, 1):
             return False
@@ -69,7 +84,21 @@ class BlockInfo(NamedTuple):
 
 
 def get_block_info(sch: Schedule, block: BlockRV) -> BlockInfo:
-    """Describe a block whose innermost loops are one for each of its axes, in their order."""
+    """Describe a block whose innermost loops correspond to its axes, in order.
+
+    Args:
+        sch: The schedule.
+        block: The block's handle.
+
+    Returns:
+        The block's axes, with their kinds, extents and loops.
+
+    Examples:
+        >>> sch = Schedule(matmul)
+        >>> info = weft.schedule.get_block_info(sch, sch.get_block("C"))
+        >>> info.dom_kind(), info.dom()
+        ('SSR', [64, 48, 32])
+    """
     stmt = sch.get(block)
     loops = sch.get_loops(block)[::-1]
     iters = [
@@ -85,14 +114,20 @@ def _extent(axis: tir.IterVar) -> int | tir.PrimExpr:
 
 
 def normalize_prim_func(sch: Schedule) -> list[BlockInfo] | None:
-    """Remove the axes of extent 1 from each block of a kernel that has no schedule yet.
+    """Remove the axes of extent 1 from each block of an unscheduled kernel.
+
+    Most scheduling rules begin with this step.
 
     Args:
-        sch: The schedule of the kernel. A block that has no other axis keeps one.
+        sch: The schedule of the kernel. A block whose axes all have extent 1 keeps one.
 
     Returns:
-        The blocks in order. None, with nothing changed, unless each has loops of its own that
-        are its axes one for one.
+        The blocks, in order. If some block shares its loops, or they do not correspond one to one
+        to its axes, the result is None and nothing is changed.
+
+    Examples:
+        >>> [b.dom_kind() for b in weft.schedule.normalize_prim_func(Schedule(row_sums))]
+        ['SR', 'S']
     """
     blocks = sch.get_child_blocks(sch.get_block(ROOT))
     if not all(_is_plain(sch, block) for block in blocks):
@@ -126,7 +161,7 @@ def _drop_unit_axes(sch: Schedule, block: BlockRV) -> None:
 
 
 def try_inline(sch: Schedule, blocks: Sequence[BlockInfo]) -> list[BlockInfo]:
-    """Inline as many blocks as can be, into their consumers or else into their producers.
+    """Inline as many blocks as possible, into their consumers or else into their producers.
 
     Args:
         sch: The schedule.
@@ -134,6 +169,12 @@ def try_inline(sch: Schedule, blocks: Sequence[BlockInfo]) -> list[BlockInfo]:
 
     Returns:
         The blocks that remain.
+
+    Examples:
+        >>> sch = Schedule(two_steps)
+        >>> left = weft.schedule.try_inline(sch, weft.schedule.normalize_prim_func(sch))
+        >>> [block.name for block in left]
+        ['add']
     """
     remaining = list(blocks)
     while done := _inline_one(sch, remaining):
@@ -170,12 +211,22 @@ def try_inline_contiguous_spatial(
 
 
 def has_block(sch: Schedule, block_name: str) -> bool:
-    """Whether the function being worked on has a block of that name."""
+    """Tell whether the function being worked on has a block of a given name.
+
+    Args:
+        sch: The schedule.
+        block_name: The name.
+    """
     return block_name == ROOT or any(
         b.name_hint == block_name for b in find_all(sch.func, tir.Block)
     )
 
 
 def is_output_block(sch: Schedule, block: BlockRV) -> bool:
-    """Whether a block writes memory that the function's caller can see."""
+    """Tell whether a block writes an output of its function.
+
+    Args:
+        sch: The schedule.
+        block: The block's handle.
+    """
     return writes_an_output(sch.site(block))

@@ -7,7 +7,7 @@ from ..ir import Diagnostic, DiagnosticError, Note, tir
 
 
 class ScheduleError(DiagnosticError):
-    """A primitive refused. The schedule is as it was before the call."""
+    """A primitive refused its arguments. The schedule is as it was before the call."""
 
 
 def heading(stmt: tir.For | tir.Block) -> str:

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 
 class BlockRV:
-    """A block. The handle follows it through later primitives."""
+    """A handle of a block. It follows the block through later primitives."""
 
     __slots__ = ()
 
 
 class LoopRV:
-    """A loop. The handle follows it until it is split, fused or removed."""
+    """A handle of a loop. It follows the loop until that is split, fused or removed."""
 
     __slots__ = ()
 
 
 class ExprRV(int):
-    """A sampled integer. It serves as a plain one, and a trace remembers where it was used."""
+    """A sampled integer. It works as a plain `int`, and a trace records where it is used."""
 
     __slots__ = ()
 

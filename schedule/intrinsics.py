@@ -13,7 +13,14 @@ _REGISTERED: dict[str, TensorIntrin] = {}
 
 @dataclass(frozen=True)
 class TensorIntrin:
-    """`impl` computes what `desc` does, on the same buffers. Weft takes that on trust."""
+    """A tensor intrinsic: a description of a tile's computation, and a faster implementation.
+
+    Weft does not check that the two compute the same. See `Schedule.tensorize` for an example.
+
+    Attributes:
+        desc: The loops that a tile must match.
+        impl: The function that replaces them. It takes the same buffers.
+    """
 
     desc: tir.PrimFunc
     impl: tir.PrimFunc
@@ -25,13 +32,32 @@ class TensorIntrin:
 
     @staticmethod
     def register(name: str, desc: tir.PrimFunc, impl: tir.PrimFunc, override: bool = False) -> None:
-        """Make the intrinsic available to `Schedule.tensorize` and to traces under `name`."""
+        """Make an intrinsic available to `Schedule.tensorize` and to traces.
+
+        Args:
+            name: The name to register it under.
+            desc: The loops that a tile must match.
+            impl: The function that replaces them.
+            override: Whether to replace an intrinsic that has this name already.
+
+        Raises:
+            ScheduleError: If the name is taken, or the two functions take different buffers.
+        """
         if name in _REGISTERED and not override:
             raise refusal(f"an intrinsic is called {name!r} already", help="pass override=True")
         _REGISTERED[name] = TensorIntrin(desc, impl)
 
     @staticmethod
     def get(name: str, allow_missing: bool = False) -> TensorIntrin | None:
+        """Look up a registered intrinsic.
+
+        Args:
+            name: The name that it was registered under.
+            allow_missing: Whether to return None for an unknown name.
+
+        Raises:
+            ScheduleError: If the name is unknown and `allow_missing` is false.
+        """
         return _REGISTERED.get(name) if allow_missing else registered_intrinsic(name)
 
 

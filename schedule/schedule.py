@@ -35,21 +35,26 @@ from .state import instruction
 
 
 class Schedule(ScheduleLookup):
-    """The loops of a module's prim_funcs, being rewritten.
+    """Rewrites the loops of a module's prim_funcs, one checked step at a time.
 
-    A primitive either keeps the function's meaning, or raises `ScheduleError` and changes
-    nothing. The steps of a reduction may be reordered.
+    Each primitive either preserves the function's meaning, or raises `ScheduleError` and changes
+    nothing. The steps of a reduction may be reordered, which can change floating-point rounding.
+    The module that you pass in is never modified: read the result from `mod` or `func`.
 
-    These arguments mean the same in every primitive:
+    Args:
+        mod: A module, or one prim_func, which is given the name "main".
+        seed: The seed of the `sample_*` instructions.
+        debug_mask: With any value but "none" or 0, the function is checked for well-formedness
+            after every primitive.
 
-    - `block`: a handle, or the block's name.
-    - `read_buffer_index`, `write_buffer_index`, `buffer_index`: a position among the block's
-      reads or writes, or the buffer, or its name. `buffer` takes `("read", position)` or
-      `("write", position)` instead of a bare position.
-    - `storage_scope`: where a new buffer lies, such as "global", "shared" or "local".
-    - `index_map`: a `tir.IndexMap`, or a function from indices to a list of new indices.
-    - `preserve_unit_iters`: whether loops of one iteration stay in the blocks' bindings.
-    - `preserve_unit_loops`: whether a moved block gets a loop for an axis that takes one value.
+    Examples:
+        >>> sch = Schedule(matmul)
+        >>> i, j, k = sch.get_loops("C")
+        >>> outer, lanes = sch.split(j, [None, 16])
+        >>> sch.reorder(i, outer, k, lanes)
+        >>> sch.vectorize(lanes)
+        >>> extents(sch, "C")
+        [64, 3, 32, 16]
     """
 
     @instruction
@@ -62,10 +67,31 @@ class Schedule(ScheduleLookup):
         *,
         exact_tail: bool = False,
     ) -> list[LoopRV]:
-        """Make nested loops of the extents `factors`, of which one may be None.
+        """Split a loop into nested loops.
 
-        Iterations past the end are skipped by a predicate; with `exact_tail`, by a shorter last
-        loop. `disable_predication` is the caller's promise that there are none.
+        If the factors do not divide the extent, a predicate skips the iterations past the end.
+
+        Args:
+            loop: A serial loop without annotations.
+            factors: The extent of each new loop, outermost first. One may be None, and is inferred.
+            preserve_unit_iters: Whether loops of one iteration stay in the bindings of the blocks'
+                axes.
+            disable_predication: Whether to omit the predicate. The caller then promises that the
+                factors divide the extent.
+            exact_tail: Whether to shorten the last tile's loop instead of adding a predicate.
+
+        Returns:
+            The new loops, outermost first.
+
+        Raises:
+            ScheduleError: If the loop is not serial, or the product of the factors may be less than
+                its extent.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> outer, inner = sch.split(sch.get_loops("C")[0], [None, 8])
+            >>> extents(sch, "C")
+            [8, 8, 48, 32]
         """
         parts = loop_shapes.split(
             self._loop(loop), factors, preserve_unit_iters, not disable_predication, exact_tail
@@ -79,52 +105,189 @@ class Schedule(ScheduleLookup):
         factors: Sequence[int | tir.PrimExpr | None],
         preserve_unit_iters: bool = True,
     ) -> list[LoopRV]:
-        """Make consecutive loops of the extents `factors`, of which one may be None."""
+        """Cut a loop's range into consecutive loops, each with its own copy of the body.
+
+        Args:
+            loop: A serial loop without annotations.
+            factors: The extent of each part. One may be None, and takes the remaining iterations.
+            preserve_unit_iters: Accepted for compatibility with TVM. It has no effect.
+
+        Returns:
+            The new loops, in order.
+
+        Raises:
+            ScheduleError: If the parts cannot be shown to fit in the loop's extent.
+
+        Examples:
+            >>> sch = Schedule(two_steps)
+            >>> parts = sch.loop_partition(sch.get_loops("add")[0], [60, None])
+            >>> [sch.get(part).extent.value for part in parts]
+            [60, 4]
+        """
         return self._new_loops(loop, *loop_sequences.partition(self._loop(loop), factors))
 
     @instruction
     def merge(self, *loops: LoopRV) -> LoopRV:
-        """Make one loop of several of equal ranges, which follow each other."""
+        """Merge consecutive loops of equal ranges into one loop that runs all their bodies.
+
+        Args:
+            *loops: Two or more loops, none inside another.
+
+        Returns:
+            The merged loop.
+
+        Raises:
+            ScheduleError: If the ranges differ, or merging could change the order of dependent
+                accesses.
+
+        Examples:
+            >>> sch = Schedule(two_steps)
+            >>> loop = sch.merge(sch.get_loops("double")[0], sch.get_loops("add")[0])
+            >>> len(sch.get_child_blocks(loop))
+            2
+        """
         self._owner(*loops)
         outline, var = loop_sequences.merge(list(map(self._loop, loops)))
         return self._new_loops(loops[0], outline, [var])[0]
 
     @instruction
     def fuse(self, *loops: LoopRV, preserve_unit_iters: bool = True) -> LoopRV:
-        """Join directly nested loops, given outermost first, into one."""
+        """Fuse directly nested loops into one, whose extent is the product of theirs.
+
+        Args:
+            *loops: The loops, outermost first.
+            preserve_unit_iters: Whether loops of one iteration stay in the bindings of the blocks'
+                axes.
+
+        Returns:
+            The fused loop.
+
+        Raises:
+            ScheduleError: If a loop is not the whole body of the one before it, is not serial, or
+                has bounds that depend on another of the loops.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> i, j, k = sch.get_loops("C")
+            >>> fused = sch.fuse(i, j)
+            >>> extents(sch, "C")
+            [3072, 32]
+        """
         self._owner(*loops)
         outline, var = loop_shapes.fuse(list(map(self._loop, loops)), preserve_unit_iters)
         return self._new_loops(loops[0], outline, [var])[0]
 
     @instruction
     def reorder(self, *loops: LoopRV) -> None:
-        """Put some loops of one nest in the given order; the others keep their places."""
+        """Put some loops of one nest in a new order. The other loops keep their positions.
+
+        Args:
+            *loops: The loops in their new order, outermost first.
+
+        Raises:
+            ScheduleError: If the loops are not nested directly, or the new order could reverse a
+                dependence.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> i, j, k = sch.get_loops("C")
+            >>> sch.reorder(k, j)
+            >>> extents(sch, "C")
+            [64, 32, 48]
+        """
         self._commit(self._owner(*loops), loop_shapes.reorder(list(map(self._loop, loops))))
 
     @instruction
     def add_unit_loop(self, block_or_loop: BlockLike | LoopRV) -> LoopRV:
-        """Put a loop of one iteration around a block or a loop."""
+        """Wrap a block or a loop in a new loop of one iteration.
+
+        Args:
+            block_or_loop: A loop, or a block as a handle or by name.
+
+        Returns:
+            The new loop.
+
+        Examples:
+            >>> sch = Schedule(two_steps)
+            >>> loop = sch.add_unit_loop("add")
+            >>> extents(sch, "add")
+            [64, 1]
+        """
         outline, var = loop_shapes.add_unit_loop(self.site(block_or_loop))
         return self._new_loops(block_or_loop, outline, [var])[0]
 
     @instruction
     def parallel(self, loop: LoopRV) -> None:
-        """Share the loop's iterations among the CPU's threads."""
+        """Distribute a loop's iterations over the CPU's threads.
+
+        Args:
+            loop: The loop.
+
+        Raises:
+            ScheduleError: If the iterations cannot be shown to be independent.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> sch.parallel(sch.get_loops("C")[0])
+            >>> grep(sch, "T.parallel")
+            for i in T.parallel(64):
+        """
         self._commit(self._owner(loop), loop_kinds.parallel(self._loop(loop)))
 
     @instruction
     def vectorize(self, loop: LoopRV, *, reduce: bool = False) -> None:
-        """Run the loop's iterations as the lanes of vectors; with `reduce`, a reduction's too."""
+        """Run a loop's iterations as the lanes of vector instructions.
+
+        Args:
+            loop: The loop. It may have any extent, even a symbolic one.
+            reduce: Whether to accept a reduction loop. Each lane then keeps a partial result.
+
+        Raises:
+            ScheduleError: If the iterations cannot be shown to be independent.
+
+        Examples:
+            >>> sch = Schedule(row_sums)
+            >>> sch.vectorize(sch.get_loops("sum")[1], reduce=True)
+            >>> grep(sch, "T.vectorized")
+            for k in T.vectorized(32):
+        """
         self._commit(self._owner(loop), loop_kinds.vectorize(self._loop(loop), reduce))
 
     @instruction
     def unroll(self, loop: LoopRV) -> None:
-        """Repeat the body of a loop of constant extent."""
+        """Mark a loop for unrolling. The code generator then repeats its body.
+
+        Args:
+            loop: The loop.
+
+        Raises:
+            ScheduleError: If the loop's extent is not constant.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> sch.unroll(sch.get_loops("C")[2])
+            >>> grep(sch, "T.unroll")
+            for k in T.unroll(32):
+        """
         self._commit(self._owner(loop), loop_kinds.unroll(self._loop(loop)))
 
     @instruction
     def bind(self, loop: LoopRV, thread_axis: str) -> None:
-        """Run the loop's iterations on a device's threads along an axis such as "threadIdx.x"."""
+        """Bind a loop to a thread axis of a device.
+
+        Args:
+            loop: The loop.
+            thread_axis: The axis, such as "blockIdx.x" or "threadIdx.y".
+
+        Raises:
+            ScheduleError: If there is no such axis, or the iterations cannot run concurrently.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> sch.bind(sch.get_loops("C")[0], "blockIdx.x")
+            >>> grep(sch, "T.thread_binding")
+            for i in T.thread_binding(64, thread="blockIdx.x"):
+        """
         self._commit(self._owner(loop), loop_kinds.bind(self._loop(loop), thread_axis))
 
     @instruction
@@ -135,7 +298,27 @@ class Schedule(ScheduleLookup):
         storage_scope: str,
         consumer_blocks: Sequence[BlockLike] | None = None,
     ) -> BlockRV:
-        """Copy a buffer that the block reads; its readers, or those given, then use the copy."""
+        """Copy a buffer that a block reads into a new buffer, and make its readers use the copy.
+
+        Args:
+            block: The block, as a handle or by name.
+            read_buffer_index: The buffer, by its position among the block's reads or by name.
+            storage_scope: The scope of the new buffer, such as "global", "shared" or "local".
+            consumer_blocks: The blocks that read the copy. By default, all readers in the scope do.
+
+        Returns:
+            The block that makes the copy.
+
+        Raises:
+            ScheduleError: If a consumer writes the buffer or is in another scope, or if the copy
+                could be out of date when it is read.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> copy = sch.cache_read("C", "B", "local")
+            >>> blocks(sch)
+            ['B_local', 'C']
+        """
         cached = self._cached("read", block, read_buffer_index, storage_scope, consumer_blocks)
         return self._new_block(block, *cached)
 
@@ -147,7 +330,27 @@ class Schedule(ScheduleLookup):
         storage_scope: str,
         consumer_blocks: Sequence[BlockLike] | None = None,
     ) -> BlockRV:
-        """Let the block write a new buffer, which `consumer_blocks` read and a new block copies."""
+        """Make a block write a new buffer, which a new block then copies to the original one.
+
+        Args:
+            block: The block, as a handle or by name.
+            write_buffer_index: The buffer, by its position among the block's writes or by name.
+            storage_scope: The scope of the new buffer, such as "global", "shared" or "local".
+            consumer_blocks: Blocks that read the new buffer instead of the original one.
+
+        Returns:
+            The block that makes the copy.
+
+        Raises:
+            ScheduleError: If the block cannot be shown to write a whole rectangular region of the
+                buffer.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> copy = sch.cache_write("C", 0, "local")
+            >>> blocks(sch)
+            ['C', 'C_local']
+        """
         cached = self._cached("write", block, write_buffer_index, storage_scope, consumer_blocks)
         return self._new_block(block, *cached)
 
@@ -155,7 +358,26 @@ class Schedule(ScheduleLookup):
     def cache_inplace(
         self, block: BlockLike, read_buffer_index: BufferChoice, storage_scope: str
     ) -> list[BlockRV]:
-        """Let a block update a copy of a buffer. Returns the blocks that copy in and out."""
+        """Make a block that reads and writes a buffer work on a copy of it.
+
+        Args:
+            block: The block, as a handle or by name.
+            read_buffer_index: The buffer, by its position among the block's reads or by name.
+            storage_scope: The scope of the new buffer, such as "global", "shared" or "local".
+
+        Returns:
+            The block that copies in, and the block that copies out.
+
+        Raises:
+            ScheduleError: If the block only reads the buffer.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> init = sch.decompose_reduction("C", sch.get_loops("C")[0])
+            >>> copy_in, copy_out = sch.cache_inplace("C_update", "C", "local")
+            >>> len(blocks(sch))
+            4
+        """
         chosen = self._buffer(block, "read_buffer_index", read_buffer_index, "read")
         outline, names = cache.cache_inplace(self._block(block), chosen, storage_scope)
         return [self._new_block(block, outline, name) for name in names]
@@ -164,14 +386,56 @@ class Schedule(ScheduleLookup):
     def read_at(
         self, loop: LoopRV, block: BlockLike, read_buffer_index: BufferChoice, storage_scope: str
     ) -> BlockRV:
-        """`cache_read` for this block alone, with the copy computed at `loop`."""
+        """Cache a buffer for one reader, and fill the cache under a given loop.
+
+        This is `cache_read` for that block alone, followed by `compute_at`.
+
+        Args:
+            loop: A loop around the block. Each iteration copies what it reads.
+            block: The block, as a handle or by name.
+            read_buffer_index: The buffer, by its position among the block's reads or by name.
+            storage_scope: The scope of the new buffer, such as "global", "shared" or "local".
+
+        Returns:
+            The block that makes the copy.
+
+        Raises:
+            ScheduleError: If either of the two steps is refused.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> copy = sch.read_at(sch.get_loops("C")[0], "C", "A", "local")
+            >>> extents(sch, copy)
+            [64, 32]
+        """
         return self._cached_at("read", loop, block, read_buffer_index, storage_scope)
 
     @instruction
     def write_at(
         self, loop: LoopRV, block: BlockLike, write_buffer_index: BufferChoice, storage_scope: str
     ) -> BlockRV:
-        """`cache_write`, with the copy computed at `loop`."""
+        """Cache a block's output, and copy it back under a given loop.
+
+        This is `cache_write` followed by `reverse_compute_at`.
+
+        Args:
+            loop: A loop around the block. Each iteration copies back what it wrote.
+            block: The block, as a handle or by name.
+            write_buffer_index: The buffer, by its position among the block's writes or by name.
+            storage_scope: The scope of the new buffer, such as "global", "shared" or "local".
+
+        Returns:
+            The block that makes the copy.
+
+        Raises:
+            ScheduleError: If either of the two steps is refused.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> copy = sch.write_at(sch.get_loops("C")[0], "C", 0, "local")
+            >>> extents(sch, copy)
+            [64, 48]
+        """
         return self._cached_at("write", loop, block, write_buffer_index, storage_scope)
 
     @instruction
@@ -182,7 +446,28 @@ class Schedule(ScheduleLookup):
         storage_scope: str,
         index_map: IndexMapLike,
     ) -> BlockRV:
-        """`cache_read` for this block alone, into a copy that `index_map` of its axes indexes."""
+        """Cache a buffer for one reader, in a new layout.
+
+        Args:
+            block: The block, as a handle or by name.
+            read_buffer_index: The buffer, by its position among the block's reads or by name.
+            storage_scope: The scope of the new buffer, such as "global", "shared" or "local".
+            index_map: A function or a `tir.IndexMap` from the block's axes to the indices of the
+                copy.
+
+        Returns:
+            The block that makes the copy.
+
+        Raises:
+            ScheduleError: If the block reads the buffer at several indices, or the map uses an axis
+                that the buffer's element does not determine.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> copy = sch.reindex_cache_read("C", "B", "local", lambda i, j, k: [j, k])
+            >>> grep(sch, "alloc_buffer")
+            B_local = T.alloc_buffer((48, 32), "float32", scope="local")
+        """
         return self._reindex_cached("read", block, read_buffer_index, storage_scope, index_map)
 
     @instruction
@@ -193,12 +478,51 @@ class Schedule(ScheduleLookup):
         storage_scope: str,
         index_map: IndexMapLike,
     ) -> BlockRV:
-        """`cache_write` through a copy that `index_map` of the block's axes indexes."""
+        """Cache a block's output, in a new layout.
+
+        Args:
+            block: The block, as a handle or by name.
+            write_buffer_index: The buffer, by its position among the block's writes or by name.
+            storage_scope: The scope of the new buffer, such as "global", "shared" or "local".
+            index_map: A function or a `tir.IndexMap` from the block's axes to the indices of the
+                copy.
+
+        Returns:
+            The block that copies the result back.
+
+        Raises:
+            ScheduleError: If the block writes the buffer at several indices, or the map uses an
+                axis that the buffer's element does not determine.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> copy = sch.reindex_cache_write("C", 0, "local", lambda i, j, k: [j, i])
+            >>> grep(sch, "alloc_buffer")
+            C_local = T.alloc_buffer((48, 64), "float32", scope="local")
+        """
         return self._reindex_cached("write", block, write_buffer_index, storage_scope, index_map)
 
     @instruction
     def reindex(self, block: BlockLike, buffer: BufferLike) -> BlockRV:
-        """Stage one of the block's buffers through a copy that the block's axes index directly."""
+        """Stage one of a block's buffers through a copy that the block's axes index directly.
+
+        Args:
+            block: A block that shares its loops with no other, and whose axes start at 0.
+            buffer: `("read", position)`, `("write", position)`, or the buffer or its name.
+
+        Returns:
+            The block that makes the copy.
+
+        Raises:
+            ScheduleError: If the block uses the buffer at several indices, or reads it only under a
+                condition.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> copy = sch.reindex("C", ("read", 1))
+            >>> blocks(sch)
+            ['B_reindex', 'C']
+        """
         chosen = self._buffer(block, "buffer", buffer)
         return self._new_block(block, *reindex.reindex(self._block(block), chosen))
 
@@ -206,16 +530,21 @@ class Schedule(ScheduleLookup):
     def cache_index(
         self, block: BlockLike, storage_scope: str, cse_thresh: int = 0
     ) -> list[BlockRV]:
-        """Compute a block's index expressions ahead of it, into tables that it then reads.
+        """Precompute a block's index expressions into tables, which the block then reads.
 
         Args:
-            block: The block whose indices are cached.
+            block: The block, as a handle or by name.
             storage_scope: The scope of the tables.
             cse_thresh: How often an expression must occur in the indices to get a table. The
-                largest such expressions are taken, so with 0 or 1 those are whole indices.
+                largest such expressions are chosen, so 0 or 1 caches whole indices.
 
         Returns:
-            The blocks that fill the tables; none if no index has anything to compute.
+            The blocks that fill the tables. The list is empty if no index needs computing.
+
+        Examples:
+            >>> sch = Schedule(blur)
+            >>> len(sch.cache_index("blur", "global"))
+            2
         """
         outline, names = cache_index.cache_index(self._block(block), storage_scope, cse_thresh)
         return [self._new_block(block, outline, name) for name in names]
@@ -235,6 +564,14 @@ class Schedule(ScheduleLookup):
         Raises:
             ScheduleError: If the caller can see the buffer, or no loop slides a window of
                 constant size over it by less than that size.
+
+        Examples:
+            >>> sch = Schedule(blur)
+            >>> tiles, _ = sch.split(sch.get_loops("blur")[0], [None, 8])
+            >>> sch.compute_at("pad", tiles)
+            >>> sch.rolling_buffer("pad", 0)
+            >>> grep(sch, "alloc_buffer")
+            Padded = T.alloc_buffer((10,), "float32")
         """
         chosen = self._buffer(block, "write_buffer_index", write_buffer_index, "write")
         self._commit(self._owner(block), rolling_buffer.rolling_buffer(self._block(block), chosen))
@@ -243,9 +580,28 @@ class Schedule(ScheduleLookup):
     def compute_at(
         self, block: BlockLike, loop: LoopRV, preserve_unit_loops: bool = False, index: int = -1
     ) -> None:
-        """Move a producer under its consumers' loop; each iteration computes what it needs.
+        """Move a producer under a loop of its consumers.
 
-        `index` is its place in the loop's body: -1 for as late as can be, -2 for as early.
+        Each iteration of the loop then computes just the region that it reads.
+
+        Args:
+            block: The producer, as a handle or by name.
+            loop: A loop around all the block's consumers.
+            preserve_unit_loops: Whether the moved block gets a loop for an axis that takes only one
+                value.
+            index: The block's position in the loop's body. -1 is the last legal position, and -2
+                the first.
+
+        Raises:
+            ScheduleError: If the block writes an output of the function, or a consumer is outside
+                the loop.
+
+        Examples:
+            >>> sch = Schedule(blur)
+            >>> tiles, _ = sch.split(sch.get_loops("blur")[0], [None, 8])
+            >>> sch.compute_at("pad", tiles)
+            >>> extents(sch, "pad")
+            [8, 10]
         """
         moved = compute_at.compute_at(
             self._block(block), self._loop(loop), preserve_unit_loops, index
@@ -256,24 +612,91 @@ class Schedule(ScheduleLookup):
     def reverse_compute_at(
         self, block: BlockLike, loop: LoopRV, preserve_unit_loops: bool = False, index: int = -1
     ) -> None:
-        """Move a consumer under its producer's loop; each iteration uses what it has made."""
+        """Move a consumer under a loop of its producer.
+
+        Each iteration of the loop then consumes just the region that it has produced.
+
+        Args:
+            block: The consumer, as a handle or by name.
+            loop: A loop around the block's producer.
+            preserve_unit_loops: Whether the moved block gets a loop for an axis that takes only one
+                value.
+            index: The block's position in the loop's body. -1 is the last legal position, and -2
+                the first.
+
+        Raises:
+            ScheduleError: If nothing under the loop feeds the block, or the loop cannot be shown to
+                run the block over its whole domain.
+
+        Examples:
+            >>> sch = Schedule(row_sums)
+            >>> tiles, _ = sch.split(sch.get_loops("sum")[0], [None, 4])
+            >>> sch.reverse_compute_at("add", tiles)
+            >>> extents(sch, "add")
+            [16, 4]
+        """
         sites = self._block(block), self._loop(loop)
         moved = compute_at.reverse_compute_at(*sites, preserve_unit_loops, index)
         self._commit(self._owner(block, loop), moved)
 
     @instruction
     def compute_inline(self, block: BlockLike) -> None:
-        """Replace each read of the block's output with the block's formula."""
+        """Inline a producer into its consumers, and remove its buffer.
+
+        Args:
+            block: A block that has a single store and no reduction.
+
+        Raises:
+            ScheduleError: If the block is a reduction, or writes an output of the function.
+
+        Examples:
+            >>> sch = Schedule(two_steps)
+            >>> sch.compute_inline("double")
+            >>> grep(sch, "C[vi] =")
+            C[vi] = A[vi] * T.float32(2.0) + T.float32(1.0)
+        """
         self._commit(self._owner(block), inline.compute_inline(self._block(block)))
 
     @instruction
     def reverse_compute_inline(self, block: BlockLike) -> None:
-        """Fold the block into its only producer."""
+        """Inline a consumer into its only producer, and remove the buffer between them.
+
+        Args:
+            block: A block that reads each element of its producer's buffer exactly once.
+
+        Raises:
+            ScheduleError: If the block has several producers, either block is a reduction, or
+                another block reads the buffer.
+
+        Examples:
+            >>> sch = Schedule(two_steps)
+            >>> sch.reverse_compute_inline("add")
+            >>> blocks(sch)
+            ['double']
+        """
         self._commit(self._owner(block), inline.reverse_compute_inline(self._block(block)))
 
     @instruction
     def decompose_reduction(self, block: BlockLike, loop: LoopRV) -> BlockRV:
-        """Make `T.init()` a block of its own, just before `loop`, and return that."""
+        """Move a reduction's `T.init()` into a block of its own, just before a loop.
+
+        Args:
+            block: The reduction. It is renamed with the suffix "_update", and its handles follow
+                it.
+            loop: A loop around the block. No reduction loop of the block may be outside it.
+
+        Returns:
+            The block that initialises the result.
+
+        Raises:
+            ScheduleError: If the block has no `T.init()`, or a reduction loop is outside `loop`.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> init = sch.decompose_reduction("C", sch.get_loops("C")[1])
+            >>> blocks(sch)
+            ['C_init', 'C_update']
+        """
         site, owner = self._block(block), self._owner(block, loop)
         outline, start, update = reduction.decompose_reduction(site, self._loop(loop))
         self._commit(owner, outline)
@@ -295,6 +718,12 @@ class Schedule(ScheduleLookup):
 
         Raises:
             ScheduleError: If the blocks are not of that form.
+
+        Examples:
+            >>> sch = Schedule(row_sums)
+            >>> sch.fuse_reduction_epilogue("sum", "add")
+            >>> blocks(sch)
+            ['sum']
         """
         sites = self._block(reduction_block), self._block(epilogue_block)
         fused = epilogue.fuse_reduction_epilogue(*sites)
@@ -314,6 +743,12 @@ class Schedule(ScheduleLookup):
 
         Raises:
             ScheduleError: If the block is not of that form.
+
+        Examples:
+            >>> sch = Schedule(blur)
+            >>> fill = sch.decompose_padding("pad", sch.get_loops("pad")[0])
+            >>> extents(sch, fill), extents(sch, "pad")
+            ([66], [64])
         """
         self._owner(block, loop)
         return self._new_block(
@@ -321,7 +756,17 @@ class Schedule(ScheduleLookup):
         )
 
     def can_decompose_padding(self, block: BlockLike, loop: LoopRV) -> bool:
-        """Whether `decompose_padding` would accept these arguments. Nothing is changed."""
+        """Tell whether `decompose_padding` would accept these arguments, without changing anything.
+
+        Args:
+            block: The block, as a handle or by name.
+            loop: A loop around the block.
+
+        Examples:
+            >>> sch = Schedule(blur)
+            >>> sch.can_decompose_padding("blur", sch.get_loops("blur")[0])
+            False
+        """
         try:
             self.copy().decompose_padding(block, loop)
         except ScheduleError:
@@ -330,9 +775,28 @@ class Schedule(ScheduleLookup):
 
     @instruction
     def rfactor(self, loop: LoopRV, factor_axis: int) -> BlockRV:
-        """Keep a partial result for each iteration of a reduction's loop, and combine them after.
+        """Factor a reduction into partial results, one for each iteration of a loop.
 
-        The new buffer has that loop as its axis `factor_axis`. Returns the block that writes it.
+        A second reduction then combines the partial results. The loop becomes spatial, so it can be
+        run in parallel or vectorised.
+
+        Args:
+            loop: A reduction loop of a sum, product, minimum, maximum, `and` or `or`.
+            factor_axis: The position of that loop's axis in the new buffer of partial results.
+
+        Returns:
+            The block that computes the partial results.
+
+        Raises:
+            ScheduleError: If the loop holds more than one block, or the reduction is of another
+                kind.
+
+        Examples:
+            >>> sch = Schedule(row_sums)
+            >>> _, lanes = sch.split(sch.get_loops("sum")[1], [None, 8])
+            >>> partial = sch.rfactor(lanes, 1)
+            >>> grep(sch, "_rf =")
+            Sums_rf = T.alloc_buffer((64, 8), "float32")
         """
         return self._new_block(loop, *reduction.rfactor(self._loop(loop), factor_axis))
 
@@ -347,10 +811,28 @@ class Schedule(ScheduleLookup):
         *,
         axis_separators: Sequence[int] | None = None,
     ) -> None:
-        """Store a buffer's elements where `index_map` says. For a parameter, the caller must too.
+        """Change the layout of a buffer, and update every access to it.
 
-        Elements that nothing maps to are left unwritten, or else hold `pad_value`.
-        The map is checked to be one to one, whatever `assume_injective_transform` says.
+        If the buffer is a parameter, callers must pass it in the new layout.
+
+        Args:
+            block: A block that uses the buffer.
+            buffer: `("read", position)`, `("write", position)`, or the buffer or its name.
+            index_map: A function or a `tir.IndexMap` from the old indices to the new ones.
+            pad_value: The value of the elements that no old index maps to, or a function of the new
+                indices that gives it. With None, they are left unwritten.
+            assume_injective_transform: Accepted for compatibility with TVM. The map is always
+                checked.
+            axis_separators: See `set_axis_separator`.
+
+        Raises:
+            ScheduleError: If the map is not injective, or the buffer has explicit strides.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> sch.transform_layout("C", "B", lambda k, j: [j // 16, k, j % 16])
+            >>> [size.value for size in sch.func.params[1].shape]
+            [3, 32, 16]
         """
         site = self._block(block)
         chosen = self._buffer(block, "buffer", buffer)
@@ -379,6 +861,12 @@ class Schedule(ScheduleLookup):
 
         Raises:
             ScheduleError: If the separators are not axes in ascending order.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> sch.set_axis_separator("C", "B", [1])
+            >>> "axis_separators" in sch.func.script()
+            True
         """
         site, chosen = self._block(block), self._buffer(block, "buffer", buffer)
         changed = layout.set_axis_separator(site, chosen, axis_separators or ())
@@ -386,26 +874,84 @@ class Schedule(ScheduleLookup):
 
     @instruction
     def transform_block_layout(self, block: BlockLike, index_map: IndexMapLike) -> None:
-        """Give the block new axes and loops, which `index_map` makes from its present axes."""
+        """Replace a block's axes, and the loops around it, with new ones.
+
+        Args:
+            block: A block that shares its loops with no other.
+            index_map: A function or a `tir.IndexMap` from the present axes to the new ones.
+
+        Raises:
+            ScheduleError: If the map cannot be inverted, or one new axis mixes spatial and
+                reduction axes.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> sch.transform_block_layout("C", lambda i, j, k: [i * 48 + j, k])
+            >>> extents(sch, "C")
+            [3072, 32]
+        """
         site = self._block(block)
         mapping = self._index_map("index_map", index_map, len(site.stmt.iter_vars))
         self._commit(self._owner(block), layout.transform_block_layout(site, mapping))
 
     @instruction
     def reorder_block_iter_var(self, block: BlockLike, new_order: Sequence[int]) -> None:
-        """List the block's axes in another order; its loops stay as they are."""
+        """List a block's axes in another order. Its loops stay as they are.
+
+        Args:
+            block: The block, as a handle or by name.
+            new_order: The present position of each axis, in the new order.
+
+        Raises:
+            ScheduleError: If `new_order` is not a permutation of the axes.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> sch.reorder_block_iter_var("C", [2, 0, 1])
+            >>> grep(sch, "T.axis.remap")
+            vk, vi, vj = T.axis.remap("RSS", [k, i, j])
+        """
         self._commit(
             self._owner(block), layout.reorder_block_iter_var(self._block(block), new_order)
         )
 
     @instruction
     def pad_einsum(self, block: BlockLike, padding: Sequence[int]) -> None:
-        """Round each axis of a sum of products up to a multiple, on operands padded with zeros."""
+        """Round the axes of a sum of products up to multiples, padding its operands with zeros.
+
+        Args:
+            block: A sum of products whose operands are indexed directly by its axes.
+            padding: For each axis, the number of which its extent becomes a multiple.
+
+        Raises:
+            ScheduleError: If the block is not of that form.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> sch.pad_einsum("C", [1, 32, 1])
+            >>> extents(sch, "C")
+            [64, 64, 32]
+        """
         self._commit(self._owner(block), reindex.pad_einsum(self._block(block), padding))
 
     @instruction
     def set_scope(self, block: BlockLike, buffer_index: BufferChoice, storage_scope: str) -> None:
-        """Move a buffer that the block writes, and the function allocates, to another scope."""
+        """Move an intermediate buffer to another storage scope.
+
+        Args:
+            block: A block that writes the buffer.
+            buffer_index: The buffer, by its position among the block's writes or by name.
+            storage_scope: The new scope, such as "global", "shared" or "local".
+
+        Raises:
+            ScheduleError: If the function does not allocate the buffer itself.
+
+        Examples:
+            >>> sch = Schedule(two_steps)
+            >>> sch.set_scope("double", 0, "shared")
+            >>> grep(sch, "alloc_buffer")
+            B_shared = T.alloc_buffer((64,), "float32", scope="shared")
+        """
         buffer = self._buffer(block, "buffer_index", buffer_index, "write")
         self._commit(
             self._owner(block), layout.set_scope(self._block(block), buffer, storage_scope)
@@ -413,7 +959,22 @@ class Schedule(ScheduleLookup):
 
     @instruction
     def unsafe_set_dtype(self, block: BlockLike, buffer_index: BufferChoice, dtype: str) -> None:
-        """Store an intermediate that the block writes in `dtype`. This does change the results."""
+        """Store an intermediate buffer in another dtype. This can change the function's results.
+
+        Args:
+            block: A block that writes the buffer.
+            buffer_index: The buffer, by its position among the block's writes or by name.
+            dtype: The new dtype. Stores and loads get the casts that it needs.
+
+        Raises:
+            ScheduleError: If the function does not allocate the buffer itself.
+
+        Examples:
+            >>> sch = Schedule(two_steps)
+            >>> sch.unsafe_set_dtype("double", 0, "float16")
+            >>> grep(sch, "alloc_buffer")
+            B = T.alloc_buffer((64,), "float16")
+        """
         buffer = self._buffer(block, "buffer_index", buffer_index, "write")
         self._commit(self._owner(block), layout.set_dtype(self._block(block), buffer, dtype))
 
@@ -421,7 +982,28 @@ class Schedule(ScheduleLookup):
     def storage_align(
         self, block: BlockLike, buffer_index: int, axis: int, factor: int, offset: int
     ) -> None:
-        """Pad a written buffer so that the stride of `axis` is `offset` modulo `factor`."""
+        """Pad an intermediate buffer so that the stride of `axis` is `offset` modulo `factor`.
+
+        On a GPU, this avoids bank conflicts in shared memory.
+
+        Args:
+            block: A block that writes the buffer.
+            buffer_index: The buffer's position among the block's writes.
+            axis: The axis whose stride is aligned.
+            factor: The modulus, which must be positive.
+            offset: The remainder.
+
+        Raises:
+            ScheduleError: If the function does not allocate the buffer itself, or it has no such
+                axis.
+
+        Examples:
+            >>> sch = Schedule(matmul)
+            >>> copy = sch.cache_read("C", "A", "shared")
+            >>> sch.storage_align(copy, 0, axis=0, factor=32, offset=1)
+            >>> grep(sch, "buffer_dim_align")
+            T.block_attr({"buffer_dim_align": [[0, 0, 32, 1]]})
+        """
         site = self._block(block)
         _, index = buffer_position(site.stmt, buffer_index, "write")
         aligned = annotate.storage_align(site, index, axis, factor, offset)
@@ -431,7 +1013,27 @@ class Schedule(ScheduleLookup):
     def blockize(
         self, target: LoopRV | Sequence[BlockLike], preserve_unit_iters: bool = True
     ) -> BlockRV:
-        """Wrap a loop, or consecutive blocks, in a new block whose instances are whole tiles."""
+        """Wrap a loop, or consecutive blocks, in a new block whose instances are whole tiles.
+
+        Args:
+            target: The outermost loop of the tile, or a list of blocks whose nests follow each
+                other.
+            preserve_unit_iters: Whether loops of one iteration stay in the bindings of the blocks'
+                axes.
+
+        Returns:
+            The new outer block.
+
+        Raises:
+            ScheduleError: If an axis of the inner block does not divide into an outer and an inner
+                part at that loop.
+
+        Examples:
+            >>> sch = Schedule(two_steps)
+            >>> _, inner = sch.split(sch.get_loops("double")[0], [None, 16])
+            >>> extents(sch, sch.blockize(inner))
+            [4]
+        """
         if isinstance(target, LoopRV):
             return self._new_block(
                 target, *blockize.blockize(self._loop(target), preserve_unit_iters)
@@ -447,7 +1049,25 @@ class Schedule(ScheduleLookup):
         tensor_intrin: str,
         preserve_unit_iters: bool = True,
     ) -> None:
-        """Replace a tile with the registered `TensorIntrin` whose description it matches."""
+        """Replace a tile with the implementation of a registered `TensorIntrin`.
+
+        Args:
+            block_or_loop: The tile: its outermost loop, or the block that `blockize` made of it.
+            tensor_intrin: The name under which the intrinsic was registered.
+            preserve_unit_iters: Whether loops of one iteration stay in the bindings of the blocks'
+                axes.
+
+        Raises:
+            ScheduleError: If the name is unknown, or the tile does not match the intrinsic's
+                description.
+
+        Examples:
+            >>> TensorIntrin.register("double_8", double_8, double_8_as_vector, override=True)
+            >>> sch = Schedule(two_steps)
+            >>> _, inner = sch.split(sch.get_loops("double")[0], [None, 8])
+            >>> sch.tensorize(inner, "double_8")
+            >>> grep(sch, "0:8] =")
+        """
         site = self.site(block_or_loop)
         if isinstance(block_or_loop, LoopRV):
             outline, name = blockize.blockize(site, preserve_unit_iters)
@@ -457,14 +1077,41 @@ class Schedule(ScheduleLookup):
 
     @instruction
     def annotate(self, block_or_loop: BlockLike | LoopRV, ann_key: str, ann_val: Any) -> None:
-        """Attach a hint to a block or a loop."""
+        """Attach an annotation to a block or a loop, for later passes to read.
+
+        Args:
+            block_or_loop: A loop, or a block as a handle or by name.
+            ann_key: The annotation's name.
+            ann_val: Its value: a number, a string, an expression, or a list or dictionary of those.
+
+        Examples:
+            >>> sch = Schedule(two_steps)
+            >>> sch.annotate(sch.get_loops("add")[0], "pragma_auto_unroll_max_step", 64)
+            >>> grep(sch, "pragma")
+            for i in T.serial(64, annotations={"pragma_auto_unroll_max_step": 64}):
+        """
         value = int(ann_val) if isinstance(ann_val, ExprRV) else ann_val
         annotated = annotate.annotate(self.site(block_or_loop), ann_key, value)
         self._commit(self._owner(block_or_loop), annotated)
 
     @instruction
     def unannotate(self, block_or_loop: BlockLike | LoopRV, ann_key: str) -> None:
-        """Remove a hint from a block or a loop."""
+        """Remove an annotation from a block or a loop.
+
+        Args:
+            block_or_loop: A loop, or a block as a handle or by name.
+            ann_key: The annotation's name.
+
+        Raises:
+            ScheduleError: If there is no such annotation.
+
+        Examples:
+            >>> sch = Schedule(two_steps)
+            >>> sch.annotate("add", "hint", 1)
+            >>> sch.unannotate("add", "hint")
+            >>> "hint" in sch.func.script()
+            False
+        """
         self._commit(
             self._owner(block_or_loop), annotate.unannotate(self.site(block_or_loop), ann_key)
         )
@@ -491,6 +1138,12 @@ class Schedule(ScheduleLookup):
 
         Raises:
             ScheduleError: If there is no such buffer, or the number of ranges is wrong.
+
+        Examples:
+            >>> sch = Schedule(blur)
+            >>> sch.annotate_buffer_access("blur", 0, "read", lambda i: [(i, i + 3)])
+            >>> "explicit_read_region" in sch.func.script()
+            True
         """
         site = self._block(block)
         _, index = buffer_position(site.stmt, buffer_index, regions.checked_role(buf_type))
@@ -514,6 +1167,12 @@ class Schedule(ScheduleLookup):
 
         Raises:
             ScheduleError: If the block has no region at one of the positions.
+
+        Examples:
+            >>> sch = Schedule(two_steps)
+            >>> sch.unsafe_hide_buffer_access("add", "read", [0])
+            >>> len(sch.get(sch.get_block("add")).reads)
+            0
         """
         self._commit(
             self._owner(block), regions.hide(self._block(block), buf_type, buf_index_array)

@@ -70,7 +70,6 @@ class ScheduleState:
         seed: int | None = None,
         debug_mask: str | int = "none",
     ) -> None:
-        """With a `debug_mask` such as "all", the function is checked after every primitive."""
         if not isinstance(mod, (IRModule, tir.PrimFunc)):
             raise refusal(f"a schedule takes a module or a prim_func, not {type(mod).__name__}")
         self._module = IRModule({"main": mod}) if isinstance(mod, tir.PrimFunc) else mod.clone()
@@ -86,39 +85,56 @@ class ScheduleState:
 
     @property
     def mod(self) -> IRModule:
-        """The module as it is now."""
+        """The module, with all the steps so far applied."""
         return self._module.with_functions({name: o.func for name, o in self._outlines.items()})
 
     @property
     def func(self) -> tir.PrimFunc:
-        """The function being worked on, as it is now."""
+        """The function being worked on, with all the steps so far applied."""
         return self._outline(self._function(None)).func
 
     @property
     def func_working_on(self) -> GlobalVar | None:
+        """The function in which blocks are looked up by name, or None if none is chosen."""
         return None if self._working is None else GlobalVar(self._working)
 
     @property
     def trace(self) -> Trace:
+        """The record of the calls so far, which can be saved and replayed."""
         return Trace(self._recorder.instructions)
 
     def seed(self, seed: int) -> None:
+        """Restart the random numbers of the `sample_*` instructions.
+
+        Args:
+            seed: The new seed.
+        """
         self._random.seed(seed)
 
     def fork_seed(self) -> int:
-        """A seed for another schedule, drawn from this one's random state."""
+        """Draw a seed for another schedule from this one's random state."""
         return self._random.randrange(1, 2**31)
 
     def remove_rv(self, rand_var: BlockRV | LoopRV | ExprRV) -> None:
-        """Forget a handle."""
+        """Forget a handle. Using it afterwards is an error.
+
+        Args:
+            rand_var: The handle.
+        """
         if not isinstance(rand_var, ExprRV):
             self._targets.pop(rand_var, None)
 
     def show(self, style: str | None = None, **options: Any) -> None:
+        """Print the module as highlighted TVMScript.
+
+        Args:
+            style: The colour scheme: "light", "dark" or "ansi".
+            **options: The options of the printer.
+        """
         self.mod.show(style, **options)
 
     def copy(self) -> Self:
-        """An independent schedule, in which this one's handles are valid."""
+        """Make an independent schedule, in which this one's handles are valid too."""
         copied = copy.copy(self)
         copied._outlines, copied._targets = dict(self._outlines), dict(self._targets)
         copied._ambiguous, copied._recorder = set(self._ambiguous), self._recorder.copy()
@@ -127,7 +143,18 @@ class ScheduleState:
 
     @contextmanager
     def all_or_nothing(self) -> Iterator[None]:
-        """Undo all the steps inside if one of them raises."""
+        """Undo all the steps inside a `with` block if an exception leaves it.
+
+        Examples:
+            >>> from contextlib import suppress
+            >>> sch = Schedule(matmul)
+            >>> i, j, k = sch.get_loops("C")
+            >>> with suppress(ScheduleError), sch.all_or_nothing():
+            ...     sch.reorder(j, i)
+            ...     sch.parallel(k)  # refused, because k is a reduction loop
+            >>> extents(sch, "C")
+            [64, 48, 32]
+        """
         saved = self.copy()
         try:
             yield
@@ -136,7 +163,18 @@ class ScheduleState:
             raise
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
-        """Run the instruction `name` with arguments as a trace holds them."""
+        """Run an instruction by name, as replaying a trace does.
+
+        Args:
+            name: The name of a primitive, or of a method that finds or samples.
+            arguments: Its arguments by keyword. The key "loops" holds those of `*loops`.
+
+        Returns:
+            What the instruction returns.
+
+        Raises:
+            ScheduleError: If there is no such instruction, or it refuses the arguments.
+        """
         method = getattr(type(self), name, None)
         if method is None or not getattr(method, "is_instruction", False):
             raise refusal(f"a schedule has no instruction {name!r}")
@@ -153,13 +191,30 @@ class ScheduleState:
     @overload
     def get(self, handle: ExprRV) -> int: ...
     def get(self, handle: BlockRV | LoopRV | ExprRV) -> tir.Block | tir.For | int:
-        """The block, the loop or the number that a handle stands for now."""
+        """Look up what a handle stands for in the current function.
+
+        Args:
+            handle: A handle of a block, a loop or a sampled integer.
+
+        Returns:
+            The `tir.Block`, the `tir.For` or the integer.
+
+        Raises:
+            ScheduleError: If the block or the loop no longer exists.
+        """
         if isinstance(handle, ExprRV):
             return int(handle)
         return self.site(handle).stmt
 
     def site(self, handle: BlockRV | LoopRV | str) -> Site[Any]:
-        """Where a block or a loop is now: its `stmt`, its `parent`, and more for analyses."""
+        """Locate a block or a loop in the current function.
+
+        Args:
+            handle: A loop, or a block as a handle or by name.
+
+        Returns:
+            An object with the statement as `stmt`, and the enclosing block or loop as `parent`.
+        """
         return self._loop(handle) if isinstance(handle, LoopRV) else self._block(handle)
 
     get_sref = site

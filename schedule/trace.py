@@ -32,7 +32,13 @@ class Reference(NamedTuple):
 
 
 class Instruction(NamedTuple):
-    """One call of a `Schedule` method. A sampling one has its draw among the arguments."""
+    """One recorded call of a `Schedule` method.
+
+    Attributes:
+        name: The method's name.
+        arguments: Its arguments by keyword. A sampling instruction's draw is under "decision".
+        outputs: The names that the trace gives to its results.
+    """
 
     name: str
     arguments: Mapping[str, Any]
@@ -40,9 +46,11 @@ class Instruction(NamedTuple):
 
     @property
     def decision(self) -> Any:
+        """The draw of a sampling instruction, or None for any other."""
         return self.arguments.get("decision")
 
     def as_python(self) -> str:
+        """The call as one line of Python."""
         arguments = dict(self.arguments)
         spread = [_python(each) for each in arguments.pop("loops", ())]
         keywords = [f"{key}={_python(value)}" for key, value in arguments.items()]
@@ -79,7 +87,23 @@ def _references(value: Any) -> Iterator[Reference]:
 
 
 class Trace:
-    """The instructions that led from a function to its scheduled form."""
+    """The instructions that led from a function to its scheduled form.
+
+    Args:
+        insts: The instructions, in order.
+
+    Examples:
+        >>> sch = Schedule(matmul)
+        >>> sch.parallel(sch.get_loops("C")[0])
+        >>> print(sch.trace)
+        def apply_trace(sch):
+            l0, l1, l2 = sch.get_loops(block='C')
+            sch.parallel(loop=l0)
+        >>> again = Schedule(matmul)
+        >>> Trace.from_json(sch.trace.as_json()).apply_to_schedule(again)
+        >>> weft.ir.structural_equal(again.mod, sch.mod)
+        True
+    """
 
     def __init__(self, insts: Sequence[Instruction] = ()) -> None:
         self.insts = tuple(insts)
@@ -90,14 +114,25 @@ class Trace:
         return {i: each.decision for i, each in enumerate(self.insts) if each.decision is not None}
 
     def get_decision(self, inst: Instruction) -> Any:
+        """Return the draw of a sampling instruction, or None for any other.
+
+        Args:
+            inst: An instruction of this trace.
+        """
         return inst.decision
 
     def with_decision(
         self, inst: Instruction | int, decision: Any, remove_postproc: bool = False
     ) -> Trace:
-        """A copy in which a sampling instruction, or the one at a position, draws `decision`.
+        """Return a copy of the trace in which one sampling instruction has another draw.
 
-        With None, it draws anew.
+        Args:
+            inst: The instruction, or its position in the trace.
+            decision: The new draw. With None, the instruction draws again when it is replayed.
+            remove_postproc: Whether to leave out the instructions from `enter_postproc` on.
+
+        Raises:
+            ScheduleError: If `inst` is not a sampling instruction of this trace.
         """
         position = next((i for i, each in enumerate(self.insts) if each is inst), inst)
         if not isinstance(position, int) or position not in self.decisions:
@@ -108,7 +143,11 @@ class Trace:
         return Trace(Trace(insts)._steps(remove_postproc))
 
     def simplified(self, remove_postproc: bool = False) -> Trace:
-        """A copy without the look-ups and draws whose results nothing uses."""
+        """Return a copy of the trace without the look-ups and draws whose results are unused.
+
+        Args:
+            remove_postproc: Whether to leave out the instructions from `enter_postproc` on.
+        """
         used: set[Reference] = set()
         kept = []
         for each in reversed(self._steps(remove_postproc)):
@@ -124,6 +163,11 @@ class Trace:
         return list(takewhile(lambda each: each.name != "enter_postproc", self.insts))
 
     def as_python(self, remove_postproc: bool = False) -> list[str]:
+        """Return one line of Python for each instruction.
+
+        Args:
+            remove_postproc: Whether to leave out the instructions from `enter_postproc` on.
+        """
         return [each.as_python() for each in self._steps(remove_postproc)]
 
     def __repr__(self) -> str:
@@ -131,11 +175,24 @@ class Trace:
         return "\n    ".join(["def apply_trace(sch):", *lines])
 
     def show(self, style: str | None = None, black_format: bool = False) -> None:
-        """Print the trace. The arguments are TVM's, and change nothing."""
+        """Print the trace as a Python function.
+
+        Args:
+            style: Accepted for compatibility with TVM. It has no effect.
+            black_format: The same.
+        """
         print(self)
 
     def apply_to_schedule(self, sch: Schedule, remove_postproc: bool = False) -> None:
-        """Make the same calls on `sch`. If one refuses, `sch` is left as it was."""
+        """Replay the trace.
+
+        Args:
+            sch: The schedule on which the same calls are made.
+            remove_postproc: Whether to leave out the instructions from `enter_postproc` on.
+
+        Raises:
+            ScheduleError: If a step is refused. The schedule is then left as it was.
+        """
         results: dict[Reference, Any] = {}
 
         def resolved(value: Any) -> Any:
@@ -154,7 +211,11 @@ class Trace:
                     results.update(zip(each.outputs, result, strict=True))
 
     def as_json(self, remove_postproc: bool = False) -> dict[str, Any]:
-        """The trace as plain lists and dictionaries, which `json.dumps` takes."""
+        """Return the trace as plain lists and dictionaries, ready for `json.dumps`.
+
+        Args:
+            remove_postproc: Whether to leave out the instructions from `enter_postproc` on.
+        """
         steps = [
             [each.name, _encoded(each.arguments), _encoded(each.outputs)]
             for each in self._steps(remove_postproc)
@@ -163,7 +224,14 @@ class Trace:
 
     @staticmethod
     def from_json(data: str | Mapping[str, Any]) -> Trace:
-        """Read what `as_json` gave, or that as text."""
+        """Read a saved trace.
+
+        Args:
+            data: The result of `as_json`, or the same as JSON text.
+
+        Raises:
+            ScheduleError: If the data is not a trace, is damaged, or has an unknown version.
+        """
         try:
             stored = json.loads(data) if isinstance(data, str) else data
             if stored["format"] != FORMAT:
@@ -178,6 +246,15 @@ class Trace:
 
     @staticmethod
     def apply_json_to_schedule(json_obj: str | Mapping[str, Any], sch: Schedule) -> None:
+        """Read a saved trace and replay it.
+
+        Args:
+            json_obj: The result of `as_json`, or the same as JSON text.
+            sch: The schedule on which the calls are made.
+
+        Raises:
+            ScheduleError: If the trace cannot be read, or a step is refused.
+        """
         Trace.from_json(json_obj).apply_to_schedule(sch)
 
 

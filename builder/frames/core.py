@@ -22,9 +22,24 @@ _V = TypeVar("_V")
 
 
 class IRBuilder:
-    """Collects what `T.`, `R.` and `I.` frames build inside `with IRBuilder() as builder:`.
+    """Builds IR from calls of `T`, `R` and `I` in ordinary Python code, without the parser.
 
-    `dialect` decides where `T.alloc_buffer` allocates; a callable is asked only when it matters.
+    Inside `with IRBuilder() as builder:`, constructs such as `T.prim_func()` and `T.serial(n)` are
+    context managers, called frames. This suits programs that generate kernels.
+
+    Args:
+        dialect: "classic" or "current", which decides where `T.alloc_buffer` allocates. A callable
+            is called only if that matters.
+
+    Examples:
+        >>> with IRBuilder() as builder, T.prim_func():
+        ...     A = T.arg("A", T.Buffer((4,), "int32"))
+        ...     with T.serial(4) as i:
+        ...         T.buffer_store(A, i, [i])
+        >>> out = np.empty(4, "int32")
+        >>> weft.interpret(builder.get())(out)
+        >>> out
+        array([0, 1, 2, 3], dtype=int32)
     """
 
     def __init__(self, dialect: Dialect | Callable[[], str | None] | None = None) -> None:
@@ -44,27 +59,42 @@ class IRBuilder:
 
     @property
     def dialect(self) -> str | None:
+        """The dialect that the builder follows, if one was given."""
         return self._dialect() if callable(self._dialect) else self._dialect
 
     @staticmethod
     def is_in_scope() -> bool:
+        """Tell whether a builder is open on this thread."""
         return _CURRENT.get() is not None
 
     @staticmethod
     def current() -> IRBuilder:
+        """Return this thread's innermost open builder.
+
+        Raises:
+            IRError: If there is none.
+        """
         builder = _CURRENT.get()
         if builder is None:
             raise IRError("this belongs in a script's function, or inside `with IRBuilder():`")
         return builder
 
     def get(self) -> Any:
-        """What the outermost frame built."""
+        """Return what the outermost frame built.
+
+        Raises:
+            IRError: If that frame has not ended yet.
+        """
         if self.result is None:
             raise IRError("the builder has no result until its outermost frame has ended")
         return self.result
 
     def find(self, kind: type[_F]) -> _F | None:
-        """The innermost open frame of one kind."""
+        """Return the innermost open frame of one kind, or None.
+
+        Args:
+            kind: The frame's class.
+        """
         for frame in reversed(self.frames):
             if isinstance(frame, kind):
                 return frame
@@ -72,7 +102,12 @@ class IRBuilder:
 
     @staticmethod
     def name(name: str, value: _V) -> _V:
-        """Give a variable or a buffer its name, which is only a hint."""
+        """Name a variable or a buffer, and return it. The name matters only for printing.
+
+        Args:
+            name: The name.
+            value: The variable or the buffer.
+        """
         if isinstance(value, tir.Buffer):
             if value.data.name in (UNNAMED, value.name):
                 set_field(value.data, "name", name)
@@ -91,6 +126,12 @@ class IRBuilder:
 
     @staticmethod
     def name_many(names: Sequence[str], values: Sequence[_V]) -> list[_V]:
+        """Name several variables or buffers, and return them.
+
+        Args:
+            names: The names.
+            values: One variable or buffer for each name.
+        """
         if len(names) != len(values):
             raise IRError(f"{len(names)} names were given for {len(values)} values")
         return list(map(IRBuilder.name, names, values))

@@ -17,10 +17,26 @@ _Step = Stage | Check
 def create_prim_func(
     ops: Sequence[Tensor | tir.Var], index_dtype_override: str | None = None
 ) -> tir.PrimFunc:
-    """The kernel whose parameters are `ops`: inputs, the outputs to compute, and scalars.
+    """Generate the loops that compute some tensors, as a prim_func.
 
-    Indices are int64 unless a size has another dtype, so `index_dtype_override`
-    can only ask for what is already so.
+    Args:
+        ops: The function's parameters, in order: its placeholders, the tensors to compute, and any
+            scalar variables. Other tensors that they need become intermediate buffers.
+        index_dtype_override: None or "int64". Indices are int64 unless a size has another dtype.
+
+    Returns:
+        A prim_func with one block for each computed tensor.
+
+    Raises:
+        IRError: If a placeholder that is needed is not among `ops`.
+
+    Examples:
+        >>> a = te.placeholder((3,))
+        >>> func = te.create_prim_func([a, te.compute((3,), lambda i: a[i] * a[i])])
+        >>> out = np.empty(3, "float32")
+        >>> weft.interpret(func)(np.array([1, 2, 3], "float32"), out)
+        >>> out
+        array([1., 4., 9.], dtype=float32)
     """
     if index_dtype_override not in (None, "int64"):
         raise IRError(f"tensor expressions have int64 indices, not {index_dtype_override}")

@@ -11,7 +11,17 @@ from .tensor import as_index
 
 
 def reduce_axis(dom: Any, name: str = "rv") -> tir.IterVar:
-    """An axis to reduce over; `dom` is a `Range` or the pair `(start, stop)`."""
+    """Make an axis for `te.sum` or another reduction to run over.
+
+    Args:
+        dom: The pair `(start, stop)`, or a `tir.Range`.
+        name: The axis's name.
+
+    Examples:
+        >>> a, k = te.placeholder((2, 4)), te.reduce_axis((0, 4), "k")
+        >>> te.compute((2,), lambda i: te.sum(a[i, k], axis=k)).ndim
+        1
+    """
     if not isinstance(dom, tir.Range):
         start, stop = dom
         stop = as_index(stop)
@@ -26,7 +36,23 @@ def _several(value: Any) -> tuple[Any, ...]:
 def comm_reducer(
     fcombine: Callable[[Any, Any], Any], fidentity: Callable[..., Any], name: str = "reduce"
 ) -> Callable[..., Any]:
-    """Make a function like `sum` from a commutative `fcombine` and `fidentity(*dtypes)`."""
+    """Define a reduction, to be used like `te.sum`.
+
+    Args:
+        fcombine: A commutative and associative function of two values. For a reduction of several
+            values at once, it takes and returns tuples.
+        fidentity: A function from the dtypes of the values to the identity of `fcombine`.
+        name: The name that error messages give the reduction.
+
+    Returns:
+        A function `(expr, axis, where=None, init=None)`.
+
+    Examples:
+        >>> bitwise_or = te.comm_reducer(lambda a, b: a | b, lambda dtype: 0)
+        >>> a, k = te.placeholder((8,), "int32"), te.reduce_axis((0, 8))
+        >>> te.compute((), lambda: bitwise_or(a[k], axis=k)).dtype
+        'int32'
+    """
 
     def reduce(expr: Any, axis: Any, where: Any = None, init: Any = None) -> Any:
         if not all(isinstance(each, tir.IterVar) for each in _several(axis)):
@@ -64,6 +90,14 @@ def _has_infinity(dtype: str) -> bool:
 
 
 sum = comm_reducer(tir.add, lambda _: 0, "sum")
+"""`sum(expr, axis, where=None, init=None)`: the sum of `expr` over `axis`.
+
+`axis` is a result of `reduce_axis`, or a list of them. Only the points at which the condition
+`where` holds take part, and `init` replaces the value that the reduction starts from.
+"""
 prod = comm_reducer(tir.multiply, lambda _: 1, "prod")
+"""`prod(expr, axis, where=None, init=None)`: the product of `expr` over `axis`."""
 max = comm_reducer(tir.maximum, lowest, "max")
+"""`max(expr, axis, where=None, init=None)`: the greatest value of `expr` over `axis`."""
 min = comm_reducer(tir.minimum, highest, "min")
+"""`min(expr, axis, where=None, init=None)`: the least value of `expr` over `axis`."""

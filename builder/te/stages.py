@@ -11,17 +11,33 @@ from .tensor import Check, ComputeStage, ExternStage, Stage, Tensor, as_shape
 
 
 def var(name: str = "tindex", dtype: str = "int32") -> tir.Var:
-    """A symbolic size, or a scalar parameter."""
+    """Make a symbolic size or a scalar parameter.
+
+    Args:
+        name: The variable's name.
+        dtype: Its type.
+    """
     return tir.Var(name, dtype)
 
 
 def size_var(name: str = "size", dtype: str = "int32") -> tir.Var:
-    """A variable that is never negative."""
+    """Make a symbolic size that is known not to be negative.
+
+    Args:
+        name: The variable's name.
+        dtype: Its integer type.
+    """
     return tir.Var(name, dtype, is_size_var=True)
 
 
 def placeholder(shape: Any, dtype: str | None = None, name: str = "placeholder") -> Tensor:
-    """An input of the kernel."""
+    """Declare an input of a kernel.
+
+    Args:
+        shape: The size of each axis.
+        dtype: The type of the elements, by default "float32".
+        name: The name of the input's buffer.
+    """
     return Tensor(Stage(name, (tir.decl_buffer(as_shape(shape), dtype or "float32", name),)))
 
 
@@ -50,10 +66,22 @@ def compute(
     tag: str = "",
     attrs: Mapping[str, Any] | None = None,
 ) -> Any:
-    """The tensor whose element at each index is `fcompute(*index)`.
+    """Define a tensor by a formula for its elements.
 
-    A reduction must be the whole of that result. If the result is a tuple of values,
-    so is this function's, of tensors. `attrs` become the block's annotations.
+    Args:
+        shape: The size of each axis.
+        fcompute: A function from an index, with one argument for each axis, to the element. A
+            reduction must be the whole of its result. It may return a tuple of values.
+        name: The name of the tensor's buffer and block.
+        tag: Accepted for compatibility with TVM. It has no effect.
+        attrs: The annotations of the block.
+
+    Returns:
+        The tensor, or a tuple of tensors if `fcompute` returns a tuple.
+
+    Examples:
+        >>> a = te.placeholder((2, 3))
+        >>> transposed = te.compute((3, 2), lambda i, j: a[j, i])
     """
     sizes = as_shape(shape)
     axes = _axes(sizes, fcompute)
@@ -69,7 +97,13 @@ def compute(
 
 
 def inlined(shape: Any, fcompute: Callable[..., Any], name: str = "compute") -> Tensor:
-    """Like `compute`, but each reader evaluates `fcompute` itself, so nothing is stored."""
+    """Define a tensor that is never stored: each reader evaluates the formula itself.
+
+    Args:
+        shape: The size of each axis.
+        fcompute: A function from an index to the element, as for `compute`.
+        name: The tensor's name.
+    """
     return Tensor(replace(compute(shape, fcompute, name).op, expand=fcompute))
 
 
@@ -82,10 +116,24 @@ def extern(
     tag: str = "",
     attrs: Mapping[str, Any] | None = None,
 ) -> Any:
-    """Tensors that the statement `fcompute(input_buffers, output_buffers)` writes.
+    """Define tensors by a statement that writes them, such as a call of an external function.
 
-    `shape` is one shape, or a list of shapes for a list of tensors. The statement
-    may also read tensors by indexing them, without naming them in `inputs`.
+    Args:
+        shape: The result's shape, or a list of shapes for several results.
+        inputs: The tensors whose buffers the statement needs. It may also read other tensors by
+            indexing them.
+        fcompute: A function `(input_buffers, output_buffers)` that returns the statement, or a call
+            to evaluate.
+        name: The name of the result's buffer and block.
+        dtype: The result's dtype, or one for each result. By default it is that of the inputs.
+        tag: Accepted for compatibility with TVM. It has no effect.
+        attrs: The annotations of the block.
+
+    Returns:
+        The tensor, or a list of tensors for several shapes.
+
+    Raises:
+        IRError: If no dtype is given, and the inputs do not have a common one.
     """
     several = isinstance(shape, list) and bool(shape) and isinstance(shape[0], (tuple, list))
     shapes = shape if several else [shape]
@@ -105,12 +153,33 @@ def extern(
 
 
 def check(shape: Any, fcondition: Callable[..., Any], message: str) -> Check:
-    """The demand that `fcondition(*index)` holds at each index of `shape`."""
+    """Describe a run-time check, for `checked`.
+
+    Args:
+        shape: The range of indices at which the condition must hold.
+        fcondition: A function from an index to the condition.
+        message: The message of the error, if it does not hold.
+    """
     axes = _axes(as_shape(shape), fcondition)
     return Check(tir.convert(fcondition(*[axis.var for axis in axes])), message, axes)
 
 
 def checked(tensor: Tensor, *checks: Check) -> Tensor:
-    """`tensor`, computed only after `checks` hold; the kernel stops with an error otherwise."""
+    """Attach run-time checks to a tensor. The kernel fails if one of them does not hold.
+
+    Args:
+        tensor: The tensor, which is computed only after the checks.
+        *checks: Results of `check`.
+
+    Returns:
+        The tensor to use in the place of `tensor`.
+
+    Examples:
+        >>> a = te.placeholder((4,))
+        >>> positive = te.check(a.shape, lambda i: a[i] > 0, "expected positive values")
+        >>> logs = te.checked(te.compute(a.shape, lambda i: te.log(a[i])), positive)
+        >>> "expected positive values" in te.create_prim_func([a, logs]).script()
+        True
+    """
     needed = tuple(each for each in checks if not tir.is_const(each.condition, 1))
     return replace(tensor, checks=tensor.checks + needed) if needed else tensor

@@ -81,7 +81,14 @@ def _elementwise(name: str, reflected: bool = False) -> Any:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tensor:
-    """One output of a stage. Indexing it gives an element; arithmetic on it broadcasts."""
+    """A symbolic tensor, as `placeholder` and `compute` return it.
+
+    Indexing it gives an expression for one element. Arithmetic on whole tensors broadcasts.
+
+    Args:
+        op: The stage that computes it.
+        value_index: Which of the stage's results it is.
+    """
 
     op: Stage
     value_index: int = 0
@@ -97,28 +104,38 @@ class Tensor:
         return self * -1
 
     def astype(self, dtype: str) -> Tensor:
+        """Return a tensor whose elements are these, converted to another type.
+
+        Args:
+            dtype: The new type.
+        """
         from .broadcast import broadcast_map
 
         return broadcast_map(lambda element: tir.cast(element, dtype), [self], "T_cast")
 
     @property
     def buffer(self) -> tir.Buffer:
+        """The buffer that holds the elements in the generated kernel."""
         return self.op.outputs[self.value_index]
 
     @property
     def name(self) -> str:
+        """The name of the buffer."""
         return self.buffer.name
 
     @property
     def shape(self) -> tuple[tir.PrimExpr, ...]:
+        """The size of each axis."""
         return self.buffer.shape
 
     @property
     def dtype(self) -> str:
+        """The type of the elements."""
         return self.buffer.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.buffer.shape)
 
     def __call__(self, *indices: Any) -> tir.PrimExpr:

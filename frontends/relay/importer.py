@@ -29,12 +29,21 @@ def from_relay(
     translate_op_with_tir: Mapping[str, tir.PrimFunc] | None = None,
     constants: Sequence[Any] | None = None,
 ) -> IRModule:
-    """Translate Relay's text, given as a string or as the `Path` of a file.
+    """Import a program in Relay's text format.
 
-    `params` binds parameters of `@main` to arrays. `translate_op_with_tir` replaces operators,
-    by name, with prim_funcs that take the operands and then the outputs. `constants` are the
-    values of `meta[relay.Constant][i]` for a text without a metadata section; without them,
-    each such constant becomes a parameter after the others.
+    Args:
+        source: The text as a string, or the `Path` of a file.
+        params: Arrays by name, which replace those parameters of `@main`.
+        translate_op_with_tir: For some operator names, a prim_func that replaces the operator. It
+            takes the operands and then the outputs.
+        constants: The values of `meta[relay.Constant][i]`, for a text without a metadata section.
+            Without them, each such constant becomes a parameter after the others.
+
+    Returns:
+        A module with a Relax function for each of the program's functions.
+
+    Raises:
+        RelayError: If the text cannot be read, or uses something that Weft lacks.
     """
     program = syntax.read_program(*_read(source))
     kernels = dict(translate_op_with_tir or {})

@@ -140,9 +140,14 @@ class PagedKVCache(Object):
         return result, lse
 
     def append_mla_kv(self, layer_id: IntExpr, kv: Tensor) -> PagedKVCache:
-        """Add latents `kv`, of (batch, tokens, 1, features), to the layer `layer_id`.
+        """Add latent vectors to the cache. They are the keys, and their first features the values.
 
-        They are the keys, and their first features are the values. Go on with the returned cache.
+        Args:
+            layer_id: The layer.
+            kv: The latents, of (batch, tokens, 1, features).
+
+        Returns:
+            The cache to use from here on.
         """
         step, latents = self._step_for(kv)
         old = self._with_pools(1, kv.shape[3], "value_features", kv.dtype)
@@ -161,7 +166,17 @@ class PagedKVCache(Object):
         o_cross_attn: Tensor,
         lse_cross_attn: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        """Join the results of `self_attention` and `cross_attention` into one of the same form."""
+        """Combine the results of `self_attention` and `cross_attention`.
+
+        Args:
+            o_self_attn: The first result of `self_attention`.
+            lse_self_attn: Its second result.
+            o_cross_attn: The first result of `cross_attention`.
+            lse_cross_attn: Its second result.
+
+        Returns:
+            The attention over both sets of keys, in the same form.
+        """
         greatest = lse_self_attn.maximum(lse_cross_attn)
         own, past = (op.exp((x - greatest) * math.log(2)) for x in (lse_self_attn, lse_cross_attn))
         total = own + past
@@ -173,7 +188,11 @@ class PagedKVCache(Object):
         return merged, greatest + op.log(total) / math.log(2)
 
     def get_query_positions(self, total_length: IntExpr) -> Tensor:
-        """The position in its sequence of each of the step's `total_length` tokens, as int32."""
+        """Return the position of each of the step's tokens in its sequence, as int32.
+
+        Args:
+            total_length: The number of tokens in the step.
+        """
         return self._step(total_length, is_decoding=False).positions()
 
     def _unpack(self) -> _Unpacked:

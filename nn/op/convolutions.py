@@ -34,7 +34,22 @@ def conv1d(
     groups: int = 1,
     name: str = "conv1d",
 ) -> Tensor:
-    """`conv2d` for an `x` of (batch, channels, width)."""
+    """Convolve sequences.
+
+    Args:
+        x: The input, of (batch, channels, width).
+        weight: The filters, of (output channels, input channels / groups, width).
+        bias: What to add to each output channel.
+        stride: The step from one window to the next.
+        padding: The zeros to add on each side.
+        dilation: The step between a window's elements.
+        groups: The number of groups of channels, which do not mix.
+        name: The name of the result.
+
+    Examples:
+        >>> run(lambda x: op.conv1d(x, op.ones((1, 1, 2))), [[[1, 2, 3]]])
+        [[[3.0, 5.0]]]
+    """
     result = ops.nn.conv1d(x._expr, weight._expr, stride, padding, dilation, groups)
     return _with_bias(result, bias, "NCW", name)
 
@@ -78,7 +93,19 @@ def conv3d(
     data_layout: str = "NCDHW",
     name: str = "conv3d",
 ) -> Tensor:
-    """`conv2d` for volumes, which have a depth before their height."""
+    """Convolve volumes.
+
+    Args:
+        x: The volumes.
+        weight: The filters, of (output channels, input channels / groups, depth, height, width).
+        bias: What to add to each output channel.
+        stride: The step from one window to the next.
+        padding: The zeros to add on each side.
+        dilation: The step between a window's elements.
+        groups: The number of groups of channels, which do not mix.
+        data_layout: The order of the axes of `x` and of the result, such as "NDHWC".
+        name: The name of the result.
+    """
     result = ops.nn.conv3d(x._expr, weight._expr, stride, padding, dilation, groups, data_layout)
     return _with_bias(result, bias, data_layout, name)
 
@@ -94,10 +121,18 @@ def conv1d_transpose(
     groups: int = 1,
     name: str = "conv1d_transpose",
 ) -> Tensor:
-    """The transpose of `conv1d` with these arguments, which makes `x` longer.
+    """Apply the transpose of `conv1d`, which upsamples sequences.
 
-    `weight` is (input channels, output channels / groups, width), and `output_padding` lengthens
-    the result at its end.
+    Args:
+        x: The input, of (batch, channels, width).
+        weight: The filters, of (input channels, output channels / groups, width).
+        bias: What to add to each output channel.
+        stride: The factor by which the input is upsampled.
+        padding: The number of elements to remove from each end of the result.
+        output_padding: The number of elements to add at the end of the result.
+        dilation: The step between a window's elements.
+        groups: The number of groups of channels, which do not mix.
+        name: The name of the result.
     """
     window = stride, padding, output_padding, dilation, groups
     return _with_bias(ops.nn.conv1d_transpose(x._expr, weight._expr, *window), bias, "NCW", name)

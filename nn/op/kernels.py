@@ -31,6 +31,12 @@ def tensor_expr_op(
 
     Returns:
         A tensor, or a tuple of them.
+
+    Examples:
+        >>> def reverse(a):
+        ...     return weft.builder.te.compute(a.shape, lambda i: a[a.shape[0] - 1 - i])
+        >>> run(lambda x: op.tensor_expr_op(reverse, "reverse", [x]), [1, 2, 3])
+        [3.0, 2.0, 1.0]
     """
     with emitting() as builder:
         call = builder.call_te(
@@ -150,5 +156,11 @@ def debug_func(name: str, *args: Any, _line_info: str | None = None) -> None:
 
 
 def print_(tensor: Tensor) -> None:
-    """Print `tensor`, and this line's place, when the model runs. The export needs `debug=True`."""
+    """Print a tensor, and the line of this call, when the model runs.
+
+    The model must be exported with `debug=True`.
+
+    Args:
+        tensor: The tensor to print.
+    """
     debug_func("vm.builtin.debug_print", tensor)

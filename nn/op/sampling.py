@@ -13,7 +13,18 @@ from .emission import emit
 
 
 def sort(x: Tensor, axis: int = -1, descending: bool = False, name: str = "sort") -> Tensor:
-    """The elements of `x` in order along `axis`: from the greatest on if `descending`."""
+    """Sort a tensor along an axis.
+
+    Args:
+        x: The tensor.
+        axis: The axis to sort along.
+        descending: Whether the greatest element comes first.
+        name: The name of the result.
+
+    Examples:
+        >>> run(op.sort, [3, 1, 2])
+        [1.0, 2.0, 3.0]
+    """
     return emit(name, ops.sort, x, axis, descending)
 
 
@@ -24,7 +35,19 @@ def argsort(
     dtype: str = "int32",
     name: str = "argsort",
 ) -> Tensor:
-    """The positions, as `dtype`, that `sort(data, axis, descending)` takes its elements from."""
+    """Return the indices that would sort a tensor.
+
+    Args:
+        data: The tensor.
+        axis: The axis to sort along.
+        descending: Whether the greatest element comes first.
+        dtype: The dtype of the indices.
+        name: The name of the result.
+
+    Examples:
+        >>> run(op.argsort, [3, 1, 2])
+        [1, 2, 0]
+    """
     return emit(name, ops.argsort, data, axis, descending, dtype)
 
 
@@ -47,6 +70,10 @@ def topk(
         largest: Whether to take the largest.
         dtype: The dtype of the indices.
         name: The name of the result.
+
+    Examples:
+        >>> run(lambda x: op.topk(x, 2, ret_type="values"), [1, 5, 3])
+        [5.0, 3.0]
     """
     return emit(name, ops.topk, data, k, axis, ret_type, largest, dtype)
 

@@ -53,7 +53,15 @@ def rms_norm(
     epsilon: float = 1e-5,
     name: str = "rms_norm",
 ) -> Tensor:
-    """`x / sqrt(mean(x * x) + epsilon) * weight`, with the mean over `axes`."""
+    """Compute `x / sqrt(mean(x * x) + epsilon) * weight`.
+
+    Args:
+        x: The tensor.
+        weight: The factors for the result.
+        axes: The axes that the mean covers.
+        epsilon: What to add to the mean square.
+        name: The name of the result.
+    """
     return emit(name, ops.nn.rms_norm, x, weight, axes, epsilon)
 
 

@@ -24,9 +24,21 @@ _V = TypeVar("_V", bound=Variable)
 
 @pass_factory
 def BindParams(func_name: str, params: Mapping[Any, Any]) -> Pass:
-    """Replace parameters of `func_name`, given by name or as variables, with arrays or scalars.
+    """Replace parameters of a function with constants.
 
-    The symbolic sizes that those values decide are fixed too.
+    The symbolic sizes that those values determine are fixed too.
+
+    Args:
+        func_name: The function to change.
+        params: An array or a scalar for each parameter to replace, by its name or its variable.
+
+    Raises:
+        WeftError: If the function has no such parameter, or a value does not fit its annotation.
+
+    Examples:
+        >>> mod = passes.BindParams("main", {"w": np.eye(8, dtype="float32")})(Layer)
+        >>> [param.name_hint for param in mod["main"].params]
+        ['x']
     """
 
     def transform(mod: IRModule, _: object) -> IRModule:
@@ -40,7 +52,20 @@ def BindParams(func_name: str, params: Mapping[Any, Any]) -> Pass:
 
 @pass_factory
 def BindSymbolicVars(binding_map: Mapping[Any, Any], func_name: str | None = None) -> Pass:
-    """Replace symbolic sizes that parameters define, in `func_name` or wherever they are."""
+    """Replace symbolic sizes that parameters define with given values.
+
+    Args:
+        binding_map: The value of each size, by its name or its variable.
+        func_name: The function to change. By default, every function that has such a size is
+            changed.
+
+    Raises:
+        WeftError: If no function has a size of one of those names.
+
+    Examples:
+        >>> passes.BindSymbolicVars({"n": 3})(Layer)["main"].ret_struct_info
+        R.Tensor((3, 8), dtype="float32")
+    """
 
     def transform(mod: IRModule, _: object) -> IRModule:
         names = [func_name] if func_name else [name for name, _ in relax_functions(mod)]

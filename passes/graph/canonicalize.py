@@ -34,13 +34,18 @@ def Normalize() -> Pass:
 
 @pass_factory
 def CanonicalizeBindings(remove_unused: bool = False) -> Pass:
-    """See through copies, constants, fields of known tuples, and casts that cannot fail.
+    """Propagate copies, constants and fields of known tuples, and drop casts that cannot fail.
 
-    A size that a cast defines is replaced if its value is known, and a dataflow block outputs
-    only what is used after it.
+    A size that a cast defines is replaced if its value is known, and a dataflow block outputs only
+    what is used after it.
 
     Args:
-        remove_unused: Whether unused pure bindings go too.
+        remove_unused: Whether to remove unused pure bindings too.
+
+    Examples:
+        >>> mod = module("a = x", "b = (a, a)", "y = R.exp(b[1])")
+        >>> "R.exp(x)" in passes.CanonicalizeBindings()(mod).script()
+        True
     """
     return module_pass(lambda mod, _: canonicalize(mod, remove_unused), 1, "CanonicalizeBindings")
 

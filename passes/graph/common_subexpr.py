@@ -24,6 +24,11 @@ def EliminateCommonSubexpr(call_only: bool = False, keep_copies: bool = False) -
     Args:
         call_only: Whether to leave tuples, fields and the other values that cost nothing.
         keep_copies: Whether each repeat stays as an unused copy, `b = a`, as in TVM.
+
+    Examples:
+        >>> mod = module("y = R.exp(x) + R.exp(x)")
+        >>> operators(passes.EliminateCommonSubexpr()(mod))
+        ['exp', 'add']
     """
 
     def transform(mod: IRModule, _: object) -> IRModule:

@@ -25,14 +25,26 @@ def ConvertLayout(
     desired_layouts: Mapping[str, Sequence[str]] | None = None,
     layout_cb: Callable[[Call], Layouts] | None = None,
 ) -> Pass:
-    """Give convolutions the layouts in `{"nn.conv2d": ["NHWC", "HWIO"]}`: data, kernel, result.
+    """Change the data layouts of convolutions, and of the operators around them.
 
-    Elementwise operators, pooling, resizing, padding, slices, joins, norms and reductions follow
-    suit, so transposes are left only where a tensor enters or leaves that part of the graph.
-    A layout is an order of axes, or "default" to keep the call's own. It may end in blocks,
-    as "NCHW16c" does; a tensor whose size they do not divide goes without them.
-    `layout_cb` gives such a table for each convolution, in the place of `desired_layouts`.
-    With neither, each convolution gets the layouts that the default schedules run fastest.
+    Elementwise operators, pooling, resizing, padding, slices, concatenations, norms and reductions
+    adopt the new layout, so transposes remain only where a tensor enters or leaves that part of the
+    graph. Without arguments, each convolution gets the layouts in which the default schedules run
+    fastest.
+
+    Args:
+        desired_layouts: For each operator name, the layouts of its data, its kernel and optionally
+            its result. A layout is an order of axes, or "default" to keep the call's own. It may
+            end in blocks, as "NCHW16c" does; a tensor whose size they do not divide goes without
+            them.
+        layout_cb: A function that returns such a table for each convolution call, instead of
+            `desired_layouts`.
+
+    Examples:
+        >>> params = "x: R.Tensor((1, 3, 8, 8)), w: R.Tensor((4, 3, 3, 3))"
+        >>> mod = module("y = R.nn.relu(R.nn.conv2d(x, w))", params=params)
+        >>> operators(passes.ConvertLayout({"nn.conv2d": ["NHWC", "HWIO"]})(mod))
+        ['permute_dims', 'permute_dims', 'nn.conv2d', 'nn.relu', 'permute_dims']
     """
     if desired_layouts is None and layout_cb is None:
         return peephole_pass(

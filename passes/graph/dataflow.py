@@ -23,15 +23,27 @@ from .aliasing import is_allocation
 
 
 def ToNonDataflow() -> Pass:
-    """Turn dataflow blocks into plain ones, and their variables into ordinary ones."""
+    """Turn dataflow blocks into plain ones, and their variables into ordinary ones.
+
+    Examples:
+        >>> "R.dataflow" in passes.ToNonDataflow()(Layer).script()
+        False
+    """
     return rewriting_pass(_Flatten, "ToNonDataflow")
 
 
 @pass_factory
 def ConvertToDataflow(min_size: int = 2) -> Pass:
-    """Put each run of at least `min_size` pure bindings in a dataflow block.
+    """Put runs of pure bindings into dataflow blocks.
 
-    A shorter run joins a dataflow block next to it.
+    Args:
+        min_size: The least number of bindings for a new block. A shorter run can still join a
+            dataflow block next to it.
+
+    Examples:
+        >>> mod = passes.ToNonDataflow()(Layer)
+        >>> "R.dataflow" in passes.ConvertToDataflow()(mod).script()
+        True
     """
 
     def transform(mod: IRModule, _: object) -> IRModule:

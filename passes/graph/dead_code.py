@@ -17,10 +17,17 @@ from .aliasing import is_function_call, is_in_place
 
 @pass_factory
 def DeadCodeElimination(entry_functions: Iterable[str] | None = None) -> Pass:
-    """Remove unused pure bindings, then the private functions that no entry point reaches.
+    """Remove unused pure bindings, and then the private functions that nothing calls.
 
-    Public functions are entry points, as are `entry_functions`. A `match_cast` is a check
-    that the user asked for, and stays. So does a call that may write in place.
+    A `match_cast` stays, because it is a check that the user asked for. So does a call that may
+    write in place.
+
+    Args:
+        entry_functions: The names of private functions to keep, as if they were public.
+
+    Examples:
+        >>> operators(passes.DeadCodeElimination()(module("a = R.exp(x)", "y = x + x")))
+        ['add']
     """
 
     def transform(mod: IRModule, _: object) -> IRModule:
@@ -31,7 +38,11 @@ def DeadCodeElimination(entry_functions: Iterable[str] | None = None) -> Pass:
 
 @pass_factory
 def RemoveUnusedFunctions(entry_functions: Iterable[str] | None = None) -> Pass:
-    """Remove the private functions that no public one, and none of `entry_functions`, reaches."""
+    """Remove the private functions that no public function calls, directly or indirectly.
+
+    Args:
+        entry_functions: The names of private functions to keep, as if they were public.
+    """
     return module_pass(
         lambda mod, _: without_unused_functions(mod, entry_functions), 1, "RemoveUnusedFunctions"
     )

@@ -17,6 +17,10 @@ def RewriteFMA() -> Pass:
     """In dataflow blocks, replace `a * b + c` on tensors of one shape with `R.ewise_fma(a, b, c)`.
 
     A product that nothing uses any more is left for `DeadCodeElimination`.
+
+    Examples:
+        >>> operators(passes.RewriteFMA()(module("y = x * x + x")))
+        ['multiply', 'ewise_fma']
     """
     return module_pass(lambda mod, _: _Rewrite(mod).rewrite_module(), 2, "RewriteFMA")
 

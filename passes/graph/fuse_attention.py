@@ -23,6 +23,12 @@ def FuseAttention() -> Pass:
 
     The scale and the bias may be absent, and a `where(isnan(p), 0, p)` may follow the softmax.
     Infinities and NaN reach the same results as before.
+
+    Examples:
+        >>> scores = "p = R.nn.softmax(R.matmul(x, R.permute_dims(x, [0, 2, 1])))"
+        >>> mod = module(scores, "y = R.matmul(p, x)", params='x: R.Tensor((2, 4, 8), "float32")')
+        >>> "nn.attention" in operators(passes.FuseAttention()(mod))
+        True
     """
     return peephole_pass(_FuseAttention, "FuseAttention", 2)
 

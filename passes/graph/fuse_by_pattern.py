@@ -28,7 +28,13 @@ from .outline import Outliner, outline
 
 
 class PatternCheckContext(NamedTuple):
-    """What a pattern's check function is told about a match."""
+    """What the `check` function of a `FusionPattern` is told about a match.
+
+    Attributes:
+        matched_expr: The expression that the whole pattern matched.
+        matched_bindings: The bindings that take part in the match.
+        value_to_bound_var: For each value of the block, the variable that it is bound to.
+    """
 
     matched_expr: Any
     annotated_expr: dict[str, Any]
@@ -49,7 +55,14 @@ class PatternCheckContext(NamedTuple):
 
 
 class FusionPattern(NamedTuple):
-    """A pattern to group. Its name begins with that of its back end, as in "dnnl.conv2d"."""
+    """A pattern for `FuseOpsByPattern`.
+
+    Attributes:
+        name: The composite function's name. It begins with that of its back end, as in
+            "dnnl.conv2d".
+        pattern: The pattern to match.
+        check: A function of a `PatternCheckContext` that returns False to decline a match.
+    """
 
     name: str
     pattern: DFPattern
@@ -75,10 +88,19 @@ def FuseOpsByPattern(
     annotate_codegen: bool = False,
     entry_functions: Iterable[str] | None = None,
 ) -> Pass:
-    """Move each match in a dataflow block into a function marked "Composite".
+    """Move each match of a pattern in a dataflow block into a function marked "Composite".
 
-    Earlier patterns have priority. Constants stay inside unless `bind_constants` is false.
-    With `annotate_codegen`, each is wrapped in a "Codegen" function, ready for `RunCodegen`.
+    Args:
+        patterns: `FusionPattern`s, or tuples of their fields. Earlier patterns have priority.
+        bind_constants: Whether constants stay inside the function, instead of becoming arguments.
+        annotate_codegen: Whether to wrap each function in a "Codegen" function, for `RunCodegen`.
+        entry_functions: The names of the functions to search. By default all are searched.
+
+    Examples:
+        >>> from weft.passes.patterns import is_op, wildcard
+        >>> relu = is_op("nn.relu")(wildcard())
+        >>> "Composite" in passes.FuseOpsByPattern([("demo.relu", relu)])(Layer).script()
+        True
     """
     table = [as_fusion_pattern(entry) for entry in patterns]
     entries = None if entry_functions is None else list(entry_functions)

@@ -36,6 +36,12 @@ def FuseTIR() -> Pass:
 
     A group that writes an argument in place becomes a `call_tir_inplace`. A public one keeps
     its name and its signature, and calls its kernel.
+
+    Examples:
+        >>> steps = [passes.LegalizeOps(), passes.AnnotateTIROpPattern(), passes.FuseOps()]
+        >>> mod = passes.FuseTIR()(passes.Sequential(steps)(Layer))
+        >>> type(mod["fused_matmul_relu"]).__name__
+        'PrimFunc'
     """
 
     def transform(mod: IRModule, _: object) -> IRModule:

@@ -27,10 +27,12 @@ _te_gradients: dict[str, Callable[..., Any]] = {}
 
 
 def register_te_gradient(te_grad_name: str, te_grad_func: Callable[..., Any] | None = None) -> Any:
-    """Name the gradient of a kernel, for `R.call_tir_with_grad`; also a decorator.
+    """Register the gradient of a kernel, for `R.call_tir_with_grad`.
 
-    `te_grad_func(output_grad, *inputs, **te_grad_kwargs)` takes `te.Tensor`s,
-    and gives one for each input.
+    Args:
+        te_grad_name: The name by which calls refer to the gradient.
+        te_grad_func: A function `(output_grad, *inputs, **te_grad_kwargs)` of `te.Tensor`s that
+            returns the gradient of each input. Without it, the result is a decorator.
     """
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -55,6 +57,12 @@ def Gradient(
 
     Raises:
         GradientError: If the target depends on a call that has no gradient.
+
+    Examples:
+        >>> mod = passes.Gradient("main")(module("y = R.sum(x * x)"))
+        >>> _, (gradient,) = weft.interpret(mod)["main_adjoint"](np.ones((4, 4), "float32"))
+        >>> gradient[0]
+        array([2., 2., 2., 2.], dtype=float32)
     """
 
     def differentiate(mod: IRModule, _: Any) -> IRModule:

@@ -43,6 +43,10 @@ def LegalizeOps(
         skip_ops: The operators to leave as they are.
         enable_warning: Whether to warn of the calls that stay for an unknown rank or dtype.
         kernel_names: What to call the kernels of some operators, instead of the operator's name.
+
+    Examples:
+        >>> sorted(passes.LegalizeOps()(Layer))
+        ['main', 'matmul', 'permute_dims', 'relu']
     """
     overrides = {_short(name): rule for name, rule in (customize_legalize_map or {}).items()}
     skipped = frozenset(map(_short, skip_ops or ()))

@@ -25,6 +25,12 @@ def AdjustMatmulOrder() -> Pass:
     Two operands that depend only on weights and constants are multiplied first. Otherwise the
     order changes if it provably needs fewer operations for all positive sizes, within the
     function's "tir_var_upper_bound". The rounding differs, and so may which results overflow.
+
+    Examples:
+        >>> params = "a: R.Tensor((64, 2)), b: R.Tensor((2, 64)), c: R.Tensor((64, 1))"
+        >>> mod = module("y = R.matmul(R.matmul(a, b), c)", params=params)
+        >>> "R.matmul(b, c)" in passes.AdjustMatmulOrder()(mod).script()
+        True
     """
     return peephole_pass(_Associate, "AdjustMatmulOrder", 1)
 
@@ -33,6 +39,11 @@ def ExpandMatmulOfSum() -> Pass:
     """Write `x @ (a + b)` as `x @ a + x @ b`, unless weights and constants decide the sum.
 
     The sum may be transposed. The rounding differs, and so may which results overflow.
+
+    Examples:
+        >>> mod = passes.ExpandMatmulOfSum()(module("y = R.matmul(x, x + x)"))
+        >>> operators(passes.DeadCodeElimination()(mod))
+        ['matmul', 'matmul', 'add']
     """
     return peephole_pass(_Distribute, "ExpandMatmulOfSum", 1)
 

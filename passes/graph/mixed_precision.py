@@ -55,6 +55,10 @@ def ToMixedPrecision(
     Raises:
         PassError: If `out_dtype` is another, or the module calls a function whose signature
             would change.
+
+    Examples:
+        >>> "float16" in passes.ToMixedPrecision()(Layer).script()
+        True
     """
     if out_dtype not in (_HALF, _SINGLE):
         raise PassError(f'`out_dtype` is "{_SINGLE}" or "{_HALF}", not {out_dtype!r}')

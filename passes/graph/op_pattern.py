@@ -11,7 +11,15 @@ from ..manager import Pass, prim_func_pass
 
 
 def AnnotateTIROpPattern() -> Pass:
-    """Give each prim_func that lacks one an "op_pattern" attribute, a value of `Fusion`."""
+    """Classify each prim_func for fusion, as elementwise, a reduction and so on.
+
+    The class is stored in the attribute "op_pattern", unless the function has one already.
+
+    Examples:
+        >>> mod = passes.AnnotateTIROpPattern()(passes.LegalizeOps()(Layer))
+        >>> "op_pattern" in mod["relu"].attrs
+        True
+    """
 
     def annotate(func: tir.PrimFunc, *_: object) -> tir.PrimFunc:
         if "op_pattern" in func.attrs:

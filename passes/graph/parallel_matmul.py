@@ -23,11 +23,20 @@ Check = Callable[[Var, list[Expr], list[Expr], Mapping[Var, Expr]], bool]
 
 @pass_factory
 def CombineParallelMatmul(check: Check | None = None) -> Pass:
-    """Replace `x @ w1`, `x @ w2`, ... with one product by the joined weights, and a split.
+    """Replace `x @ w1`, `x @ w2`, ... with one product by the concatenated weights, and a split.
 
-    A bias and an activation that every branch has are applied once, before the split.
-    `check(x, weights, biases, bindings)` may decline a group. With constant weights,
-    `FoldConstant` then removes the joining.
+    A bias and an activation that every branch has are applied once, before the split. With constant
+    weights, `FoldConstant` then removes the concatenation.
+
+    Args:
+        check: A function `(x, weights, biases, bindings)` that returns False to leave a group
+            alone.
+
+    Examples:
+        >>> params = "x: R.Tensor((4, 4)), u: R.Tensor((4, 2)), v: R.Tensor((4, 2))"
+        >>> mod = module("y = R.matmul(x, u) + R.matmul(x, v)", params=params)
+        >>> operators(passes.CombineParallelMatmul()(mod))
+        ['concat', 'matmul', 'split', 'add']
     """
 
     def transform(mod: IRModule, _: object) -> IRModule:

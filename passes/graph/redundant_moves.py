@@ -11,7 +11,13 @@ from .peephole import Peephole, peephole_pass
 
 
 def RemoveRedundantReshape() -> Pass:
-    """Make a chain of reshapes one, and remove a reshape to the shape that a tensor has."""
+    """Make a chain of reshapes one, and remove a reshape to the shape that a tensor has.
+
+    Examples:
+        >>> mod = module("y = R.reshape(R.reshape(x, (16,)), (2, 8))")
+        >>> operators(passes.DeadCodeElimination()(passes.RemoveRedundantReshape()(mod)))
+        ['reshape']
+    """
     return peephole_pass(_Reshapes, "RemoveRedundantReshape", 0)
 
 

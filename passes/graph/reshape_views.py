@@ -14,10 +14,13 @@ from .dead_code import without_orphans
 
 @pass_factory
 def RewriteDataflowReshape(outputs: bool = False) -> Pass:
-    """Turn a `call_tir` of a reshaping kernel inside a dataflow block into `R.reshape`.
+    """Replace a call of a kernel that only reshapes with `R.reshape`, which makes a view.
 
-    With `outputs`, also where the result leaves its block or is outside any. A copy stays
-    if either side may be written, or if the caller would get back memory that it passed in.
+    The copy stays if either tensor may be written, or if the caller would get back memory that it
+    passed in.
+
+    Args:
+        outputs: Whether to rewrite results that leave their dataflow block, and calls outside any.
     """
 
     def transform(mod: IRModule, _: object) -> IRModule:

@@ -24,6 +24,11 @@ def SimplifyOps() -> Pass:
 
     A reshape moves behind the elementwise operators that follow it, so that they fuse with
     what precedes it. An inference batch norm becomes arithmetic, which fuses too.
+
+    Examples:
+        >>> mod = module("y = R.exp(R.permute_dims(R.permute_dims(x)))")
+        >>> operators(passes.DeadCodeElimination()(passes.SimplifyOps()(mod)))
+        ['exp']
     """
     return peephole_pass(_Simplify, "SimplifyOps", 1)
 

@@ -16,6 +16,10 @@ def FuseTransposeMatmul() -> Pass:
 
     The transpose must swap the last two axes, and have no other user. The default pipeline fuses
     such a transpose anyway; this pass is for pipelines of your own.
+
+    Examples:
+        >>> "NT_matmul" in passes.FuseTransposeMatmul()(Layer)
+        True
     """
     return peephole_pass(_Fuse, "FuseTransposeMatmul", 0)
 

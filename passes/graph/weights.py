@@ -46,6 +46,10 @@ def BundleModelParams(param_tuple_name: str | None = None) -> Pass:
 
     Raises:
         PassError: If the module itself calls such a function.
+
+    Examples:
+        >>> [param.name_hint for param in passes.BundleModelParams()(Layer)["main"].params]
+        ['x', 'model_params']
     """
 
     def bundled(mod: IRModule, name: str) -> Function:

@@ -12,7 +12,12 @@ from .rewriting import body_pass
 
 
 def FlattenBuffer() -> Pass:
-    """Access memory through one-dimensional buffers. Parameters keep their shapes."""
+    """Access memory through one-dimensional buffers. Parameters keep their shapes.
+
+    Examples:
+        >>> grep(loop.FlattenBuffer()(Kernel), "B_1 =")
+        B_1 = T.decl_buffer((T.int64(16),), "float32", data=B.data)
+    """
     return body_pass("FlattenBuffer", _flatten)
 
 
@@ -22,6 +27,10 @@ def Simplify(wrapping_is_marked: bool = False) -> Pass:
 
     Args:
         wrapping_is_marked: Whether `tir.MarkWrapping` has run, so that this pass need not do that.
+
+    Examples:
+        >>> grep(loop.Simplify()(Kernel), "] = ")
+        B[i, j] = A[i, j]
     """
 
     def simplified(func: tir.PrimFunc) -> tir.Stmt:

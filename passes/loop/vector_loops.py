@@ -30,10 +30,13 @@ MOST_LANES = 128
 
 @pass_factory
 def NormalizeVectorLoops(lanes: int = 16) -> Pass:
-    """Cut long and symbolic vectorised loops into pieces of `lanes`, and split their reductions.
+    """Cut long and symbolic vectorised loops into whole vectors, and split their reductions.
 
-    A loop that accumulates into one element gets a partial result for each lane.
-    The lanes are combined once, after the outermost loop that accumulates into that element.
+    A loop that accumulates into one element gets a partial result for each lane. The lanes are
+    combined once, after the outermost loop that accumulates into that element.
+
+    Args:
+        lanes: The number of iterations in each piece.
     """
 
     def normalize(func: tir.PrimFunc) -> tir.Stmt:

@@ -31,7 +31,11 @@ from .layout import HEADER_BYTES, MAGIC, Header
 
 
 def is_artifact(path: str | os.PathLike[str]) -> bool:
-    """Whether `path` is a file that begins as an artifact or a library does."""
+    """Tell whether a file begins like a saved executable or a shared library.
+
+    Args:
+        path: The file. If it cannot be read, the result is False.
+    """
     try:
         if not os.path.isfile(path):
             return False

@@ -375,7 +375,11 @@ class PagedState:
 
 
 def state_of(cache: Any) -> PagedState:
-    """The object whose methods manage the sequences of `cache`, which a model has created."""
+    """Return the object whose methods add, fork and remove the sequences of a cache.
+
+    Args:
+        cache: The cache, as a function of the compiled model returned it.
+    """
     if not (isinstance(cache, tuple) and cache and isinstance(cache[-1], PagedState)):
         raise ExecutionError(f"expected a paged KV cache, not a {type(cache).__name__}")
     return cache[-1]

@@ -40,9 +40,23 @@ class FunctionTable:
         return name in self._public or name in self._saved
 
     def get_function_arity(self, func_name: str) -> int:
+        """Return the number of a function's parameters.
+
+        Args:
+            func_name: The name of a public function.
+        """
         return len(self._parameters(func_name))
 
     def get_function_param_name(self, func_name: str, index: int) -> str:
+        """Return the name of one of a function's parameters.
+
+        Args:
+            func_name: The name of a public function.
+            index: The parameter's position.
+
+        Raises:
+            ExecutionError: If the function has no parameter at that position.
+        """
         parameters = self._parameters(func_name)
         if index not in range(len(parameters)):
             raise ExecutionError(
@@ -51,7 +65,12 @@ class FunctionTable:
         return parameters[index].name
 
     def invoke_closure(self, closure: Callable[..., Any], *args: Any) -> Any:
-        """Call a function that a program returned."""
+        """Call a function that a program returned. This is the same as `closure(*args)`.
+
+        Args:
+            closure: The function.
+            *args: Its arguments.
+        """
         if not callable(closure):
             raise ExecutionError(f"only a function can be invoked, not a {type(closure).__name__}")
         return closure(*args)
@@ -66,10 +85,26 @@ class FunctionTable:
         cooldown_interval_ms: float = 0,
         repeats_to_cooldown: int = 1,
     ) -> Callable[..., BenchmarkResult]:
-        """A function that times `func_name` on the arguments that it is given.
+        """Make a function that measures how long a call takes.
 
-        It takes `repeat` measurements, each of at least `number` calls and `min_repeat_ms`.
-        "invoke_stateful" can be timed too, with a function's name as its argument.
+        Args:
+            func_name: The function to time. "invoke_stateful" can be timed too, with a function's
+                name as its argument.
+            dev: Accepted for compatibility with TVM. The VM waits for all the devices that it uses.
+            number: The least number of calls in one measurement.
+            repeat: The number of measurements.
+            min_repeat_ms: The least duration of one measurement. `number` grows until that is
+                reached.
+            cooldown_interval_ms: How long to pause between measurements.
+            repeats_to_cooldown: The number of measurements between two pauses.
+
+        Returns:
+            A function that takes the call's arguments and returns a `BenchmarkResult`.
+
+        Examples:
+            >>> timer = weft.VirtualMachine(exe).time_evaluator("main", number=5, repeat=3)
+            >>> len(timer(x).results)
+            3
         """
         from .timing import TimingPlan
 

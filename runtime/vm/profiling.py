@@ -71,7 +71,12 @@ class Recorder:
 
 
 class Report:
-    """A profile. `print` shows its table, and `save_trace` writes a file that Perfetto opens."""
+    """The result of `VirtualMachine.profile`. Printing it shows its table.
+
+    Args:
+        function: The name of the function that was profiled.
+        calls: Every call that it made, with its start and its duration.
+    """
 
     def __init__(self, function: str, calls: Sequence[ProfiledCall]) -> None:
         self.function = function
@@ -100,6 +105,7 @@ class Report:
         ]
 
     def table(self) -> str:
+        """Return the rows as a table of text."""
         rows = self.rows
         cells = [
             ("Name", "Calls", "Duration (us)", "Percent", "Source", "Schedule", "Argument shapes")
@@ -121,6 +127,7 @@ class Report:
         )
 
     def csv(self) -> str:
+        """Return the rows as CSV."""
         text = io.StringIO()
         writer = csv.writer(text)
         writer.writerow(ProfileRow._fields)
@@ -129,6 +136,7 @@ class Report:
         return text.getvalue()
 
     def json(self) -> str:
+        """Return the rows as JSON."""
         return json.dumps({"function": self.function, "rows": [r._asdict() for r in self.rows]})
 
     def trace(self) -> dict[str, Any]:
@@ -150,6 +158,11 @@ class Report:
         return {"traceEvents": [*events, {**title, "args": {"name": self.function}}]}
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
+        """Write every call to a trace file, which Perfetto and Chrome can open.
+
+        Args:
+            path: The file to write.
+        """
         write_atomically(path, json.dumps(self.trace()))
 
     def __str__(self) -> str:

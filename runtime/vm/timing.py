@@ -12,7 +12,13 @@ from ..errors import WeftError
 
 
 class BenchmarkResult(NamedTuple):
-    """The mean seconds of a call, for each repeat."""
+    """The result of a time evaluator. Printing it shows a summary.
+
+    Its properties `mean`, `median`, `std`, `min` and `max` are statistics of `results`.
+
+    Attributes:
+        results: For each measurement, the mean duration of a call in seconds.
+    """
 
     results: tuple[float, ...]
 

@@ -32,7 +32,11 @@ from .launches import (
 
 @pass_factory
 def ThreadSync(storage_scope: str = "shared") -> Pass:
-    """Insert the barriers that memory of `storage_scope` needs under `T.launch_thread`."""
+    """Insert the barriers that the threads of a block need between accesses to shared memory.
+
+    Args:
+        storage_scope: The scope of the memory that the threads share.
+    """
 
     def visit(stmt: tir.Stmt) -> tir.Stmt:
         if isinstance(stmt, tir.LaunchThread):
