@@ -13,7 +13,7 @@ if TYPE_CHECKING:
         function_struct_info,
         prim_func_struct_info,
     )
-    from .compile_time import collect_non_negative_expressions, computable_at_compile_time
+    from .compile_time_values import collect_non_negative_expressions, computable_at_compile_time
     from .erasure import erase_to_well_defined
     from .kernel_costs import calculate_allocated_bytes, estimate_tir_flops, find_anchor_block
     from .kernel_scopes import undefined_vars
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
         verify_ssa,
     )
     from .layout_suggestions import suggest_layout_transforms
+    from .lint import find_mistakes
     from .memory import estimate_memory_usage, memory_usage
-    from .mistakes import find_mistakes
     from .out_of_bounds import check_bounds
     from .purity import contains_impure_call, find_impure_call, is_impure_call, is_pure_function
     from .regions import infer_block_regions, with_inferred_regions

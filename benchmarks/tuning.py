@@ -14,7 +14,7 @@ from harness import print_table, race
 
 import weft
 from weft import tune
-from weft.tune.machines import machine_key
+from weft.tune.machine_id import machine_key
 from weft.tune.report import Report
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))

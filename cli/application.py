@@ -107,7 +107,7 @@ def _users_error(error: Exception) -> WeftError | None:
     """An exception of a user's pass, instrument or operator is no fault in Weft."""
     if isinstance(error, BrokenPipeError) or os.environ.get("WEFT_TRACEBACK"):
         return None
-    from .importing import users_error
+    from .user_imports import users_error
 
     return users_error(error)
 

@@ -16,7 +16,7 @@ from ..ir import BaseFunc, Diagnostic, IRError, IRModule
 from ..ir.serialize import load_json
 from ..runtime.decoding import as_text
 from ..runtime.errors import WeftError
-from . import importing
+from . import user_imports
 from .output import progress
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class _FileAndName(argparse.Action):
     """Takes `FILE:NAME` apart at once, so that a command which guards its input knows the file."""
 
     def __call__(self, parser: object, namespace: argparse.Namespace, values: Any, *_: Any) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
-        namespace.file, name = importing.split_reference(values)
+        namespace.file, name = user_imports.split_reference(values)
         namespace.definition = name or namespace.definition
 
 
@@ -158,12 +158,12 @@ def definitions(
         on_reading: Reads a text and its file's name, in the place of `parse_definitions`.
     """
     for each in args.load:
-        importing.run_module(each)
-    path, named = importing.split_reference(reference)
+        user_imports.run_module(each)
+    path, named = user_imports.split_reference(reference)
     name, shown = named or name, display_name(path)
-    if importing.is_module_name(path) and args.runs_file:
-        return importing.programs_of(importing.run_module(path), name, path)
-    if importing.is_module_name(path) and name:
+    if user_imports.is_module_name(path) and args.runs_file:
+        return user_imports.programs_of(user_imports.run_module(path), name, path)
+    if user_imports.is_module_name(path) and name:
         help = "a module must be run to be read; add --import"
         raise IRError(Diagnostic(f"there is no file {path}", help=help))
     with _reading(path):
@@ -171,7 +171,7 @@ def definitions(
         if not isinstance(content, str):
             return [("", content)]
         if args.runs_file:
-            return importing.programs_of(importing.run_text(content, shown), name, shown)
+            return user_imports.programs_of(user_imports.run_text(content, shown), name, shown)
         from ..dsl.text import choose_definition, parse_definitions
 
         read = (

@@ -12,9 +12,9 @@ from .. import passes
 from ..ir import Diagnostic
 from ..passes.context import PassContext, PassError, PassInstrument
 from ..runtime.errors import WeftError
-from .importing import named_value
 from .output import print_error
 from .pass_table import LATER_PASSES
+from .user_imports import named_value
 
 
 def _names(text: str) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..ir import Diagnostic, IRModule
 from ..passes.manager import Pass, PassContext, PassError, module_pass
-from .importing import named_value
+from .user_imports import named_value
 
 _PACKAGES = {
     "MetaScheduleApplyDatabase": "tune",

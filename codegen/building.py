@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..analysis import check_bounds, check_well_formed, find_mistakes
 from ..ir import IRModule, Target
 from ..ir.diagnostic import warn
-from ..ops.omitted import require_constants
+from ..ops.system.omitted_constant import require_constants
 from ..passes.manager import Pass
 from ..passes.pipelines import get_pipeline, is_complete
 from ..runtime.cpu import CPU

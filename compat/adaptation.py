@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..ir import DiagnosticError
-from . import members, running, schedules, target  # noqa: F401  # Three register extensions.
+from . import members, runtime_objects, schedules, target  # noqa: F401  # Three register extensions.
 from .nodes.operators import show_full_names
 
 _OWN_BASES = DiagnosticError.__bases__

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from .. import passes
 from ..analysis.kernel_costs import find_anchor_block
 from ..ir import IRModule, Target, dtype_info, find_all, tir
-from ..passes.schedule_rules import ScheduleRule
+from ..passes.apply_schedule_rules import ScheduleRule
 from ..schedule import BlockRV, LoopRV, Schedule
 from .target import current_target
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .path import Path, names_from
 
 _COMPARING = names_from(
-    "compat.nodes.comparing",
+    "compat.nodes.structural_equal",
     "assert_structural_equal get_first_structural_mismatch structural_equal structural_hash",
 )
 _CONTAINERS = names_from("compat.nodes.values", "Array Map")
@@ -14,7 +14,7 @@ _SHARED_TYPES = names_from(
 ) | names_from("compat.nodes.types", "Type")
 _EXTREMA = names_from("compat.nodes.scalars", "const max=maximum min=minimum")
 _RENEW = names_from("analysis.kernel_structure", "renew_defs")
-_VISITORS = names_from("compat.nodes.walks", "PyStmtExprMutator PyStmtExprVisitor")
+_VISITORS = names_from("compat.nodes.stmt_visitors", "PyStmtExprMutator PyStmtExprVisitor")
 
 _KERNEL_LEVEL = Path(
     ("ir.tir", "builder.scalar_functions", "dsl.tir"),
@@ -38,7 +38,7 @@ _KERNEL_LEVEL = Path(
         "BijectiveLayout Layout SBijectiveLayout=BijectiveLayout SLayout=Layout bijective_layout "
         "layout sbijective_layout=bijective_layout slayout=layout",
     )
-    | names_from("compat.building", "build")
+    | names_from("compat.build_api", "build")
     | _EXTREMA
     | _VISITORS
     | _RENEW,
@@ -54,7 +54,7 @@ _KERNEL_PATHS = {
     ".stmt_functor": Path(
         (),
         names_from("ir", "substitute")
-        | names_from("compat.nodes.walks", "ir_transform post_order_visit pre_order_visit")
+        | names_from("compat.nodes.stmt_visitors", "ir_transform post_order_visit pre_order_visit")
         | _RENEW,
     ),
 }
@@ -120,7 +120,7 @@ IR_PATHS = {
     **{f"tvm.relax.{name}": _GRAPH_NODES for name in ("expr", "struct_info", "ty", "type")},
     "tvm.relax.analysis": Path(
         ("analysis",),
-        names_from("compat.building", "remove_all_unused")
+        names_from("compat.build_api", "remove_all_unused")
         | names_from(
             "compat.nodes.types",
             "derive_call_ret_struct_info derive_call_ret_type=derive_call_ret_struct_info "

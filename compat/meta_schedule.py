@@ -140,7 +140,7 @@ def compile_relax(
     database: tune.Database, mod: Any, target: Any, params: Any = None, enable_warning: bool = False
 ) -> Any:
     """Compile a model with the database's schedules."""
-    from .building import compile
+    from .build_api import compile
 
     target = target_or_current(target)
     mod = passes.BindParams("main", params)(mod) if params else mod

@@ -11,7 +11,7 @@ _MANAGER = Path(
         "ApplyPassToFunction ModulePass Pass PassInfo Sequential module_pass register_config",
     )
     | names_from("compat.pass_steps", "PassContext")
-    | names_from("compat.building", "PrintIR"),
+    | names_from("compat.build_api", "PrintIR"),
 )
 _GRAPH_PASSES = Path(
     ("passes",),
@@ -40,7 +40,7 @@ _KERNEL_ANALYSES = Path(
         "get_sblock_access_region=get_block_access_region "
         "get_sblock_read_write_region=get_block_read_write_region",
     )
-    | names_from("compat.nodes.comparing", "expr_deep_equal verify_well_formed")
+    | names_from("compat.nodes.structural_equal", "expr_deep_equal verify_well_formed")
     | names_from("compat.pass_steps", "OOBChecker"),
 )
 _KERNEL_PATHS = {
@@ -89,7 +89,7 @@ PASS_PATHS = {
     "tvm.relax.pipeline": Path(
         (),
         names_from("passes", "get_pipeline register_pipeline")
-        | names_from("compat.building", "get_default_pipeline zero_pipeline")
+        | names_from("compat.build_api", "get_default_pipeline zero_pipeline")
         | names_from(
             "compat.pass_steps",
             "dataflow_lower_passes finalize_passes legalize_passes library_dispatch_passes",

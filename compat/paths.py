@@ -12,32 +12,33 @@ from .pass_paths import PASS_INSTEAD, PASS_PATHS
 from .path import Path, merged, names_from, with_submodules
 
 _DEVICES = names_from(
-    "compat.running", "cpu cuda device ext_dev gpu=cuda hexagon metal opencl rocm vulkan"
+    "compat.runtime_objects", "cpu cuda device ext_dev gpu=cuda hexagon metal opencl rocm vulkan"
 )
 _FUNCTIONS = names_from(
     "runtime",
     "get_global_func list_global_func_names register_func register_global_func=register_func "
     "remove_global_func",
-) | names_from("compat.running", "register_object")
+) | names_from("compat.runtime_objects", "register_object")
 _ERRORS = names_from("runtime", "InternalError=WeftError TVMError=WeftError")
-_BUILDING = names_from("compat.building", "build compile lower")
+_BUILDING = names_from("compat.build_api", "build compile lower")
 _TENSORS = (
-    names_from("compat.running", "NDArray=Tensor Tensor array=tensor empty tensor")
+    names_from("compat.runtime_objects", "NDArray=Tensor Tensor array=tensor empty tensor")
     | names_from("runtime", "Device from_dlpack")
     | _DEVICES
 )
-_MACHINE = names_from("compat.running", "VirtualMachine") | names_from(
+_MACHINE = names_from("compat.runtime_objects", "VirtualMachine") | names_from(
     "runtime", "Executable VMExecutable=Executable VMInstrumentReturnKind"
 )
-_GRAPH_BUILD = Path((), _MACHINE | names_from("compat.building", "build=build_graph"))
-_PIPELINES = names_from("compat.building", "get_default_pipeline get_pipeline")
+_GRAPH_BUILD = Path((), _MACHINE | names_from("compat.build_api", "build=build_graph"))
+_PIPELINES = names_from("compat.build_api", "get_default_pipeline get_pipeline")
 _FFI = Path(
     (),
     names_from("compat.nodes.values", "Array Map Object convert dtype=DataType")
     | names_from(
-        "compat.nodes.comparing", "get_first_structural_mismatch structural_equal structural_hash"
+        "compat.nodes.structural_equal",
+        "get_first_structural_mismatch structural_equal structural_hash",
     )
-    | names_from("compat.running", "DLDeviceType Function Tensor device")
+    | names_from("compat.runtime_objects", "DLDeviceType Function Tensor device")
     | names_from("runtime", "Device Module=Executable Shape=ShapeTuple from_dlpack load_module")
     | _FUNCTIONS
     | _ERRORS,
@@ -57,7 +58,7 @@ _EMPTY_UTILITIES = (
 _RUNNING = {
     "tvm": Path((), names_from("", "__version__") | _BUILDING | _DEVICES | _ERRORS | _FUNCTIONS),
     **dict.fromkeys(("tvm_ffi", "tvm.ffi", "tvm._ffi"), _FFI),
-    "tvm_ffi.access_path": Path((), names_from("compat.nodes.comparing", "AccessPath")),
+    "tvm_ffi.access_path": Path((), names_from("compat.nodes.structural_equal", "AccessPath")),
     "tvm.base": Path((), _ERRORS | names_from("compat.utilities", "py_str")),
     **{
         f"tvm.{package}{rest}": row
@@ -98,7 +99,7 @@ _RUNNING = {
     "tvm.relax.pipeline": Path(
         (),
         _PIPELINES
-        | names_from("compat.building", "default_build_pipeline")
+        | names_from("compat.build_api", "default_build_pipeline")
         | names_from("tune", "static_shape_tuning_pipeline"),
     ),
     "tvm.relax.vm": Path(("ops.vm",), _GRAPH_BUILD.names),
@@ -110,7 +111,7 @@ _RUNNING = {
         | names_from("runtime.vm.timing", "BenchmarkResult")
         | names_from("compat.nodes.scalars", "const")
         | names_from("compat.nodes.values", "DataType DataTypeCode Object String convert")
-        | names_from("compat.running", "PackedFunc=Function enabled")
+        | names_from("compat.runtime_objects", "PackedFunc=Function enabled")
         | _TENSORS
         | _MACHINE,
     ),
@@ -127,7 +128,7 @@ _RUNNING = {
 }
 
 _LIBRARIES = {
-    f".{name}": Path((), names_from("compat.building", f"partition_for_{name}"))
+    f".{name}": Path((), names_from("compat.build_api", f"partition_for_{name}"))
     for name in ("cudnn", "cutlass", "tensorrt")
 }
 _TRAINING = Path(("training", "compat.training"))
@@ -199,9 +200,9 @@ _AST = names_from("printer", "dump_ast") | names_from("compat.utilities", "ASTPr
 _TESTING = {
     "tvm.relax.testing": Path((), _AST),
     "tvm.relax.testing.ast_printer": Path((), _AST),
-    "tvm.relax.testing.lib_comparator": Path(("compat.testing.machines",)),
+    "tvm.relax.testing.lib_comparator": Path(("compat.testing.vm",)),
     "tvm.relax.testing.nn": Path(("compat.testing.layers",), is_alias=True),
-    "tvm.relax.testing.vm": Path(("compat.testing.machines",)),
+    "tvm.relax.testing.vm": Path(("compat.testing.vm",)),
     "tvm.testing": Path(
         ("testing", "compat.testing.marks"),
         names_from("compat.testing.references", "check_bool_expr_is_true"),

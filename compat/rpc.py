@@ -13,7 +13,7 @@ from .. import runtime
 from ..runtime import remote
 from ..runtime.remote import RemoteError
 from ..runtime.remote.access import TOKEN_VARIABLE, is_loopback, join_address
-from .running import RemoteDevice, device
+from .runtime_objects import RemoteDevice, device
 from .utilities import TempDirectory
 
 

@@ -13,7 +13,7 @@ from .. import tune
 from ..analysis import prim_func_struct_info
 from ..ir import IRModule, relax, tir
 from ..schedule import Schedule, Trace
-from ..tune.machines import machine_key
+from ..tune.machine_id import machine_key
 from ..tune.tasks import workload_key
 from .facade import facade
 from .members import extends

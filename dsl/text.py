@@ -15,7 +15,7 @@ from ..parser.documents import code_of, shows_script
 from ..parser.syntax import read_syntax
 from ..parser.text import NO_COLLECTIONS, Definition, Part, Reading, read_parts
 from ..parser.tracebacks import without_own_frames
-from ..printer.nesting import ROOM_TO_NEST
+from ..printer.recursion_limit import ROOM_TO_NEST
 from ..runtime.decoding import as_text
 from .text_names import names_for_text
 

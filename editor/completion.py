@@ -13,8 +13,8 @@ from pygments.token import Comment, Name, Text
 from ..ir import relax
 from ..ir.dtype import scalar_dtypes
 from ..ir.relax.expr import TENSOR_MEMBERS
+from ..parser.ast_queries import Statement
 from ..parser.scope import MISSING
-from ..parser.trees import Statement
 from ..printer.lexer import TVMScriptLexer
 from . import vocabulary
 from .document import Analysis, Cursor

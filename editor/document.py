@@ -16,15 +16,15 @@ from pygls.workspace import PositionCodec
 
 from ..dsl.text_names import names_for_text
 from ..ir import Diagnostic, DiagnosticError, IRModule, Source, Span
+from ..parser.ast_queries import SCRIPT_DECORATOR, Statement, first_line, inner_bodies, is_script
 from ..parser.dialect import dialect_of_signs
 from ..parser.documents import code_of
 from ..parser.syntax import Syntax
 from ..parser.text import NO_COLLECTIONS, Part, Reading, read_parts
-from ..parser.trees import SCRIPT_DECORATOR, Statement, first_line, inner_bodies, is_script
-from ..printer.nesting import ROOM_TO_NEST
+from ..printer.recursion_limit import ROOM_TO_NEST
 from .findings import Findings
-from .memo import EditMemo
-from .pieces import Outline, Piece, PieceCache
+from .function_cache import EditMemo
+from .incremental_parse import Outline, Piece, PieceCache
 
 _USES_THE_LANGUAGE = re.compile(rf"(?:import|from) +(?:weft|tvm)\b|{SCRIPT_DECORATOR.pattern}")
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from ..analysis import check_bounds, referenced_functions
 from ..analysis.arith import Analyzer
-from ..analysis.destinations import KernelCalls
-from ..analysis.mistakes import mistakes_in_call, mistakes_in_kernel
+from ..analysis.kernel_calls import KernelCalls
+from ..analysis.lint import mistakes_in_call, mistakes_in_kernel
 from ..analysis.variables import all_bindings
 from ..ir import BaseFunc, Diagnostic, DiagnosticError, IRModule, find_all, relax, tir
 from ..ops.rules import collect_conditions
-from .generations import Generations
+from .generational_cache import Generations
 
 
 class Findings:

@@ -11,8 +11,8 @@ from lsprotocol import types
 
 from ..builder.frames.function import signature_of
 from ..ir import IRModule, Span, tir
+from ..parser.ast_queries import all_statements, heading_of, mentioned_names, span_of
 from ..parser.scope import MISSING
-from ..parser.trees import all_statements, heading_of, mentioned_names, span_of
 from . import descriptions, vocabulary
 from .document import Analysis, Cursor, Script
 from .symbols import local_occurrences, name_span

@@ -16,9 +16,16 @@ from typing import Any, NamedTuple
 from lsprotocol import types
 
 from ..ir import Source, Span
+from ..parser.ast_queries import (
+    DEFINITIONS,
+    Statement,
+    bound_names,
+    first_line,
+    inner_bodies,
+    span_of,
+)
 from ..parser.syntax import python_tree
 from ..parser.text import size_names
-from ..parser.trees import DEFINITIONS, Statement, bound_names, first_line, inner_bodies, span_of
 from ..runtime.errors import WeftError
 from .document import Analysis, Cursor, Document, Script
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from lsprotocol import types
 
-from ..parser.trees import first_line, span_of
+from ..parser.ast_queries import first_line, span_of
 from ..printer import lexer
 from .document import Analysis
 

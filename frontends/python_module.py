@@ -21,7 +21,7 @@ from ..ir import Diagnostic, IRError, IRModule, relax, rewrite, substitute, tir
 from ..ir.diagnostic import did_you_mean
 from ..ir.target import TargetLike, as_target
 from ..ops.base import describe
-from ..ops.calls import CallPyFunc
+from ..ops.system.calls import CallPyFunc
 from ..runtime.extras import import_extra
 from ..runtime.values import as_value, is_array
 

@@ -13,9 +13,9 @@ from typing import Any
 from .pytorch import internals
 from .pytorch.decomposition import Decomposer
 from .pytorch.errors import UnsupportedNodes
+from .pytorch.input_mutations import is_written, narrow_writes
 from .pytorch.partition import Partition, Segment
 from .pytorch.segments import FAILURE, TranslatedSegment, logger
-from .pytorch.updates import is_written, narrow_writes
 
 
 def backend(

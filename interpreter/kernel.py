@@ -12,12 +12,12 @@ import numpy as np
 
 from ..analysis.call_graph import CallGraph
 from ..ir import DiagnosticError, IRModule, dtype_info, tir, walk
-from ..printer.nesting import ROOM_TO_NEST
+from ..printer.recursion_limit import ROOM_TO_NEST
 from . import packed
 from .arguments import received
 from .errors import InterpreterError
 from .expressions import Evaluator, along_axis
-from .independence import Loop, independent_loops, is_regular, loop_parts
+from .independent_loops import Loop, independent_loops, is_regular, loop_parts
 from .initialization import inits_of
 from .memory import Pointer, active
 from .scalars import Value, convert

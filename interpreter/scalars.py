@@ -11,8 +11,8 @@ import ml_dtypes
 import numpy as np
 
 from ..ir import dtype_info, tir
+from ..ops.elementwise.unary import erf, erfc, lgamma
 from ..ops.precision import cast_array
-from ..ops.unary import erf, erfc, lgamma
 from .errors import InterpreterError
 
 Value = Any

@@ -74,12 +74,12 @@ def is_base_of(base: Any, derived: Any) -> bool:
 
 
 def inline_functions(func: Any, functions: Any) -> Any:
-    return _later("passes.graph.inline_functions").inline_functions(func, functions)
+    return _later("passes.graph.interprocedural.inline_functions").inline_functions(func, functions)
 
 
 def bind_params(func: Any, values: Any) -> Any:
-    return _later("passes.graph.bind").bind_params(func, values)
+    return _later("passes.graph.interprocedural.bind_params").bind_params(func, values)
 
 
 def bind_symbolic_vars(func: Any, values: Any) -> Any:
-    return _later("passes.graph.bind").bind_symbolic_vars(func, values)
+    return _later("passes.graph.interprocedural.bind_params").bind_symbolic_vars(func, values)

@@ -9,7 +9,7 @@ from typing import Any
 from ..analysis import check_well_formed
 from ..builder import BlockBuilder
 from ..ir import Diagnostic, DiagnosticError, relax, tir
-from ..passes.graph.lift_params import with_own_variables
+from ..passes.graph.parameters.lift_params import with_own_variables
 from . import spec
 from .effects import Effect, IOEffect
 from .tensor import Object, Parameter, Tensor, tensor_info

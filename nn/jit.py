@@ -13,8 +13,8 @@ from .. import codegen, runtime
 from ..ir import relax
 from ..runtime.extras import import_extra
 from ..runtime.values import is_array
-from ..runtime.vm.boundary import bind_arguments
 from ..runtime.vm.bytecode import Parameter
+from ..runtime.vm.call_arguments import bind_arguments
 from . import spec
 from .exporter import INITIALIZER, export
 from .extern_modules import AttachExternModules

@@ -18,38 +18,38 @@ if TYPE_CHECKING:
     from .base import TypedOperator
 
 FAMILIES = {
-    "unary": """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf erfc exp
-        floor isfinite isinf isnan lgamma log log10 log2 logical_not negative round rsqrt sigmoid
-        sign sin sinh sqrt square tan tanh trunc""",
-    "arithmetic": """add atan2 copysign divide ewise_fma floor_divide floor_mod hypot log_add_exp
-        mod multiply nextafter power subtract""",
-    "logic": """bitwise_and bitwise_or bitwise_xor equal greater greater_equal left_shift less
-        less_equal logical_and logical_or logical_xor not_equal right_shift""",
-    "selection": "clip masked_fill maximum minimum tril triu where",
-    "casts": "astype dequantize quantize wrap_param",
-    "creation": """arange eye eye_like full full_like hamming_window meshgrid one_hot ones
-        ones_like zeros zeros_like""",
-    "reshaping": "expand_dims flatten permute_dims reshape squeeze",
-    "reductions": """argmax argmin collapse_sum_like collapse_sum_to max mean min prod std sum
+    "elementwise.arithmetic": """add atan2 copysign divide ewise_fma floor_divide floor_mod hypot
+        log_add_exp mod multiply nextafter power subtract""",
+    "elementwise.cast": "astype dequantize quantize wrap_param",
+    "elementwise.logic": """bitwise_and bitwise_or bitwise_xor equal greater greater_equal
+        left_shift less less_equal logical_and logical_or logical_xor not_equal right_shift""",
+    "elementwise.select": "clip masked_fill maximum minimum tril triu where",
+    "elementwise.unary": """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf erfc
+        exp floor isfinite isinf isnan lgamma log log10 log2 logical_not negative round rsqrt
+        sigmoid sign sin sinh sqrt square tan tanh trunc""",
+    "linalg.einsum": "einsum",
+    "linalg.fft": "dft",
+    "linalg.matmul": "linear matmul outer",
+    "manipulation.concat_split": "concat split stack",
+    "manipulation.create": """arange eye eye_like full full_like hamming_window meshgrid one_hot
+        ones ones_like zeros zeros_like""",
+    "manipulation.gather": "gather_elements gather_nd index_tensor take",
+    "manipulation.layout_transform": "layout_transform",
+    "manipulation.repeat": "broadcast_to flip repeat reverse_sequence tile",
+    "manipulation.reshape": "expand_dims flatten permute_dims reshape squeeze",
+    "manipulation.scatter": "index_put scatter_elements scatter_nd",
+    "manipulation.slice": "dynamic_strided_slice slice_scatter strided_slice",
+    "reduction.reduce": """argmax argmin collapse_sum_like collapse_sum_to max mean min prod std sum
         variance""",
-    "linear_algebra": "linear matmul outer",
-    "repetition": "broadcast_to flip repeat reverse_sequence tile",
-    "joining": "concat split stack",
-    "slicing": "dynamic_strided_slice slice_scatter strided_slice",
-    "gathering": "gather_elements gather_nd index_tensor take",
-    "scattering": "index_put scatter_elements scatter_nd",
-    "relayout": "layout_transform",
-    "sorting": "argsort bucketize median sort topk",
-    "sets": "nonzero unique",
-    "scans": "cummax cummin cumprod cumsum log_cumsum_exp multinomial_from_uniform",
-    "contraction": "einsum",
-    "fourier": "dft",
-    "shapes": "shape_of shape_to_tensor size tensor_to_shape",
-    "calls": """call_builtin_with_ctx call_dps_packed call_inplace_packed call_pure_packed
-        call_py_func call_tir call_tir_inplace call_tir_with_grad invoke_closure
-        invoke_pure_closure make_closure""",
-    "omitted": "omitted_constant",
-    "system": "assert_op hint_on_device null_value print to_vdevice",
+    "reduction.scan": "cummax cummin cumprod cumsum log_cumsum_exp multinomial_from_uniform",
+    "search.sort": "argsort bucketize median sort topk",
+    "search.unique_nonzero": "nonzero unique",
+    "system.calls": """call_builtin_with_ctx call_dps_packed call_inplace_packed call_pure_packed
+        call_py_func call_tir call_tir_inplace call_tir_with_grad invoke_closure invoke_pure_closure
+        make_closure""",
+    "system.omitted_constant": "omitted_constant",
+    "system.shape_values": "shape_of shape_to_tensor size tensor_to_shape",
+    "system.vm_builtins": "assert_op hint_on_device null_value print to_vdevice",
 }
 """Each family's module, with the names that it defines."""
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ..ir.relax import Call, PrimStructInfo, ShapeStructInfo, StructInfo, TensorStructInfo
-from .allocation import Allocation, as_dtype
 from .base import Mark
 from .registry import namespace_exports
+from .system.allocation import Allocation, as_dtype
 
 
 class AllocTensor(Allocation):

@@ -15,14 +15,14 @@ from ..ir.relax import Expr, Fusion, StructInfo, TensorStructInfo
 from ..ir.relax.struct_info import as_dims
 from ..ir.tir import PrimExpr
 from .base import Mark, TypedOperator
-from .gathering import Take
 from .legalization import with_named_sizes
+from .manipulation.gather import Take
+from .manipulation.reshape import ravel
 from .nn.losses import Likelihood
 from .nn.pooling import Pooling, Pooling1D, Pooling2D, Pooling3D
 from .nn.windows import Window, margins_of, padded_array, tap_axes, taps
 from .precision import narrowed, widen, widen_array
 from .registry import namespace_exports
-from .reshaping import ravel
 from .rules import (
     common_dtype,
     replaced,

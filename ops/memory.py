@@ -15,11 +15,11 @@ from ..ir.relax import (
     TensorStructInfo,
     TupleStructInfo,
 )
-from .allocation import AllocationInStorage, as_dtype, dtype_of
 from .base import TypedOperator
 from .registry import namespace_exports
 from .rules import product, require, require_kind
-from .system import NOTHING
+from .system.allocation import AllocationInStorage, as_dtype, dtype_of
+from .system.vm_builtins import NOTHING
 
 
 class AllocStorage(TypedOperator):

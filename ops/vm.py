@@ -12,10 +12,10 @@ from ..ir.relax import (
     StructInfo,
     TupleStructInfo,
 )
-from .allocation import AllocationInStorage, as_dtype
 from .base import TypedOperator
 from .registry import namespace_exports
-from .system import NOTHING
+from .system.allocation import AllocationInStorage, as_dtype
+from .system.vm_builtins import NOTHING
 
 
 class AllocStorage(TypedOperator):

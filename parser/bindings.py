@@ -15,7 +15,7 @@ from ..builder.frames.graph import (
 )
 from ..builder.frames.struct_info import as_struct_info
 from ..ir import Diagnostic, IRError, Note, relax, tir, walk
-from .early import new_sizes, with_early_sizes
+from .early_relax import new_sizes, with_early_sizes
 from .limits import WorkMeter
 from .operators import as_graph_value
 from .scope import Scope

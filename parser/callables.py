@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from .ast_queries import size_of
 from .scope import Scope
 from .session import Session
-from .trees import size_of
 
 _Parameter = inspect.Parameter
 _OWN_MODULES = (__name__.partition(".")[0] + ".", "builtins")

@@ -15,7 +15,7 @@ from ..builder.frames.function import ModuleFrame
 from ..builder.frames.graph import GraphFunctionFrame
 from ..builder.frames.kernel import PrimFuncFrame
 from ..ir import IRError
-from ..printer.nesting import ROOM_TO_NEST
+from ..printer.recursion_limit import ROOM_TO_NEST
 from ..runtime.errors import WeftError
 from .decorator import Decorated, DecoratorOptions, as_decorator
 from .dialect import dialect_of_names

@@ -9,10 +9,10 @@ from typing import Any, Literal, NamedTuple
 from ..builder.frames.core import Dialect
 from ..builder.frames.types import string
 from ..ir import Source
+from .ast_queries import Statement
 from .evaluator import Evaluator
 from .scope import Scope
 from .session import fault
-from .trees import Statement
 
 Kind = Literal["module", "prim_func", "function", "kernel_macro", "graph_macro"]
 

@@ -8,8 +8,8 @@ from pathlib import PurePath
 from typing import Any
 
 from ..ir import Source
+from .ast_queries import SCRIPT_DECORATOR
 from .session import ParseError
-from .trees import SCRIPT_DECORATOR
 
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 """Finds each line of a text, with its end."""

@@ -18,16 +18,16 @@ from ..ir.node import set_field
 from ..ops import operator_function
 from ..ops.deduction import deducing_at_once
 from . import operators
+from .ast_queries import heading_of, size_of, span_of
 from .callables import Expandable, Lambda, is_helper
+from .error_hints import Situation, clarified, library_call, undefined_name_help, wrong_arguments
 from .limits import LimitExceeded
 from .members import lane, script_member
-from .mistakes import Situation, clarified, library_call, undefined_name_help, wrong_arguments
 from .operators import as_expressions, connect, holds_scalar, is_symbolic
 from .sandbox import Namespace, read_attribute
 from .scope import MISSING, Scope, Unusable
 from .session import AlreadyReported, NeedsPython, ParseError, Session, fault, needs_python
 from .tensor_members import axis_field, dtype_field
-from .trees import heading_of, size_of, span_of
 
 _SELF_CONTAINED = frozenset({ModuleType, tir.Var, relax.Var, relax.DataflowVar, int, float, bool})
 """A name with a value of one of these types needs no further thought."""

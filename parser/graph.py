@@ -16,13 +16,13 @@ from ..builder.frames.struct_info import as_struct_info
 from ..ir import Diagnostic, IRError, Note, Span, relax, walk
 from ..ir.diagnostic import Fix
 from ..ir.node import set_field
+from .ast_queries import heading_of
 from .bindings import BindingReader
 from .branches import read_choice
 from .decorator import Decorated
-from .early import is_early, with_early_sizes
+from .early_relax import is_early, with_early_sizes
 from .scope import FAILED, MISSING, Scope, Unusable
 from .session import AlreadyReported, ParseError
-from .trees import heading_of
 
 
 class GraphReader(BindingReader):

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, Protocol
 from ..builder.frames import Frame
 from ..ir import DiagnosticError, IRError, Source, Span
 from . import operators
+from .ast_queries import Statement, cached_on_node, mentioned_names, size_of
 from .callables import Closure
 from .evaluator import Evaluator
 from .limits import WorkMeter
@@ -23,7 +24,6 @@ from .scope import MISSING, Scope, Unusable
 from .session import Session, fault, needs_python
 from .statements import named
 from .tracebacks import helper_note
-from .trees import Statement, cached_on_node, mentioned_names, size_of
 
 _MUTATING_METHODS = frozenset(
     {"append", "clear", "extend", "insert", "pop", "popitem", "remove", "reverse", "setdefault"}

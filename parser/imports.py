@@ -14,9 +14,9 @@ from typing import Any
 from ..ir import DiagnosticError, Source
 from ..runtime.decoding import as_text
 from ..runtime.errors import WeftError
+from .ast_queries import Statement, all_statements, cached_on_node
 from .sandbox import read_attribute
 from .scope import MISSING, Scope, not_run
-from .trees import Statement, all_statements, cached_on_node
 
 _IMPORT_COMMENT = re.compile(r"# from (tvm[\w.]*) import (\w+) as (\w+)")
 

@@ -25,13 +25,13 @@ from ..builder.frames.statements import (
 from ..builder.frames.types import ScalarType, TypeOfLet, TypeOfLocalArray, fresh_parameter
 from ..ir import Diagnostic, IRError, Note, find_all, structural_equal, tir
 from ..ir.node import set_field
+from .ast_queries import bound_names, heading_of
 from .builtins import is_range
 from .decorator import Decorated
 from .operators import is_symbolic
 from .scope import FAILED, Scope
 from .session import AlreadyReported, Entry, ParseError, fault
 from .statements import BodyReader, MetaValue, is_unnamed
-from .trees import bound_names, heading_of
 
 
 class KernelReader(BodyReader):

@@ -8,12 +8,12 @@ from typing import Any
 
 from ..builder.frames import IRBuilder
 from ..ir import Note
+from .ast_queries import size_of
 from .callables import Expandable
 from .decorator import Decorated
 from .evaluator import Evaluator
 from .scope import Scope
 from .session import AlreadyReported, Session
-from .trees import size_of
 
 
 class Macro(Expandable):

@@ -12,17 +12,17 @@ from ..builder.frames.function import ModuleFrame, signature_of
 from ..ir import BaseFunc, Diagnostic, IRError, IRModule, relax, tir
 from ..ir.diagnostic import did_you_mean
 from ..ir.tir.function import result_dtype
+from .ast_queries import Statement, bound_names, first_line, heading_of, mentioned_names
 from .decorator import Decorated, DecoratorOptions, read_definition
+from .error_hints import missing_decorator
 from .evaluator import Evaluator, FunctionName
 from .graph import GraphReader, has_known_result
 from .kernel import KernelReader
 from .macro import Macro
-from .mistakes import missing_decorator
 from .sandbox import Namespace
 from .scope import FAILED, MISSING, Scope, Unusable
 from .session import AlreadyReported, Session, needs_python
 from .statements import named
-from .trees import Statement, bound_names, first_line, heading_of, mentioned_names
 
 _T = TypeVar("_T")
 _ABOUT_WHAT_IS_MISSING = ("has no function", "is not defined here")

@@ -14,11 +14,11 @@ from typing import Any
 
 from ..builder.frames.core import Dialect
 from ..ir import Diagnostic, Source
+from .ast_queries import all_statements, first_line
 from .builtins import SYMBOLIC_BUILTINS
 from .dialect import dialect_of_imports
 from .scope import Scope
 from .session import ParseError
-from .trees import all_statements, first_line
 
 Definition = ast.FunctionDef | ast.ClassDef
 

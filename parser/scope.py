@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..ir import Diagnostic, Note
+from .ast_queries import Statement, heading_of
 from .session import RUN_IT
-from .trees import Statement, heading_of
 
 MISSING: Any = object()
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from ..builder.frames import IRBuilder
 from ..ir import Diagnostic, DiagnosticError, Node, Source, Span
 from ..runtime.errors import WeftError
+from .ast_queries import span_of
 from .limits import MAX_ERRORS, MAX_EXPANSION_DEPTH, LimitExceeded, WorkMeter
 from .tracebacks import helper_notes
-from .trees import span_of
 
 RUN_IT = "import the file from Python, or give the `weft` command `--import` to let it run the file"
 """The help for what cannot be known from the text alone."""

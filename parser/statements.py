@@ -11,13 +11,13 @@ from ..builder.frames.core import UNNAMED
 from ..builder.frames.function import FunctionFrame, with_own_symbols
 from ..ir import DiagnosticError, IRError, Source, Span, tir
 from ..ir.node import set_field
+from .ast_queries import bound_names, heading_of, size_of, span_of
 from .decorator import Decorated, read_definition
+from .error_hints import signature_fault
 from .evaluator import Evaluator, UndefinedName
 from .macro import Macro
-from .mistakes import signature_fault
 from .scope import FAILED, Scope
 from .session import AlreadyReported, ParseError, Session, fault
-from .trees import bound_names, heading_of, size_of, span_of
 
 _REFUSED = {
     ast.Import: "`import`",

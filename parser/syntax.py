@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 from ..ir import Diagnostic, Source, Span
 from ..runtime.process_state import SharedSetting
 from . import limits
+from .ast_queries import Statement
 from .documents import LINE, without_prompts
 from .session import ParseError
-from .trees import Statement
 
 _FILENAME = "<weft script>"
 _LONGEST_SAFE_TEXT = 20_000

@@ -12,8 +12,18 @@ from typing import Any, NamedTuple
 from ..builder.frames import IRBuilder
 from ..builder.frames.function import symbolic_size
 from ..ir import BaseFunc, Diagnostic, DiagnosticError, IRModule, Source, Span
-from ..printer.nesting import ROOM_TO_NEST
+from ..printer.recursion_limit import ROOM_TO_NEST
 from ..runtime.process_state import SharedSetting
+from .ast_queries import (
+    Statement,
+    bound_names,
+    first_line,
+    heading_of,
+    holds_script,
+    inner_bodies,
+    is_script,
+    span_of,
+)
 from .builtins import text_builtins
 from .decorator import Decorated, read_definition
 from .evaluator import Evaluator
@@ -25,16 +35,6 @@ from .sandbox import IS_READING_TEXT
 from .scope import FAILED, Scope, Unusable, not_run
 from .session import Entry, NeedsPython, ParseError, Session, in_order
 from .syntax import UNREADABLE, Syntax, python_tree
-from .trees import (
-    Statement,
-    bound_names,
-    first_line,
-    heading_of,
-    holds_script,
-    inner_bodies,
-    is_script,
-    span_of,
-)
 
 _INTERPRETED = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.If, ast.For)
 """The statements outside functions that are interpreted for the constants they assign."""

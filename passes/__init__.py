@@ -6,55 +6,65 @@ from ..runtime.lazy_exports import lazy_exports
 
 if TYPE_CHECKING:
     from . import loop, patterns
+    from .apply_default_schedule import ApplyDefaultSchedule
+    from .apply_schedule_rules import ApplyScheduleRules, ScheduleRule
+    from .apply_to_function import ApplyPassToFunction
     from .context import PassContext, PassInfo, PassInstrument, pass_instrument, register_config
-    from .graph.alter_kernels import AlterOpImpl
-    from .graph.batch_norm import FoldBatchnormToConv2D
-    from .graph.bind import BindParams, BindSymbolicVars
-    from .graph.canonicalize import CanonicalizeBindings, Normalize
-    from .graph.common_subexpr import EliminateCommonSubexpr
-    from .graph.convert_layout import ConvertLayout
-    from .graph.dataflow import ConvertToDataflow, ToNonDataflow
-    from .graph.dead_code import DeadCodeElimination, RemoveUnusedFunctions
-    from .graph.decompose import DecomposeOpsForInference, DecomposeOpsForTraining
-    from .graph.explicit_steps import ComputePrimValue, LowerAllocTensor, LowerRuntimeBuiltin
-    from .graph.fma import FuseFMA, RewriteFMA
-    from .graph.fold_constant import FoldConstant, FoldLayoutTransforms
-    from .graph.fuse_attention import FuseAttention
-    from .graph.fuse_by_pattern import FuseOpsByPattern, FusionPattern, PatternCheckContext
-    from .graph.fuse_ops import FuseOps
-    from .graph.fuse_tir import FuseTIR
-    from .graph.gradient import Gradient
-    from .graph.in_place import DataflowUseInplaceCalls
-    from .graph.inline_functions import InlinePrivateFunctions
-    from .graph.lambda_lift import LambdaLift
-    from .graph.lazy_outputs import LazySetOutput, LazyTransformParams
-    from .graph.legalize_ops import LegalizeOps
-    from .graph.lift_params import LiftTransformParams
-    from .graph.matmul_algebra import (
+    from .graph.algebraic.combine_parallel_matmul import CombineParallelMatmul
+    from .graph.algebraic.decompose_norms import DecomposeOpsForInference, DecomposeOpsForTraining
+    from .graph.algebraic.fold_batch_norm import FoldBatchnormToConv2D
+    from .graph.algebraic.reassociate_matmul import (
         AdjustMatmulOrder,
         ExpandMatmulOfSum,
         ReorderPermuteDimsAfterConcat,
         ReorderTakeAfterMatmul,
     )
-    from .graph.merge_composites import MergeCompositeFunctions
-    from .graph.mixed_precision import ToMixedPrecision
-    from .graph.module_interface import NormalizeGlobalVar, UpdateParamStructInfo
-    from .graph.op_pattern import AnnotateTIROpPattern
-    from .graph.parallel_matmul import CombineParallelMatmul
-    from .graph.private_signatures import (
+    from .graph.algebraic.winograd import RewriteWinograd
+    from .graph.autodiff.gradient import Gradient
+    from .graph.fusion.fuse_attention import FuseAttention
+    from .graph.fusion.fuse_by_pattern import FuseOpsByPattern, FusionPattern, PatternCheckContext
+    from .graph.fusion.fuse_fma import FuseFMA, RewriteFMA
+    from .graph.fusion.fuse_ops import FuseOps
+    from .graph.fusion.fuse_tir import FuseTIR
+    from .graph.fusion.fuse_transpose_matmul import FuseTransposeMatmul
+    from .graph.fusion.merge_composites import MergeCompositeFunctions
+    from .graph.fusion.op_pattern import AnnotateTIROpPattern
+    from .graph.interprocedural.bind_params import BindParams, BindSymbolicVars
+    from .graph.interprocedural.inline_functions import InlinePrivateFunctions
+    from .graph.interprocedural.lambda_lift import LambdaLift
+    from .graph.interprocedural.module_interface import NormalizeGlobalVar, UpdateParamStructInfo
+    from .graph.interprocedural.simplify_signatures import (
         ExpandTupleArguments,
         RemoveUnusedOutputs,
         RemoveUnusedParameters,
     )
-    from .graph.purity import RemovePurityChecking
-    from .graph.redundant_moves import OptimizeLayoutTransform, RemoveRedundantReshape
-    from .graph.reshape_views import RewriteDataflowReshape
-    from .graph.simplify_ops import SimplifyOps
-    from .graph.topological_sort import TopologicalSort
-    from .graph.transpose_matmul import FuseTransposeMatmul
-    from .graph.virtual_devices import RealizeVDevice, UpdateVDevice
-    from .graph.weights import BundleModelParams, LazyGetInput
-    from .graph.winograd import RewriteWinograd
+    from .graph.layout.alter_op_impl import AlterOpImpl
+    from .graph.layout.convert_layout import ConvertLayout
+    from .graph.layout.remove_redundant_transforms import (
+        OptimizeLayoutTransform,
+        RemoveRedundantReshape,
+    )
+    from .graph.lowering.in_place import DataflowUseInplaceCalls
+    from .graph.lowering.legalize_ops import LegalizeOps
+    from .graph.lowering.optional_steps import (
+        ComputePrimValue,
+        LowerAllocTensor,
+        LowerRuntimeBuiltin,
+    )
+    from .graph.lowering.remove_purity import RemovePurityChecking
+    from .graph.lowering.reshape_to_view import RewriteDataflowReshape
+    from .graph.lowering.virtual_devices import RealizeVDevice, UpdateVDevice
+    from .graph.parameters.lazy_outputs import LazySetOutput, LazyTransformParams
+    from .graph.parameters.lift_params import LiftTransformParams
+    from .graph.parameters.model_params import BundleModelParams, LazyGetInput
+    from .graph.precision.mixed_precision import ToMixedPrecision
+    from .graph.simplify.canonicalize import CanonicalizeBindings, Normalize
+    from .graph.simplify.common_subexpr import EliminateCommonSubexpr
+    from .graph.simplify.dataflow_blocks import ConvertToDataflow, ToNonDataflow
+    from .graph.simplify.dead_code import DeadCodeElimination, RemoveUnusedFunctions
+    from .graph.simplify.fold_constant import FoldConstant, FoldLayoutTransforms
+    from .graph.simplify.simplify_ops import SimplifyOps
+    from .graph.simplify.topological_sort import TopologicalSort
     from .instruments import (
         DumpIR,
         PassPrintingInstrument,
@@ -91,9 +101,6 @@ if TYPE_CHECKING:
     from .rewriter import BindingRewriter
     from .safety.initialization import InitializeOutputs
     from .safety.pipeline import LegalizeUserOperators
-    from .schedule_rules import ApplyScheduleRules, ScheduleRule
-    from .scheduling import ApplyDefaultSchedule
-    from .selection import ApplyPassToFunction
     from .stmt_visitors import (
         PyStmtExprMutator,
         PyStmtExprVisitor,

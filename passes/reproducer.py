@@ -56,7 +56,7 @@ class CrashReproducer(PassInstrument):
             self.path, self.command = None, ""
 
     def _save(self, mod: IRModule, info: PassInfo, error: Exception) -> None:
-        from .user_code import operator_files
+        from .custom_operator_files import operator_files
 
         script = mod.script()
         path = available_path(self._made_folder() / f"{file_stem(info)}.py", _TITLE.encode())

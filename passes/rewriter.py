@@ -29,7 +29,7 @@ from ..ir.relax import (
     TupleGetItem,
     Var,
 )
-from .keys import info_key
+from .hash_keys import info_key
 from .manager import Pass, is_optimized, module_pass
 
 

@@ -9,7 +9,7 @@ from ..ir import GlobalVar, IRError, dtype_info, tir
 from ..ir.tir.function import result_dtype
 from ..ir.tir.intrinsics import ELEMENTWISE_INTRINSICS
 from ..ir.tir.opaque_intrinsics import OPAQUE_INTRINSICS, SHORT_NAMES, VENDORS
-from . import attributes, current, scalars
+from . import attributes, current_dialect, scalars
 from .context import Context
 from .doc import Doc, call
 from .literals import quoted
@@ -52,10 +52,10 @@ def scalar_call(context: Context, expr: tir.Call) -> Doc:
             return call(callee, *arguments)
         context.extension("a call whose dtype is not its callee's", expr)
     else:
-        by_name = context.dialect.extended or current.has_function(expr, expr.op)
+        by_name = context.dialect.extended or current_dialect.has_function(expr, expr.op)
         if by_name and (named := _named_call(context, expr, expr.op, arguments)) is not None:
             return named
-        if not current.has_operator(expr.op):
+        if not current_dialect.has_operator(expr.op):
             context.extension(f"this call of the intrinsic `{expr.op}`", expr)
         callee = quoted(f"{context.dialect.tir_namespace}.{expr.op}")
     if expr.attrs:

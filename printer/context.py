@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 from ..ir import ArrayData, Diagnostic, IRModule, Node, tir
 from .dialects import DIALECTS
 from .doc import Doc, Line
-from .marks import Marks
 from .names import Names
 from .options import Options
+from .underlines import Marks
 
 _N = TypeVar("_N", bound=Node)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..ir import ArrayData, VDevice, relax, structural_equal, tir
 from ..ir.serialize_arrays import has_standard_dtype
-from . import attributes, calls, current, struct_info
+from . import attributes, calls, current_dialect, struct_info
 from .context import Context, markable
 from .doc import Doc, breakable_call, call, concat, keywords, list_of, tuple_of
 from .literals import float_literal, quoted
@@ -117,7 +117,7 @@ def _call(context: Context, expr: relax.Call) -> Doc:
         return _destination_passing_call(context, op, expr)
     if isinstance(op, (relax.CallPurePacked, relax.CallInplacePacked)) and expr.args:
         return _packed_call(context, op.name, expr.args, expr)
-    if not context.dialect.extended and (missing := current.missing_part(op, expr)):
+    if not context.dialect.extended and (missing := current_dialect.missing_part(op, expr)):
         context.extension(missing, expr)
     if own_spelling := getattr(op, "script_arguments", None):
         positional, named = own_spelling(expr)

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 from ..ir import tir
 from ..ir.dtype import dtype_info
 from ..ir.tir import arithmetic
-from . import attributes, buffers, calls, current
+from . import attributes, buffers, calls, current_dialect
 from .context import Context, markable
 from .doc import Doc, bracketed, call, chain, concat, list_of, parenthesized
-from .layout import flat_text
+from .line_breaking import flat_text
 from .literals import float_literal, quoted
 
 INDEX_DTYPES = ("int32", "int64")
@@ -112,7 +112,7 @@ def scalar(context: Context, expr: tir.PrimExpr) -> Doc:
     if isinstance(expr, tir.IntImm):
         return _integer(context, expr)
     if isinstance(expr, tir.FloatImm):
-        if not (context.dialect.extended or current.fits_literal(expr.value)):
+        if not (context.dialect.extended or current_dialect.fits_literal(expr.value)):
             return f'{context.T}.FloatImm("{expr.dtype}", {expr.value!r})'
         return f"{context.T}.{expr.dtype}({number(context, expr.value, expr.dtype)})"
     depth = context.nesting
@@ -236,7 +236,7 @@ def _lanes(context: Context, vector: tir.Ramp | tir.Broadcast) -> str:
 
 
 def type_name(context: Context, dtype: str) -> str:
-    if not (context.dialect.extended or current.has_type_name(dtype)):
+    if not (context.dialect.extended or current_dialect.has_type_name(dtype)):
         context.extension(f"a scalar of dtype {dtype}")
     return f"{context.T}.{dtype}"
 

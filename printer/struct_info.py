@@ -9,7 +9,7 @@ from ..ir import Node, VDevice, find_all, relax, structural_equal, tir
 from . import attributes, graph_values, scalars
 from .context import Context, markable
 from .doc import Doc, call, list_of, tuple_of
-from .layout import flat_text
+from .line_breaking import flat_text
 from .literals import quoted
 
 

@@ -9,11 +9,11 @@ from typing import Any
 from ..ir import BaseFunc, IRModule, relax, tir
 from ..ir.structural import Path
 from .context import Context
-from .documents import document
-from .layout import Row, lay_out
-from .nesting import ROOM_TO_NEST
+from .line_breaking import Row, lay_out
 from .options import Options, PrintError, read_options
+from .recursion_limit import ROOM_TO_NEST
 from .tir_vars import with_sizes_as_inputs
+from .top_level import document
 
 _DIFFERENCE_CONTEXT_LINES = 5
 

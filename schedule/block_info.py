@@ -8,10 +8,10 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ..ir import find_all, tir
-from .building import domain
 from .errors import ScheduleError
 from .handles import BlockRV, LoopRV
 from .legality import writes_an_output
+from .nest_builders import domain
 from .schedule import Schedule
 from .state import ROOT
 

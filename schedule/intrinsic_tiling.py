@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from ..ir import find_all, tir, walk
-from .building import domain, mentions
 from .handles import BlockRV, LoopRV
 from .intrinsics import registered_intrinsic
+from .nest_builders import domain, mentions
 from .schedule import Schedule
 
 

@@ -9,9 +9,9 @@ from ..analysis.arith import Analyzer, analyzer_for, conjuncts
 from ..analysis.dependence import Access, Dependence, Place, as_reduction, decided_loops
 from ..analysis.dependence.collect import OUTSIDE_WORLD
 from ..ir import dtype_info, find_all, structural_equal, tir
-from .building import at_point, domain, mentions
 from .errors import ScheduleError, refusal
-from .outline import Outline, Site, common_depth
+from .loop_tree import Outline, Site, common_depth
+from .nest_builders import at_point, domain, mentions
 
 _CONCURRENT = (tir.ForKind.PARALLEL, tir.ForKind.VECTORIZED, tir.ForKind.THREAD_BINDING)
 

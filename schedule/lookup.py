@@ -10,7 +10,7 @@ from .arguments import BlockLike
 from .errors import refusal
 from .handles import BlockRV, ExprRV, LoopRV
 from .legality import inputs_of, outputs_of, writes_an_output
-from .outline import Site
+from .loop_tree import Site
 from .primitives import compute_at
 from .state import ROOT, ScheduleState, instruction
 

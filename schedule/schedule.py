@@ -11,7 +11,7 @@ from .errors import ScheduleError
 from .handles import BlockRV, ExprRV, LoopRV
 from .intrinsics import registered_intrinsic
 from .lookup import ScheduleLookup
-from .outline import Outline
+from .loop_tree import Outline
 from .primitives import (
     annotate,
     blockize,
@@ -22,12 +22,12 @@ from .primitives import (
     inline,
     layout,
     loop_kinds,
-    loop_sequences,
-    loop_shapes,
+    merge_partition,
     reduction,
     regions,
     reindex,
     rolling_buffer,
+    split_fuse_reorder,
     tensorize,
 )
 from .primitives import padding as padded_blocks
@@ -93,7 +93,7 @@ class Schedule(ScheduleLookup):
             >>> extents(sch, "C")
             [8, 8, 48, 32]
         """
-        parts = loop_shapes.split(
+        parts = split_fuse_reorder.split(
             self._loop(loop), factors, preserve_unit_iters, not disable_predication, exact_tail
         )
         return self._new_loops(loop, *parts)
@@ -124,7 +124,7 @@ class Schedule(ScheduleLookup):
             >>> [sch.get(part).extent.value for part in parts]
             [60, 4]
         """
-        return self._new_loops(loop, *loop_sequences.partition(self._loop(loop), factors))
+        return self._new_loops(loop, *merge_partition.partition(self._loop(loop), factors))
 
     @instruction
     def merge(self, *loops: LoopRV) -> LoopRV:
@@ -147,7 +147,7 @@ class Schedule(ScheduleLookup):
             2
         """
         self._owner(*loops)
-        outline, var = loop_sequences.merge(list(map(self._loop, loops)))
+        outline, var = merge_partition.merge(list(map(self._loop, loops)))
         return self._new_loops(loops[0], outline, [var])[0]
 
     @instruction
@@ -174,7 +174,7 @@ class Schedule(ScheduleLookup):
             [3072, 32]
         """
         self._owner(*loops)
-        outline, var = loop_shapes.fuse(list(map(self._loop, loops)), preserve_unit_iters)
+        outline, var = split_fuse_reorder.fuse(list(map(self._loop, loops)), preserve_unit_iters)
         return self._new_loops(loops[0], outline, [var])[0]
 
     @instruction
@@ -195,7 +195,7 @@ class Schedule(ScheduleLookup):
             >>> extents(sch, "C")
             [64, 32, 48]
         """
-        self._commit(self._owner(*loops), loop_shapes.reorder(list(map(self._loop, loops))))
+        self._commit(self._owner(*loops), split_fuse_reorder.reorder(list(map(self._loop, loops))))
 
     @instruction
     def add_unit_loop(self, block_or_loop: BlockLike | LoopRV) -> LoopRV:
@@ -213,7 +213,7 @@ class Schedule(ScheduleLookup):
             >>> extents(sch, "add")
             [64, 1]
         """
-        outline, var = loop_shapes.add_unit_loop(self.site(block_or_loop))
+        outline, var = split_fuse_reorder.add_unit_loop(self.site(block_or_loop))
         return self._new_loops(block_or_loop, outline, [var])[0]
 
     @instruction

@@ -19,7 +19,7 @@ from ..ir.diagnostic import did_you_mean
 from .arguments import check_kinds
 from .errors import ScheduleError, refusal
 from .handles import BlockRV, ExprRV, LoopRV
-from .outline import Outline, Site, with_distinct_block_names
+from .loop_tree import Outline, Site, with_distinct_block_names
 from .trace import Recorder, Trace
 
 _P = ParamSpec("_P")

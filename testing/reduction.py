@@ -11,7 +11,7 @@ from ..analysis.variables import used_vars
 from ..ir import IRModule, Node, find_all, relax, rewrite, substitute, tir, walk
 from ..ir.relax import Binding, Function, Var
 from ..ir.structural import structural_digest
-from ..passes.graph.dataflow import settle_variable_kinds
+from ..passes.graph.simplify.dataflow_blocks import settle_variable_kinds
 from ..passes.rewriter import branches, nested_bindings, relax_functions, same_items
 from ..runtime.errors import WeftError
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..analysis.graph_checker import FORCE_PURE
-from ..analysis.mistakes import find_mistakes
+from ..analysis.lint import find_mistakes
 from ..analysis.variables import walk_graph
 from ..analysis.well_formedness import find_faults
 from ..interpreter import interpret
@@ -18,8 +18,8 @@ from ..ir import BaseFunc, Diagnostic, DiagnosticError, IRModule, Note, relax, s
 from ..passes.checking.arguments import random_arguments
 from ..passes.checking.results import as_numpy, find_difference
 from ..passes.context import PassContext, PassInfo
-from ..passes.graph.aliasing import is_allocation
-from ..passes.graph.dataflow import ToNonDataflow
+from ..passes.graph.alias_analysis import is_allocation
+from ..passes.graph.simplify.dataflow_blocks import ToNonDataflow
 from ..passes.instruments import LeafInstrument, is_unchanged
 from ..passes.rewriter import BindingRewriter, relax_functions
 from ..passes.safety.initialization import with_zeroed_memory

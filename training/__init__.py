@@ -1,13 +1,13 @@
 """Training: losses and optimisers as Relax functions, and a trainer that runs them.
 
-`assembly.py` joins a model, a loss and an optimiser in one module; start reading there.
+`setup_passes.py` joins a model, a loss and an optimiser in one module; start reading there.
 """
 
-from ..passes.graph.gradient import register_te_gradient
+from ..passes.graph.autodiff.gradient import register_te_gradient
 from . import loss
-from .assembly import AppendLoss, SetupTrainer
 from .errors import TrainingError
 from .optimizers import SGD, Adam, MomentumSGD, Optimizer
+from .setup_passes import AppendLoss, SetupTrainer
 from .trainer import Trainer
 
 __all__ = [

@@ -9,7 +9,7 @@ from .. import ops
 from ..builder import BlockBuilder
 from ..ir import relax
 from ..ir.relax import Expr, StructInfo, Var
-from ..ops.elementwise import tensor_info_of
+from ..ops.elementwise.bases import tensor_info_of
 from .errors import TrainingError
 
 __all__ = ["CategoricalCrossEntropyLoss", "CrossEntropyLoss", "L1Loss", "Loss", "MSELoss"]

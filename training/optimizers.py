@@ -12,7 +12,7 @@ from .. import ops
 from ..builder import BlockBuilder
 from ..ir import dtype_info, relax, tir
 from ..ir.relax import Expr, TensorStructInfo, TupleStructInfo, Var
-from ..ops.elementwise import tensor_info_of
+from ..ops.elementwise.bases import tensor_info_of
 from ..ops.rules import as_int
 from .errors import TrainingError
 

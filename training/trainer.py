@@ -12,9 +12,9 @@ from ..ir import Diagnostic, IRModule
 from ..ir.diagnostic import did_you_mean
 from ..ir.relax import Var
 from ..runtime import Device, Tensor, VirtualMachine, tensor
-from .assembly import ADJOINT, BACKBONE, OPTIMIZER, split_parameters
 from .errors import TrainingError
 from .optimizers import zeros_like
+from .setup_passes import ADJOINT, BACKBONE, OPTIMIZER, split_parameters
 
 Values = Sequence[Any] | Mapping[str, Any]
 

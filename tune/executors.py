@@ -14,7 +14,7 @@ from ..ir import Target
 from ..runtime.cpu import CPU, host_cpu
 from .errors import TuningError
 from .jobs import Message
-from .machines import target_for
+from .machine_id import target_for
 from .process import Worker
 
 DESCRIBE = Message({"kind": "describe"})

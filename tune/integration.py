@@ -12,11 +12,11 @@ from typing import Any
 from ..codegen import compile
 from ..ir import BaseFunc, Diagnostic, IRModule, Target, as_target, relax, tir
 from ..ir.target import TargetLike
+from ..passes.apply_default_schedule import schedule_kernels
 from ..passes.context import PassContext, as_tuple
-from ..passes.graph.bind import BindParams
+from ..passes.graph.interprocedural.bind_params import BindParams
 from ..passes.loop import target_cpu
 from ..passes.rewriter import relax_functions
-from ..passes.scheduling import schedule_kernels
 from ..runtime import Executable
 from ..schedule import Schedule
 from ..schedule.rules import Scheduled, schedule_for_cpu
@@ -24,7 +24,7 @@ from .database import Database, Record
 from .errors import TuningError
 from .executors import Executor, LocalExecutor
 from .jobs import WRONG_RESULT, Message, Program, artifact_bytes, measure_job
-from .machines import machine_key
+from .machine_id import machine_key
 from .spaces import replay
 from .tasks import Sizes, Task, as_kernels, extract_tasks, workload_key
 from .tuner import tune_tasks

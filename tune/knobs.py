@@ -16,7 +16,7 @@ from .errors import TuningError
 from .executors import Executor, LocalExecutor
 from .integration import entry_function, race_models
 from .jobs import failure
-from .machines import machine_key
+from .machine_id import machine_key
 from .tasks import Sizes
 
 MOST_CANDIDATES = 4096

@@ -13,12 +13,12 @@ from ..ir import BaseFunc, Diagnostic, IRModule, relax, tir
 from ..ir.diagnostic import did_you_mean
 from ..ir.relax.core_calls import output_tensors
 from ..ir.structural import structural_digest
+from ..passes.apply_default_schedule import schedule_kernels
 from ..passes.context import PassContext
-from ..passes.graph.sizes import substitute_sizes
-from ..passes.loop.scheduled import needs_schedule
+from ..passes.graph.symbolic_sizes import substitute_sizes
+from ..passes.loop.schedule_status import needs_schedule
 from ..passes.pipelines import get_pipeline
 from ..passes.rewriter import relax_functions
-from ..passes.scheduling import schedule_kernels
 from ..schedule import Schedule
 from .errors import TuningError
 

@@ -13,7 +13,7 @@ from .database import LEAST_SPEEDUP, Database, Record
 from .errors import TuningError
 from .executors import Executor
 from .jobs import Message, Program, build_job, measure_job
-from .machines import machine_key
+from .machine_id import machine_key
 from .search import Search
 from .spaces import Candidate, FunctionSpace, RuleSpace
 from .tasks import Task

@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..ir.serialize import load_json
-from ..ops.relayout import LayoutTransform
+from ..ops.manipulation.layout_transform import LayoutTransform
 from ..passes.checking.arguments import random_values
 from ..passes.checking.results import as_numpy, find_difference
 from ..runtime import VirtualMachine, WeftError, load_module, tensor

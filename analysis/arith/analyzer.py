@@ -11,7 +11,7 @@ from ...ir import Node, children, dtype_info, map_children, rewrite, structural_
 from ...ir.tir.intrinsics import PURE_INTRINSICS
 from .algebra import Algebra
 from .conversion import INDEX_DTYPES, Reader, is_huge, try_write, write, write_atom
-from .knowledge import Knowledge
+from .facts import Knowledge
 from .polynomial import Atom, Polynomial
 from .prover import Prover
 from .relaxation import Relaxation

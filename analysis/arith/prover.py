@@ -9,9 +9,9 @@ from typing import Any
 
 from ...ir import tir
 from ...ir.dtype import integer_range
-from .knowledge import Interval, Knowledge
+from .counterexamples import samples_of
+from .facts import Interval, Knowledge
 from .polynomial import Atom, AtomKind, Monomial, Polynomial
-from .samples import samples_of
 
 _UNBOUNDED: Interval = (-inf, inf)
 _HUGE = 1 << 128

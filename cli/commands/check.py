@@ -61,8 +61,8 @@ def _checked(path: str, args: argparse.Namespace) -> list[Program]:
     """The programs of a file. It raises the errors of reading them and their mistakes together."""
     from ...dsl import read
     from ...editor.findings import Findings
+    from ...parser.ast_queries import SCRIPT_DECORATOR
     from ...parser.session import in_order
-    from ...parser.trees import SCRIPT_DECORATOR
 
     faults = []
 

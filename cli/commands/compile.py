@@ -14,7 +14,7 @@ from typing import Any
 from ...runtime.artifacts.layout import MAGIC
 from ...runtime.files import available_path
 from ...runtime.remarks import Remark
-from ..compiling import add_compile_flags, compile_module
+from ..compile_flags import add_compile_flags, compile_module
 from ..loading import STANDARD_INPUT, add_input_argument, load_input
 from ..output import ExitCode, add_json_flag, print_json
 

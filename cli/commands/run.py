@@ -11,12 +11,12 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from ..compiling import add_compile_flags
+from ..compile_flags import add_compile_flags
 from ..loading import add_input_argument, add_size_flag
 from ..output import ExitCode, add_json_flag, print_json
 
 if TYPE_CHECKING:
-    from ..running import Runner
+    from ..run_setup import Runner
 
 EXAMPLES = """
 weft run model.py x.npy weights.safetensors -o y.npy
@@ -51,7 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> ExitCode:
     from ..array_files import SUFFIXES, suffix_of
     from ..results import result_record, result_text, save_results
-    from ..running import prepared
+    from ..run_setup import prepared
 
     if args.output is not None and suffix_of(args.output) not in SUFFIXES:
         args.usage_error(f"the output must end in one of {', '.join(SUFFIXES)}")

@@ -60,7 +60,7 @@ def _executor(args: argparse.Namespace) -> Executor:
 def run(args: argparse.Namespace) -> ExitCode:
     from ... import tune
     from ...tune.integration import confirm_on_whole_model
-    from ...tune.machines import machine_key
+    from ...tune.machine_id import machine_key
     from ...tune.report import Report, figures
     from ...tune.tasks import Sizes
 

@@ -12,9 +12,9 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from ...ir import Diagnostic, DiagnosticError, Source, Span
+from ...parser.ast_queries import SCRIPT_DECORATOR
 from ...parser.documents import LINE, code_of, is_notebook, load_notebook, shows_script
 from ...parser.syntax import plain_python
-from ...parser.trees import SCRIPT_DECORATOR
 from .api_uses import lacking_uses
 from .migrate import Migration, migrate
 from .python_file import PythonFile

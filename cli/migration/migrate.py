@@ -12,8 +12,8 @@ from ...ir import Diagnostic, DiagnosticError, structural_equal
 from ...parser.dialect import dialect_of_imports, dialect_of_names
 from ...printer.dialects import DIALECTS
 from .python_file import Definition, Edit, PythonFile, edited
-from .reprinting import reprinted
-from .respelling import Respelling, ToClassic, ToCurrent
+from .rename_in_place import Respelling, ToClassic, ToCurrent
+from .reprint import reprinted
 
 _IMPORT = re.compile(
     r"^[ \t]*(?:#[ \t]*)?"

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ...analysis.arith import Analyzer
 from ...ir import dtype_info, tir
 from ...ir.tir.intrinsics import ELEMENTWISE_INTRINSICS
-from ...passes.loop.layout import flat_index
+from ...passes.loop.buffer_layout import flat_index
 from ...passes.loop.rewriting import (
     eager_operands,
     fold_expression,

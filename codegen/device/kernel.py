@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ...analysis.arith import can_prove
 from ...ir import dtype_info, substitute, tir
+from ...passes.loop.buffer_layout import allocated_memory
 from ...passes.loop.devices.launches import (
     THREAD_AXES,
     has_barrier,
@@ -16,11 +17,10 @@ from ...passes.loop.devices.launches import (
     launches_in,
     scope_of,
 )
-from ...passes.loop.layout import allocated_memory
 from ...passes.loop.rewriting import constant_extent, variables_in, walk_statements
 from ...runtime.drivers import KERNEL_NAME
-from ..contraction import as_multiply_add
 from ..failures import CodegenError, Failure, refusal
+from ..fma import as_multiply_add
 from .dialects import Dialect
 from .expressions import Expressions, Pointer
 from .scalars import c_type

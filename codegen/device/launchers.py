@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ...ir import dtype_info, substitute, tir
+from ...passes.loop.buffer_layout import allocated_memory
 from ...passes.loop.devices.launches import LAUNCHES_ON, THREAD_AXES, launches_in
-from ...passes.loop.layout import allocated_memory
 from ...passes.loop.rewriting import map_statements
 from ...runtime.drivers import ALLOCATE, LAUNCH, RELEASE
 from .programs import is_on_device, source_of

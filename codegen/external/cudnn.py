@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ...passes.graph.fuse_by_pattern import FusionPattern
+from ...passes.graph.fusion.fuse_by_pattern import FusionPattern
 from ...runtime.external import ExternalModule
 from ...runtime.external.epilogue import as_fused
 from .epilogues import epilogue_patterns, has_even_padding, has_layouts

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...ir import Diagnostic
-from ...passes.graph.fuse_by_pattern import FusionPattern
+from ...passes.graph.fusion.fuse_by_pattern import FusionPattern
 from ...runtime.external import ExternalModule, Graph
 from ...runtime.external.epilogue import Fused, as_fused
 from .epilogues import epilogue_patterns, has_even_padding, has_layouts

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ...passes.graph.fuse_by_pattern import FusionPattern, PatternCheckContext
+from ...passes.graph.fusion.fuse_by_pattern import FusionPattern, PatternCheckContext
 from ...passes.patterns import is_op, wildcard
 from ...runtime.external import ExternalModule
 from ...runtime.external.dnnl_api import ACTIVATIONS

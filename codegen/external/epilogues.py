@@ -8,7 +8,7 @@ from itertools import product
 from typing import Any
 
 from ...ir import relax, tir
-from ...passes.graph.fuse_by_pattern import FusionPattern, PatternCheckContext
+from ...passes.graph.fusion.fuse_by_pattern import FusionPattern, PatternCheckContext
 from ...passes.patterns import DFPattern, is_op, wildcard
 from ...passes.rewriter import same_dims, tensor_dims
 from ...runtime.external.epilogue import channel_axis, is_bias

@@ -8,9 +8,9 @@ from typing import Any
 from ...analysis import reachable_functions, referenced_functions
 from ...ir import Diagnostic, DiagnosticError, IRModule, relax
 from ...ir.relax import Call, Expr, Function, GlobalVar, Var
-from ...passes.graph.dead_code import without_orphans
-from ...passes.graph.fuse_by_pattern import FuseOpsByPattern
-from ...passes.graph.merge_composites import MergeCompositeFunctions
+from ...passes.graph.fusion.fuse_by_pattern import FuseOpsByPattern
+from ...passes.graph.fusion.merge_composites import MergeCompositeFunctions
+from ...passes.graph.simplify.dead_code import without_orphans
 from ...passes.manager import Pass, Sequential, module_pass, pass_factory
 from ...passes.rewriter import BindingRewriter
 from ...runtime.external import ExternalModule

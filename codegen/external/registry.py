@@ -8,8 +8,8 @@ from importlib import import_module
 from typing import Any
 
 from ...ir.diagnostic import did_you_mean
-from ...passes.graph.composites import backend_of
-from ...passes.graph.fuse_by_pattern import FusionPattern, as_fusion_pattern
+from ...passes.graph.fusion.composites import backend_of
+from ...passes.graph.fusion.fuse_by_pattern import FusionPattern, as_fusion_pattern
 from ...runtime.external import ExternalError, ExternalModule
 from .partition import Partition
 

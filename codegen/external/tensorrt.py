@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...ir import Diagnostic, relax
-from ...passes.graph.fuse_by_pattern import FusionPattern, PatternCheckContext
+from ...passes.graph.fusion.fuse_by_pattern import FusionPattern, PatternCheckContext
 from ...passes.patterns import is_op
 from ...runtime.external import ExternalModule, Graph
 from ...runtime.external.graph import evaluate_size, names_in

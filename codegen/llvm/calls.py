@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ...analysis.call_graph import EXTERN_CALLS, CallGraph
 from ...ir import dtype_info, tir
-from ...passes.loop.layout import symbolic_sizes
+from ...passes.loop.buffer_layout import symbolic_sizes
 from ...passes.loop.rewriting import walk_code
 from ..failures import Failure, refusal
 from .convention import MOST_NESTED_CALLS, from_slot, result_dtype, to_slot

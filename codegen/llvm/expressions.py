@@ -7,10 +7,10 @@ from functools import partial
 
 from ...ir import dtype_info, tir
 from ...ir.tir.intrinsics import ELEMENTWISE_INTRINSICS
-from ...passes.loop.layout import flat_index, is_flat
+from ...passes.loop.buffer_layout import flat_index, is_flat
 from ...passes.loop.rewriting import eager_operands, fold_expression, is_integer_division, is_stable
-from ..contraction import as_multiply_add
 from ..failures import Failure, refusal
+from ..fma import as_multiply_add
 from . import calls, intrinsics, memory, numbers
 from .frame import Frame, any_lane
 from .memory import Location

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...analysis.call_graph import CallGraph
 from ...ir import dtype_info, tir
-from ...passes.loop.layout import symbolic_sizes
+from ...passes.loop.buffer_layout import symbolic_sizes
 from ...passes.loop.rewriting import escaping_pointers
 from ...runtime.cpu import CPU
 from ..failures import Failure, refusal

@@ -13,8 +13,8 @@ from ...ir import Node, Span, Variable, children, tir
 from ...ir.structural import structural_digest
 from ...ir.target import TargetLike
 from ...passes.loop import target_cpu
+from ...passes.loop.buffer_layout import symbolic_sizes
 from ...passes.loop.devices.launches import LAUNCHES_ON
-from ...passes.loop.layout import symbolic_sizes
 from ...runtime.cpu import CPU
 from ...runtime.native.code import num_threads
 from ..cache import cached, find_entry, store_entry

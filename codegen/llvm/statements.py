@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ...ir import children, dtype_info, find_all, tir
-from ...passes.loop.blocks import without_step
-from ...passes.loop.layout import allocated_memory
+from ...passes.loop.buffer_layout import allocated_memory
+from ...passes.loop.lower_blocks import without_step
 from ...passes.loop.rewriting import constant_extent, defined_in, jumps, walk_code, walk_statements
 from ..failures import CodegenError, Failure, refusal
 from .calls import PACKED_CALLS

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...analysis.overlap import Use, declared_views
 from ...ir import Span, dtype_info, tir
-from ...passes.loop.layout import fits_in, symbolic_sizes
+from ...passes.loop.buffer_layout import fits_in, symbolic_sizes
 from ...runtime.vm import bytecode as bc
 from ...runtime.vm.bytecode import ANY_COUNT, Kind
 from ..llvm.convention import result_dtype

@@ -8,7 +8,7 @@ from typing import Any
 from ...analysis.overlap import ParameterUses
 from ...ir import ArrayData, IRModule, Span, Target, relax, structural_hash, tir
 from ...ir.diagnostic import excerpt
-from ...passes.loop.layout import symbolic_sizes
+from ...passes.loop.buffer_layout import symbolic_sizes
 from ...runtime.errors import Location
 from ...runtime.external import modules_in
 from ...runtime.vm import bytecode as bc

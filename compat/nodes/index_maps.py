@@ -9,7 +9,7 @@ from typing import Any
 from ... import runtime
 from ...analysis.arith import Analyzer, can_prove_equal
 from ...ir import IRError, relax, tir
-from ...ops.relayout import LayoutTransform
+from ...ops.manipulation.layout_transform import LayoutTransform
 from ..members import extends
 
 

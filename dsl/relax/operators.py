@@ -11,7 +11,7 @@ from ...builder.frames.struct_info import as_own_struct_info
 from ...ir import Diagnostic, relax
 from ...ir.diagnostic import did_you_mean, respelling
 from ...parser.evaluator import MissingOperator
-from ...parser.spellings import graph_spelling
+from ...parser.name_suggestions import graph_spelling
 from ..shared import UnknownName, out_of_scope
 from .struct_info import as_vdevice
 

@@ -83,7 +83,7 @@ from ...builder.scalar_functions import (
 )
 from ...ir import Diagnostic
 from ...ir.diagnostic import did_you_mean, respelling
-from ...parser.spellings import kernel_spelling
+from ...parser.name_suggestions import kernel_spelling
 from ..shared import UnknownName, meta_var, out_of_scope
 from . import axis
 from .blocks import block, block_attr, init, reads, sblock, sblock_attr, where, writes
@@ -189,7 +189,6 @@ from .loops import (
     unroll,
     vectorized,
 )
-from .parts import assemble, part
 from .scalar_types import (
     Ptr,
     SizeVar,
@@ -215,6 +214,7 @@ from .scalar_types import (
     var,
     void,
 )
+from .split_expressions import assemble, part
 
 bool = boolean
 BitwiseAnd, BitwiseOr, BitwiseXor = bitwise_and, bitwise_or, bitwise_xor

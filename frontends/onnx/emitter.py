@@ -20,13 +20,13 @@ from ...builder.te.broadcast import broadcast_shape, same_shape, same_size
 from ...ir import ArrayData, Diagnostic, find_all, relax, tir
 from ...ir.relax import Call, Constant, Expr, StructInfo, TensorStructInfo, Var
 from ...ops.base import TypedOperator, tensors_in
-from ...ops.elementwise import Elementwise, tensor_info_of
+from ...ops.elementwise.bases import Elementwise, tensor_info_of
 from ...ops.legalization import sizes_from_tensor
 from ...ops.rules import as_int, product
 from ...runtime.random import RANDOM_KEY
 from . import symbolic
 from .errors import NotConstant, ONNXError
-from .shortcuts import simpler
+from .simplify_calls import simpler
 
 _UNKNOWN = object()
 _MAX_GROWTH = 4096

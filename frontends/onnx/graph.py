@@ -12,8 +12,8 @@ from onnx import AttributeProto, NodeProto, defs, helper
 
 from ...ir import DiagnosticError, Source, Span, relax, tir
 from ...ir.node import set_field
-from ...ops.elementwise import tensor_info_of
-from ..formulas import widened
+from ...ops.elementwise.bases import tensor_info_of
+from ..composite_ops import widened
 from .emitter import Emitter, constant
 from .errors import ONNXError
 from .loading import ModelFile, text

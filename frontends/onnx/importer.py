@@ -13,9 +13,9 @@ from ...ir import Diagnostic, IRModule, relax, tir
 from ...ir.diagnostic import did_you_mean
 from ...ir.relax import Expr, TensorStructInfo
 from ...passes.context import PassContext
-from ...passes.graph.dataflow import ConvertToDataflow
-from ...passes.graph.dead_code import without_dead_bindings
-from ..idioms import recognize_idioms
+from ...passes.graph.simplify.dataflow_blocks import ConvertToDataflow
+from ...passes.graph.simplify.dead_code import without_dead_bindings
+from ..match_decomposed import recognize_idioms
 from .emitter import Emitter, constant
 from .errors import ONNXError
 from .graph import GraphWalker, identifier

@@ -13,7 +13,7 @@ from ... import ops
 from ...builder.te.broadcast import same_size
 from ...ir import relax, tir
 from ...ir.relax import Expr, TensorStructInfo, TupleStructInfo
-from ...ops.elementwise import tensor_info_of
+from ...ops.elementwise.bases import tensor_info_of
 from .errors import ONNXError
 from .node import Node
 

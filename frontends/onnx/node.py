@@ -15,9 +15,9 @@ from typing import Any
 from ... import ops
 from ...ir import relax, tir
 from ...ir.relax import Expr
-from ...ops.elementwise import tensor_info_of
+from ...ops.elementwise.bases import tensor_info_of
 from ...ops.rules import Dims
-from ..formulas import widened
+from ..composite_ops import widened
 from .emitter import Emitter
 from .errors import ONNXError
 

@@ -16,7 +16,7 @@ import numpy as np
 from ...ir import dtype_info, tir
 from ...ir.relax import Operator, TensorStructInfo
 from ...ops.base import TypedOperator
-from ...ops.elementwise import Elementwise
+from ...ops.elementwise.bases import Elementwise
 
 MAX_ELEMENTS = 64
 

@@ -7,7 +7,7 @@ from typing import Any
 from ... import ops
 from ...ir import tir
 from ...ir.relax import Expr
-from .site import Converters, Site, dtype_of
+from .converter_context import Converters, Site, dtype_of
 from .symbols import symbols_in
 
 CONVERTERS = Converters(

@@ -9,10 +9,19 @@ from typing import Any
 from ... import ops
 from ...ir import relax
 from ...ir.relax import Expr
-from ..spectra import dft, inverse_real_dft
-from . import indexing, pointwise, reductions, shaping
+from ..fourier import dft, inverse_real_dft
+from . import indexing, pointwise, reductions, shapes
+from .converter_context import (
+    Converter,
+    Converters,
+    Site,
+    as_array,
+    dims_of,
+    permuted,
+    rank_of,
+    unpermuted,
+)
 from .internals import real_tensors
-from .site import Converter, Converters, Site, as_array, dims_of, permuted, rank_of, unpermuted
 
 
 @dataclass(frozen=True)
@@ -47,8 +56,8 @@ def _partwise(convert: Converter) -> Converter:
 
 
 _LINEAR = (
-    (shaping, "view.default _unsafe_view squeeze unsqueeze permute expand repeat flip cat stack"),
-    (shaping, "slice.Tensor select.int split_with_sizes split.Tensor t transpose.int"),
+    (shapes, "view.default _unsafe_view squeeze unsqueeze permute expand repeat flip cat stack"),
+    (shapes, "slice.Tensor select.int split_with_sizes split.Tensor t transpose.int"),
     (indexing, "index.Tensor index_select gather"),
     (reductions, "sum.dim_IntList mean.dim"),
     (pointwise, "alias clone detach lift_fresh_copy neg"),

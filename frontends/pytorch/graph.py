@@ -15,13 +15,14 @@ from ...builder import BlockBuilder
 from ...ir import DiagnosticError, IRModule, Source, Span, relax, tir
 from ...ir.relax import Expr, StructInfo, TensorStructInfo
 from ...passes.context import PassContext
-from ...passes.graph.dataflow import ConvertToDataflow
-from ...passes.graph.dead_code import without_dead_bindings
+from ...passes.graph.simplify.dataflow_blocks import ConvertToDataflow
+from ...passes.graph.simplify.dead_code import without_dead_bindings
 from ...passes.rewriter import nested_bindings
-from ..idioms import recognize_idioms
+from ..match_decomposed import recognize_idioms
 from . import (
     assertions,
     complex_numbers,
+    convolution_pooling,
     indexing,
     internals,
     layers,
@@ -29,22 +30,21 @@ from . import (
     pointwise,
     reductions,
     scattering,
-    shaping,
+    shapes,
     sorting,
     special,
     strided,
-    windows,
 )
 from .complex_numbers import Complex, as_constant
+from .converter_context import Converter, Site, arguments_of, dtype_name
 from .decomposition import Decomposer
 from .errors import TorchImportError, UnsupportedNodes
 from .internals import torch
-from .site import Converter, Site, arguments_of, dtype_name
 from .symbols import Symbols, is_number, is_symbolic, symbols_in
 
 _FAMILIES = (
-    *(pointwise, special, shaping, indexing, scattering, strided),
-    *(reductions, sorting, layers, losses, windows, assertions),
+    *(pointwise, special, shapes, indexing, scattering, strided),
+    *(reductions, sorting, layers, losses, convolution_pooling, assertions),
 )
 _BUILT_IN = {name: each for family in _FAMILIES for name, each in family.CONVERTERS.items()}
 

@@ -9,8 +9,8 @@ from typing import Any
 from ... import ops
 from ...ir import relax, tir
 from ...ir.relax import Expr, TensorStructInfo
-from .shaping import section
-from .site import Converters, Site, dims_of, dtype_of, permuted, rank_of, with_an_axis
+from .converter_context import Converters, Site, dims_of, dtype_of, permuted, rank_of, with_an_axis
+from .shapes import section
 from .symbols import read_sizes
 
 CONVERTERS = Converters({"take": lambda site, x, index: ops.take(x, index)})

@@ -13,8 +13,8 @@ from ...ir import structural_equal
 from ...ir.relax import Expr
 from ...ops.precision import working_dtype
 from ...ops.rules import product
-from ..formulas import wide_matmul, widened
-from .site import Converters, Site, dims_of, dtype_of, rank_of, with_an_axis
+from ..composite_ops import wide_matmul, widened
+from .converter_context import Converters, Site, dims_of, dtype_of, rank_of, with_an_axis
 
 CONVERTERS = Converters()
 

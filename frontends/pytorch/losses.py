@@ -6,8 +6,8 @@ from typing import Any
 
 from ... import ops
 from ...ir.relax import Expr
-from ..formulas import log1p
-from .site import Converters, Site, rank_of
+from ..composite_ops import log1p
+from .converter_context import Converters, Site, rank_of
 
 CONVERTERS = Converters()
 

@@ -16,12 +16,12 @@ from operator import getitem
 from typing import Any
 
 from . import internals
+from .converter_context import dtype_name
 from .errors import TorchImportError
+from .input_mutations import WRITES
 from .internals import torch
 from .layouts import is_view, memory_order
-from .site import dtype_name
 from .symbols import is_number, is_symbolic, numbers_in, symbols_in
-from .updates import WRITES
 
 _KEPT_BY_PYTORCH = ("aten.as_strided", "aten._assert_scalar", "aten.sym_constrain_range")
 """These read the storage under a tensor, or check numbers that Python has at hand."""

@@ -13,8 +13,8 @@ from ...ir import dtype_info
 from ...ir.relax import Expr
 from ...ops.precision import working_dtype
 from ...runtime.dtypes import numpy_dtype
-from ..formulas import expm1, log1p
-from .site import Converter, Converters, Site, dims_of, dtype_of, rank_of
+from ..composite_ops import expm1, log1p
+from .converter_context import Converter, Converters, Site, dims_of, dtype_of, rank_of
 
 _SAME_NAMES = (
     "abs acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_not bitwise_or bitwise_xor "

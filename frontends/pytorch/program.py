@@ -12,12 +12,12 @@ from ...ir import Diagnostic, IRModule, relax
 from ...ir.relax import Expr
 from . import internals
 from .complex_numbers import Complex, as_constant
+from .converter_context import Converter, as_array
 from .decomposition import Decomposer
 from .errors import TorchImportError
 from .graph import Translator, converter_of
 from .guards import guard_checks
 from .internals import torch
-from .site import Converter, as_array
 
 
 def from_exported_program(

@@ -10,9 +10,8 @@ from ... import ops
 from ...ir import dtype_info, relax, tir
 from ...ir.relax import Expr
 from ...ops.rules import product
-from ..formulas import gemm, widened
-from .indexing import positions_of
-from .site import (
+from ..composite_ops import gemm, widened
+from .converter_context import (
     Converter,
     Converters,
     Site,
@@ -22,6 +21,7 @@ from .site import (
     rank_of,
     with_an_axis,
 )
+from .indexing import positions_of
 
 
 def _axes(x: Expr, axes: Any) -> Any:

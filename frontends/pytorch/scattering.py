@@ -9,9 +9,7 @@ from ... import ops
 from ...ir import dtype_info, tir
 from ...ir.relax import Expr
 from ...ops.rules import product
-from .indexing import Selection, diagonal_places
-from .shaping import section
-from .site import (
+from .converter_context import (
     Converters,
     Site,
     dims_of,
@@ -21,6 +19,8 @@ from .site import (
     unpermuted,
     with_an_axis,
 )
+from .indexing import Selection, diagonal_places
+from .shapes import section
 
 CONVERTERS = Converters()
 

@@ -12,12 +12,12 @@ from ...codegen.driver import compile
 from ...ir import IRModule
 from ...runtime import VirtualMachine
 from ...runtime.errors import ExecutionError
+from .converter_context import as_array, permuted, unpermuted
 from .decomposition import Decomposer
 from .graph import Translator
 from .internals import torch
 from .layouts import memory_order
 from .partition import Segment
-from .site import as_array, permuted, unpermuted
 from .weights import PackedWeights, weights_to_pack
 
 logger = logging.getLogger("weft.torch")

@@ -8,9 +8,9 @@ from typing import Any
 from ... import ops
 from ...ir import relax, tir
 from ...ir.relax import Expr
+from .converter_context import Converters, Site, dtype_of, positions_along, rank_of, with_an_axis
 from .indexing import positions_of
-from .shaping import section
-from .site import Converters, Site, dtype_of, positions_along, rank_of, with_an_axis
+from .shapes import section
 from .symbols import read_sizes
 
 CONVERTERS = Converters()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ... import ops
 from ...ir.relax import Expr
-from .site import Converters, Site
+from .converter_context import Converters, Site
 
 CONVERTERS = Converters()
 

@@ -7,9 +7,17 @@ from typing import Any
 
 from ... import ops
 from ...ir.relax import Expr
+from .converter_context import (
+    Converters,
+    Site,
+    dims_of,
+    permuted,
+    rank_of,
+    unpermuted,
+    with_an_axis,
+)
 from .internals import example_of
 from .layouts import base_of, memory_order
-from .site import Converters, Site, dims_of, permuted, rank_of, unpermuted, with_an_axis
 
 CONVERTERS = Converters()
 

@@ -20,10 +20,10 @@ from ...codegen.driver import compile
 from ...ir import relax, tir
 from ...runtime import VirtualMachine
 from . import internals
+from .converter_context import as_array
 from .internals import torch
 from .layouts import is_view
 from .partition import Segment
-from .site import as_array
 from .symbols import symbols_in
 
 _LEAST_REUSE = 16

@@ -9,7 +9,7 @@ from ...builder import BlockBuilder
 from ...ir import relax, tir
 from ...ops.legalization import sizes_from_tensor
 from ...ops.rules import as_int
-from ..formulas import resolved_shape
+from ..composite_ops import resolved_shape
 from . import tensor_operators
 from .shapes import dims, dtype_of
 from .tensor_operators import Converter

@@ -9,8 +9,14 @@ from typing import Any
 from ... import ops
 from ...builder import BlockBuilder
 from ...ir import ShapeError, tir
-from ...ops.linear_algebra import transposed
-from ..formulas import depth_to_space, local_response_norm, narrowed_like, space_to_depth, widened
+from ...ops.linalg.matmul import transposed
+from ..composite_ops import (
+    depth_to_space,
+    local_response_norm,
+    narrowed_like,
+    space_to_depth,
+    widened,
+)
 from .shapes import agreeing, dims
 from .tensor_operators import Converter, axis_of, number
 

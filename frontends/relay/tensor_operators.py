@@ -15,7 +15,7 @@ from ...ir import ShapeError, dtype_info, relax, tir
 from ...ir.dtype import integer_range, round_float
 from ...ops.legalization import sizes_from_tensor
 from ...ops.rules import product
-from ..formulas import arg_extreme, narrowed_like, widened
+from ..composite_ops import arg_extreme, narrowed_like, widened
 from .shapes import agreeing, dims, dtype_of
 
 Converter = Callable[..., Any]

@@ -4,14 +4,14 @@ from ..registry import namespace_exports
 
 FAMILIES = {
     "activations": "gelu gelu_tanh leakyrelu prelu relu relu6 selu silu softplus",
-    "softmaxes": "log_softmax softmax",
-    "norms": "batch_norm group_norm instance_norm layer_norm rms_norm",
-    "attending": "attention attention_bias attention_var_len",
-    "paged": "paged_attention",
+    "softmax_ops": "log_softmax softmax",
+    "normalization": "batch_norm group_norm instance_norm layer_norm rms_norm",
+    "dot_product_attention": "attention attention_bias attention_var_len",
+    "paged_kv_attention": "paged_attention",
     "convolutions": "conv1d conv1d_transpose conv2d conv2d_transpose conv3d conv3d_transpose",
     "pooling": "avg_pool1d avg_pool2d avg_pool3d max_pool1d max_pool2d max_pool3d",
     "adaptive_pooling": "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d",
-    "rearranging": "batch_flatten dropout pad pixel_shuffle",
+    "data_movement": "batch_flatten dropout pad pixel_shuffle",
     "losses": "cross_entropy_with_logits nll_loss",
 }
 """Each family's module, with the names that it defines. No module has an operator's name."""

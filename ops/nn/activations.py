@@ -12,10 +12,10 @@ from ...ir import node, tir
 from ...ir.relax import Expr, Fusion, StructInfo, TensorStructInfo
 from ...ir.tir import PrimExpr, intrinsic
 from ..base import TypedOperator
-from ..elementwise import Unary, tensor_info_of
+from ..elementwise.bases import Unary, tensor_info_of
+from ..elementwise.unary import erf
 from ..precision import widen, widen_array
 from ..rules import common_dtype, normalize_axis, require, require_float, require_rank
-from ..unary import erf
 
 _SQRT_HALF = math.sqrt(0.5)
 _SQRT_2_OVER_PI = math.sqrt(2 / math.pi)

@@ -13,7 +13,7 @@ from ...builder import te
 from ...ir import node, tir
 from ...ir.relax import Expr, StructInfo, TensorStructInfo
 from ...ir.tir import PrimExpr
-from ..elementwise import known_dims, tensor_info_of
+from ..elementwise.bases import known_dims, tensor_info_of
 from ..precision import summand, summand_array
 from ..rules import product, replaced, require_kind, tensor_info
 from .pooling import Arranged, quotient, quotient_array

@@ -16,10 +16,10 @@ from ...ir.node import set_field
 from ...ir.relax import Expr, Fusion, StructInfo, TensorStructInfo
 from ...ir.tir import PrimExpr
 from ..attributes import DType
-from ..elementwise import known_dims, tensor_info_of
+from ..elementwise.bases import known_dims, tensor_info_of
 from ..precision import narrowed, working_dtype
 from ..rules import common_dtype, require, require_equal, tensor_info
-from .arrangement import Arrangement
+from .layout_view import Arrangement
 from .windows import Spatial, Window, margins_of, padded, padded_array, tap_axes, taps, windows_of
 
 

@@ -13,9 +13,9 @@ from ...ir import node, tir
 from ...ir.relax import Expr, Fusion, StructInfo, TensorStructInfo
 from ...ir.tir import PrimExpr
 from ..base import TypedOperator
-from ..elementwise import known_dims, tensor_info_of
+from ..elementwise.bases import known_dims, tensor_info_of
 from ..precision import narrowed, sum_array, widen, widen_array, working_dtype
-from ..reductions import reduce_over
+from ..reduction.reduce import reduce_over
 from ..rules import (
     common_dtype,
     replaced,

@@ -19,7 +19,7 @@ from ..attributes import python_value
 from ..legalization import lower_with_checks, with_named_sizes
 from ..precision import is_float, narrowed, summand, summand_array, widen, widen_array
 from ..rules import product, require, require_kind, tensor_info
-from .arrangement import Arrangement
+from .layout_view import Arrangement
 from .windows import Spatial, Window, margins_of, padded, padded_array, tap_axes, taps, windows_of
 
 

@@ -3,9 +3,9 @@
 from ..registry import namespace_exports
 
 FAMILIES = {
-    "suppression": "all_class_non_max_suppression non_max_suppression",
+    "nms": "all_class_non_max_suppression non_max_suppression",
     "boxes": "get_valid_counts multibox_transform_loc",
-    "regions": "roi_align roi_pool",
+    "roi_pooling": "roi_align roi_pool",
 }
 """Each family's module, with the names that it defines."""
 

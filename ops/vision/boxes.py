@@ -13,8 +13,8 @@ from ...ir import IRError, node, tir
 from ...ir.relax import StructInfo, TensorStructInfo, TupleStructInfo
 from ...ir.tir import PrimExpr
 from ..base import TypedOperator
-from ..image.geometry import ARRAYS, EXPRESSIONS, Arithmetic
-from ..nn.softmaxes import Softmax
+from ..image.interpolation import ARRAYS, EXPRESSIONS, Arithmetic
+from ..nn.softmax_ops import Softmax
 from ..precision import widen, widen_array
 from ..rules import (
     common_dtype,

@@ -11,7 +11,7 @@ import numpy as np
 from ...analysis import definable_tir_vars_in_struct_info, function_struct_info
 from ...ir import BaseFunc, Diagnostic, DiagnosticError, dtype_info, relax, tir
 from ...runtime.values import ShapeTuple
-from ..graph.sizes import substitute_sizes
+from ..graph.symbolic_sizes import substitute_sizes
 
 _SIZES = (5, 3, 7, 4, 6)
 

@@ -9,7 +9,7 @@ from ...analysis.symbolic_vars import definable_tir_vars_in_struct_info
 from ...ir import Node, relax, rewrite, structural_key, tir
 from ...ir.attrs import as_attrs
 from ...ir.relax import Binding, Expr, Function, Var
-from ..keys import info_key, value_key
+from ..hash_keys import info_key, value_key
 from ..rewriter import inner_sequences
 
 

@@ -8,11 +8,11 @@ from functools import cached_property
 from ...analysis.variables import UseDef
 from ...ir import IRModule, relax
 from ...ir.relax import Call, Expr, Function, Var
-from ...ops.elementwise import Elementwise
+from ...ops.elementwise.bases import Elementwise
 from ..manager import Pass, module_pass
 from ..rewriter import BindingRewriter, operator_name
-from .aliasing import Aliases
-from .canonicalize import canonicalize
+from .alias_analysis import Aliases
+from .simplify.canonicalize import canonicalize
 
 
 class Peephole(BindingRewriter):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from ...analysis.arith import Analyzer, analyzer_for
 from ...ir import find_all, substitute, tir
 from ..manager import Pass
-from .blocks import without_matches, without_step
-from .initialization import at_start
+from .hoist_init import at_start
+from .lower_blocks import without_matches, without_step
 from .rewriting import body_pass, guarded, is_stable, map_statements, rewrite_statements
 
 

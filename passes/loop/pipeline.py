@@ -7,28 +7,28 @@ from ...ir.target import TargetLike
 from ...runtime.cpu import CPU, describe_cpu
 from ..manager import Pass, PassContext, PassError, Sequential
 from ..safety.bounds import InstrumentBoundCheckers
-from ..safety.calls import SeparateCallArguments
 from ..safety.initialization import ClearAllocations
+from ..safety.overlapping_arguments import SeparateCallArguments
 from ..safety.pipeline import kernel_safety_passes
-from .blocks import LowerOpaqueBlock
-from .compaction import CompactBufferAllocation
+from .block_long_sums import BlockLongSums
+from .compact_buffers import CompactBufferAllocation
+from .devices.cross_thread_reduction import LowerCrossThreadReduction
 from .devices.launches import DEVICE_KINDS
-from .devices.limits import VerifyGPUCode
-from .devices.reductions import LowerCrossThreadReduction
-from .devices.splitting import AnnotateDeviceRegions, SplitHostDevice
-from .devices.threads import UnifyThreadBinding
-from .flatten import FlattenBuffer, Simplify
-from .hoisting import HoistDivisions
-from .long_sums import BlockLongSums
-from .masked_tiles import SkipMaskedTiles
-from .overflow import MarkWrapping
-from .placement import PlanAndUpdateBufferAllocationLocation
-from .spare_lanes import FillSpareLanes
-from .transposition import TransposeTiles
+from .devices.split_host_device import AnnotateDeviceRegions, SplitHostDevice
+from .devices.unify_threads import UnifyThreadBinding
+from .devices.verify_limits import VerifyGPUCode
+from .eliminate_tail_masks import FillSpareLanes
+from .flatten_buffers import FlattenBuffer, Simplify
+from .hoist_divisions import HoistDivisions
+from .lower_blocks import LowerOpaqueBlock
+from .mark_wrapping import MarkWrapping
+from .normalize_vector_loops import NormalizeVectorLoops
+from .place_allocations import PlanAndUpdateBufferAllocationLocation
+from .skip_masked_tiles import SkipMaskedTiles
+from .transpose_tiles import TransposeTiles
 from .unroll import UnrollLoop
-from .vector_loops import NormalizeVectorLoops
 from .vectorize import VectorizeLoop
-from .versioning import VersionTiles
+from .version_tiles import VersionTiles
 
 _LAST_PHASE = 3
 

@@ -11,7 +11,8 @@ from ...ir import dtype_info, tir
 from ...ir.dtype import with_lanes
 from ...ir.tir.intrinsics import ELEMENTWISE_INTRINSICS
 from ..manager import Pass, pass_factory, prim_func_pass
-from .layout import is_flat
+from .buffer_layout import is_flat
+from .normalize_vector_loops import MOST_LANES
 from .rewriting import (
     constant_extent,
     fold_expression,
@@ -21,7 +22,6 @@ from .rewriting import (
     rewrite_statements,
     short_circuits,
 )
-from .vector_loops import MOST_LANES
 
 
 @pass_factory

@@ -4,7 +4,7 @@ from ..manager import Pass
 from .builtin_lower import VMBuiltinLower
 from .call_tir import CallTIRRewrite
 from .global_symbols import AttachGlobalSymbol
-from .kill import KillAfterLastUse
+from .kill_after_last_use import KillAfterLastUse
 from .plan import StaticPlanBlockMemory
 from .shape_lower import VMShapeLower
 

@@ -9,8 +9,8 @@ from ...ir.relax import Binding, Call, Expr
 from ...ops.inspect import TensorField
 from ..manager import Pass
 from ..rewriter import dtype_of, operator_name
-from .effects import EffectRewriter, lowering_pass
-from .lifetimes import KILLS
+from .effect_rewriter import EffectRewriter, lowering_pass
+from .liveness import KILLS
 
 _IDENTITIES = ("builtin.stop_lift_params", "hint_on_device", "memory.ensure_zero_offset")
 

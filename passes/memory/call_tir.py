@@ -7,7 +7,7 @@ from ...ir import Diagnostic, ShapeError, relax
 from ...ir.relax import Binding, Call, Expr, TensorStructInfo, VarBinding
 from ...ir.relax.core_calls import output_tensors
 from ..manager import Pass
-from .effects import EffectRewriter, lowering_pass
+from .effect_rewriter import EffectRewriter, lowering_pass
 
 
 def CallTIRRewrite() -> Pass:

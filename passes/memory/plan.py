@@ -16,10 +16,10 @@ from ...analysis.arith import linear_form
 from ...ir import IRModule, dtype_info, relax, structural_equal, structural_key, tir
 from ...ir.relax import Binding, Call, SeqExpr, Var
 from ...runtime.tensors import ALIGNMENT
-from ..keys import info_key
+from ..hash_keys import info_key
 from ..manager import Pass
-from .effects import EffectRewriter, lowering_pass
-from .lifetimes import Lifetime, local_lifetimes
+from .effect_rewriter import EffectRewriter, lowering_pass
+from .liveness import Lifetime, local_lifetimes
 
 _ROUNDED_FROM = 16 * ALIGNMENT
 """A constant factor this large is rounded up to the alignment; a smaller one rounds its unit."""

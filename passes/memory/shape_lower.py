@@ -10,8 +10,8 @@ from ...ir import IRModule, relax
 from ...ir.relax import Binding, Call, Expr, Function, MatchCast, SeqExpr, Var, VarBinding
 from ..manager import Pass
 from ..rewriter import nested_bindings, operator_name
-from .effects import EffectRewriter, lowering_pass
-from .lifetimes import KILLS
+from .effect_rewriter import EffectRewriter, lowering_pass
+from .liveness import KILLS
 
 _OPAQUE_CALLS = frozenset(
     {

@@ -33,8 +33,8 @@ from ...ir.relax import (
     VarBinding,
     as_expr,
 )
-from ..graph.aliasing import IN_PLACE, Aliases, shared_with_result
-from ..graph.canonicalize import canonicalize
+from ..graph.alias_analysis import IN_PLACE, Aliases, shared_with_result
+from ..graph.simplify.canonicalize import canonicalize
 from ..rewriter import BindingRewriter
 from .graph import GraphSearch, PatternContext, matched_calls, matched_operands
 from .language import DFPattern, check_patterns

@@ -11,7 +11,7 @@ from ...analysis.symbolic_vars import match_symbolic_vars, used_symbolic_vars
 from ...builder import BlockBuilder
 from ...ir import Diagnostic, IRError, IRModule, Node, relax, rewrite, structural_equal, substitute
 from ...ir.relax import Expr, Function, GlobalVar, TupleStructInfo, Var
-from ..graph.sizes import substitute_sizes
+from ..graph.symbolic_sizes import substitute_sizes
 from .graph import PatternContext
 from .language import (
     CallPattern,

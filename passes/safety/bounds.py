@@ -19,7 +19,7 @@ from ...ir import (
     substitute,
     tir,
 )
-from ..loop.layout import byte_size, fits_in, flat_index, strides_of
+from ..loop.buffer_layout import byte_size, fits_in, flat_index, strides_of
 from ..loop.rewriting import (
     eager_operands,
     is_stable,
@@ -28,12 +28,12 @@ from ..loop.rewriting import (
     variables_in,
     walk_statements,
 )
-from ..loop.scheduled import is_check, needs_schedule
+from ..loop.schedule_status import is_check, needs_schedule
 from ..manager import Pass, PassContext, PassError, module_pass
 from .checks import check_at_entry, check_in_place, check_key
+from .normalize_statements import for_proofs, without_nested_effects
 from .pointers import Pointer, Pointers
 from .scopes import Axis, Guard, Irregular, Loop, Scope, Scopes, Step, Value
-from .statements import for_proofs, without_nested_effects
 
 _Access = tir.BufferLoad | tir.BufferStore
 _JUMPS = (tir.Break, tir.Continue, tir.Return)

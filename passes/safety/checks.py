@@ -13,7 +13,7 @@ from typing import Any
 from ...analysis import with_inferred_regions
 from ...analysis.arith import has_effects
 from ...ir import find_all, structural_key, substitute, tir
-from ...schedule.building import nest
+from ...schedule.nest_builders import nest
 from ..loop.rewriting import (
     fresh_copy,
     guarded,
@@ -23,9 +23,9 @@ from ..loop.rewriting import (
     variables_in,
     walk_code,
 )
-from .extremes import quick_test
+from .loop_invariant_checks import quick_test
+from .normalize_statements import without_marks
 from .scopes import Guard, Irregular, Loop, Scope, Scopes, Value, is_small
-from .statements import without_marks
 
 
 def check_in_place(scopes: Sequence[Scope], assertion: tir.AssertStmt) -> tir.Stmt:

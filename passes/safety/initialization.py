@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from typing import Any, TypeGuard
 
 from ... import ops
-from ...analysis.destinations import KernelCall, KernelCalls
 from ...analysis.initialization import Initialization
+from ...analysis.kernel_calls import KernelCall, KernelCalls
 from ...ir import IRModule, dtype_info, find_all, relax, tir
 from ...ir.relax import Call, Expr
 from ...ir.relax.core_calls import output_tensors
-from ...ops.allocation import dtype_of
-from ...schedule.building import nest
+from ...ops.system.allocation import dtype_of
+from ...schedule.nest_builders import nest
+from ..loop.buffer_layout import allocated_memory
 from ..loop.devices.launches import allocated_pointer, is_bound, is_thread_loop, scope_of
-from ..loop.devices.scopes import declared_pointer
-from ..loop.layout import allocated_memory
+from ..loop.devices.storage_scopes import declared_pointer
 from ..loop.rewriting import body_pass, rewrite_statements, walk_statements
-from ..loop.scheduled import needs_schedule
+from ..loop.schedule_status import needs_schedule
 from ..manager import Pass, module_pass
 from ..rewriter import BindingRewriter, operator_name
-from .statements import for_proofs
+from .normalize_statements import for_proofs
 
 ZEROED = "zeroed"
 """The annotation of an allocation that `ClearAllocations` is to fill."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...analysis.variables import all_bindings
 from ...ir import IRModule, as_target, relax
 from ...ir.target import TargetLike
-from ..graph.legalize_ops import LegalizeOps
+from ..graph.lowering.legalize_ops import LegalizeOps
 from ..manager import Pass, PassContext, module_pass, pass_factory
 from ..rewriter import relax_functions
 from .bounds import InsertBoundChecks

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ...analysis.call_graph import EXTERN_CALLS, CallGraph
 from ...analysis.overlap import declared_views, pointer_of
 from ...ir import dtype_info, substitute, tir
-from ..loop.layout import allocated_memory, byte_size, flat_index, flat_size, symbolic_sizes
+from ..loop.buffer_layout import allocated_memory, byte_size, flat_index, flat_size, symbolic_sizes
 
 _ZERO = tir.const(0, "int64")
 _FROM_OUTSIDE = (*EXTERN_CALLS, "tvm_call_packed", "tvm_call_cpacked")

@@ -12,7 +12,6 @@ from ...analysis.overlap import ParameterUses, Use
 from ...ir import Diagnostic, IRModule, as_target, find_all, rewrite, tir
 from ...ir.diagnostic import warn
 from ...ir.target import TargetLike
-from ..loop.allocations import private_allocations
 from ..loop.devices.launches import (
     DEVICE_KINDS,
     IS_KERNEL,
@@ -21,6 +20,7 @@ from ..loop.devices.launches import (
     scope_of,
     unsupported,
 )
+from ..loop.private_allocations import private_allocations
 from ..loop.rewriting import (
     Loop,
     is_stable,
@@ -31,7 +31,7 @@ from ..loop.rewriting import (
     walk_statements,
 )
 from ..manager import Pass, module_pass, pass_factory
-from .statements import for_proofs
+from .normalize_statements import for_proofs
 
 INDEPENDENT = "independent"
 """The annotation with which a user vouches for a loop, such as a scatter by a permutation."""

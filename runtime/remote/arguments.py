@@ -11,8 +11,8 @@ from numpy.lib.array_utils import byte_bounds
 from ..dtypes import dtype_name
 from ..tensors import ALIGNMENT, host_array, is_dense, output_array
 from ..values import is_array
-from ..vm.boundary import Output, naming, refuse_overlap
 from ..vm.bytecode import Parameter
+from ..vm.call_arguments import Output, naming, refuse_overlap
 from .client import RemoteTensor, Session
 
 

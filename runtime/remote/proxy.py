@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ..vm.boundary import Output, bind_arguments
 from ..vm.bytecode import Parameter
+from ..vm.call_arguments import Output, bind_arguments
 from ..vm.interface import FunctionTable
 from ..vm.profiling import ProfiledCall, Report
 from ..vm.timing import BenchmarkResult, TimingPlan

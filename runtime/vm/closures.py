@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Protocol
 
-from .boundary import call_with_python_values
+from .call_arguments import call_with_python_values
 
 if TYPE_CHECKING:
     from .bytecode import Program

@@ -21,8 +21,8 @@ from ..tensors import Tensor
 from ..values import ShapeTuple, as_value
 from . import abi
 from .arithmetic import INT64_MAX, INT64_MIN, from_bits, to_bits
-from .boundary import explain_bad_argument
 from .bytecode import Kind
+from .call_arguments import explain_bad_argument
 from .closures import Closure
 from .failures import Reason, failure, locate
 

@@ -17,7 +17,7 @@ from ..tensors import Tensor, empty, tensor
 from ..values import ShapeTuple, as_value
 from . import bytecode as bc
 from .arithmetic import NegativeSize, compute, from_bits, integer_limits, is_float, to_bits
-from .boundary import explain_bad_argument
+from .call_arguments import explain_bad_argument
 from .closures import Closure
 from .failures import Reason, failure, locate
 

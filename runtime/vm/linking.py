@@ -11,8 +11,8 @@ from ..errors import ArtifactError
 from ..native import NativeCode
 from ..random import RANDOM_KEY, RandomKeys
 from ..registry import get_global_func
-from .boundary import follow_hint
 from .bytecode import ExternalFunction
+from .call_arguments import follow_hint
 
 if TYPE_CHECKING:
     from ..executable import Executable, MachineCode

@@ -13,7 +13,7 @@ from ..errors import ExecutionError, WeftError
 from ..executable import Executable
 from ..values import as_value
 from . import compiled
-from .boundary import bind_arguments, explain_bad_argument, follow_hint
+from .call_arguments import bind_arguments, explain_bad_argument, follow_hint
 from .closures import Closure, Engine
 from .interface import FunctionTable
 from .interpreter import CallEvent, Hook, Interpreter

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...ir import tir
 from ..errors import refusal
-from ..outline import Outline, Site
+from ..loop_tree import Outline, Site
 
 PREFETCH_AHEAD = "prefetch_ahead"
 """A loop's annotation: how many bytes ahead of its vector loads from parameters to prefetch."""

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from ...analysis.arith import conjuncts
 from ...analysis.regions import with_inferred_regions
 from ...ir import find_all, substitute, tir
-from ..building import domain, mentions, renamed
+from ..binding_forms import as_digits
 from ..errors import refusal
 from ..legality import require_each_step_once, require_no_exit_between
-from ..outline import Outline, Site
-from ..spelling import as_digits
+from ..loop_tree import Outline, Site
+from ..nest_builders import domain, mentions, renamed
 from .reduction import require_init_apart, starting_nest, without_init
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from ...analysis.dependence import Access, Dependence, union_bounds
 from ...ir import substitute, tir
-from ..building import buffer_like, copy_block, narrowed, over_box, scoped_name
 from ..errors import refusal
 from ..legality import (
     require_loops_still_independent,
@@ -15,7 +14,8 @@ from ..legality import (
     require_plain_accesses,
     writes_of,
 )
-from ..outline import Outline, Site, common_depth
+from ..loop_tree import Outline, Site, common_depth
+from ..nest_builders import buffer_like, copy_block, narrowed, over_box, scoped_name
 
 
 def cache_read(

@@ -9,8 +9,8 @@ from typing import Any
 from ...analysis.arith import Analyzer
 from ...analysis.regions import with_inferred_regions
 from ...ir import Node, dtype_info, find_all, rewrite, structural_key, tir, walk
-from ..building import domain, mentions, over_box, with_fresh_axes
-from ..outline import Outline, Site, unused_name
+from ..loop_tree import Outline, Site, unused_name
+from ..nest_builders import domain, mentions, over_box, with_fresh_axes
 
 _DIVISIONS = (tir.Div, tir.Mod, tir.FloorDiv, tir.FloorMod)
 

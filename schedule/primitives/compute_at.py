@@ -9,16 +9,6 @@ from typing import Any
 from ...analysis.arith import conjuncts
 from ...analysis.dependence import Access, Dependence, Place, union_bounds
 from ...ir import find_all, structural_key, substitute, tir
-from ..building import (
-    at_point,
-    bound_in_context,
-    domain,
-    in_scope_terms,
-    mentions,
-    narrowed,
-    nest,
-    over_box,
-)
 from ..errors import ScheduleError, refusal
 from ..legality import (
     inputs_of,
@@ -39,7 +29,17 @@ from ..legality import (
     solve_axes,
     writes_of,
 )
-from ..outline import Outline, Site
+from ..loop_tree import Outline, Site
+from ..nest_builders import (
+    at_point,
+    bound_in_context,
+    domain,
+    in_scope_terms,
+    mentions,
+    narrowed,
+    nest,
+    over_box,
+)
 from .regions import as_declared
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from ...analysis.dependence import as_reduction
 from ...ir import find_all, structural_equal, substitute, tir
-from ..building import at_point, domain, mentions, with_accesses_changed
 from ..errors import refusal
 from ..legality import (
     block_analyzer,
@@ -21,7 +20,8 @@ from ..legality import (
     require_whole_domain,
     solve_axes,
 )
-from ..outline import Outline, Site
+from ..loop_tree import Outline, Site
+from ..nest_builders import at_point, domain, mentions, with_accesses_changed
 
 
 def fuse_reduction_epilogue(site: Site[tir.Block], epilogue: Site[tir.Block]) -> Outline:

@@ -8,7 +8,7 @@ from ...analysis.arith import Analyzer, conjuncts
 from ...analysis.dependence import Dependence
 from ...analysis.regions import with_inferred_regions
 from ...ir import rewrite, structural_equal, substitute, tir
-from ..building import at_point, domain, with_regions_mended
+from ..binding_forms import with_constants_apart
 from ..errors import refusal
 from ..legality import (
     block_analyzer,
@@ -23,8 +23,8 @@ from ..legality import (
     require_whole_domain,
     solve_axes,
 )
-from ..outline import Outline, Site
-from ..spelling import with_constants_apart
+from ..loop_tree import Outline, Site
+from ..nest_builders import at_point, domain, with_regions_mended
 
 
 def _require_elementwise(site: Site[tir.Block]) -> tir.BufferStore:

@@ -7,16 +7,8 @@ from typing import Any
 
 from ...analysis.regions import with_inferred_regions
 from ...ir import rewrite, structural_equal, substitute, tir
-from ..building import (
-    at_point,
-    domain,
-    mentions,
-    nest,
-    scoped_name,
-    spatial_axis,
-    with_accesses_changed,
-)
 from ..errors import refusal
+from ..index_map_inverse import Renumbering
 from ..legality import (
     is_indexed_by_axes,
     is_pure_reduction,
@@ -28,8 +20,16 @@ from ..legality import (
     require_whole_domain,
     solve_axes,
 )
-from ..outline import Outline, Site
-from ..renumbering import Renumbering
+from ..loop_tree import Outline, Site
+from ..nest_builders import (
+    at_point,
+    domain,
+    mentions,
+    nest,
+    scoped_name,
+    spatial_axis,
+    with_accesses_changed,
+)
 from .layout_padding import with_padding
 
 

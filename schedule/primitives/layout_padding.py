@@ -9,8 +9,9 @@ from typing import Any
 from ...analysis.arith import Analyzer, conjuncts
 from ...analysis.regions import with_inferred_regions
 from ...ir import substitute, tir
-from ..building import at_point, domain, over_box, spatial_axis
+from ..binding_forms import as_digits
 from ..errors import ScheduleError, refusal
+from ..index_map_inverse import Renumbering
 from ..legality import (
     inputs_of,
     require_final_values,
@@ -19,9 +20,8 @@ from ..legality import (
     require_whole_domain,
     solve_axes,
 )
-from ..outline import Outline, Site
-from ..renumbering import Renumbering
-from ..spelling import as_digits
+from ..loop_tree import Outline, Site
+from ..nest_builders import at_point, domain, over_box, spatial_axis
 
 
 def with_padding(outline: Outline, buffer: tir.Buffer, layout: Renumbering, value: Any) -> Outline:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ...ir import tir
-from ..building import mentions
 from ..errors import refusal
 from ..legality import require_independent
-from ..outline import Outline, Site
+from ..loop_tree import Outline, Site
+from ..nest_builders import mentions
 
 
 def _with_kind(site: Site[tir.For], kind: tir.ForKind, thread: str | None = None) -> Outline:

@@ -6,7 +6,7 @@ from ...analysis.arith import Analyzer, conjuncts
 from ...analysis.dependence import Dependence
 from ...analysis.regions import with_inferred_regions
 from ...ir import find_all, rewrite, substitute, tir
-from ..building import domain, mentions, renamed, with_fresh_axes
+from ..binding_forms import as_digits, with_constants_apart
 from ..errors import refusal
 from ..legality import (
     block_analyzer,
@@ -15,8 +15,8 @@ from ..legality import (
     require_single_store,
     require_stage,
 )
-from ..outline import Outline, Site
-from ..spelling import as_digits, with_constants_apart
+from ..loop_tree import Outline, Site
+from ..nest_builders import domain, mentions, renamed, with_fresh_axes
 
 
 def decompose_padding(site: Site[tir.Block], loop: Site[tir.For]) -> tuple[Outline, str]:

@@ -6,13 +6,6 @@ from ...analysis.arith import conjuncts
 from ...analysis.dependence import Dependence, Reduction, as_reduction
 from ...analysis.regions import with_inferred_regions
 from ...ir import find_all, structural_equal, substitute, tir
-from ..building import (
-    buffer_like,
-    mentions,
-    nest,
-    renamed,
-    with_fresh_axes,
-)
 from ..errors import refusal
 from ..legality import (
     inputs_of,
@@ -24,7 +17,14 @@ from ..legality import (
     require_no_exit_between,
     require_stage,
 )
-from ..outline import Outline, Site
+from ..loop_tree import Outline, Site
+from ..nest_builders import (
+    buffer_like,
+    mentions,
+    nest,
+    renamed,
+    with_fresh_axes,
+)
 
 _IDEMPOTENT = (tir.Min, tir.Max, tir.And, tir.Or)
 

@@ -10,7 +10,7 @@ from ...analysis.dependence import Access
 from ...ir import substitute, tir
 from ..arguments import IndexMapLike, buffer_position
 from ..errors import refusal
-from ..outline import Outline, Site
+from ..loop_tree import Outline, Site
 
 _FIELDS = {"read": "reads", "write": "writes"}
 

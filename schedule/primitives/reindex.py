@@ -7,15 +7,6 @@ from collections.abc import Sequence
 from ...analysis.dependence import Dependence, as_reduction
 from ...analysis.regions import with_inferred_regions
 from ...ir import find_all, structural_equal, substitute, tir
-from ..building import (
-    buffer_like,
-    domain,
-    mentions,
-    over_box,
-    spatial_axis,
-    with_accesses_changed,
-    with_fresh_axes,
-)
 from ..errors import refusal
 from ..legality import (
     inputs_of,
@@ -26,7 +17,16 @@ from ..legality import (
     require_stage,
     require_whole_domain,
 )
-from ..outline import Outline, Site
+from ..loop_tree import Outline, Site
+from ..nest_builders import (
+    buffer_like,
+    domain,
+    mentions,
+    over_box,
+    spatial_axis,
+    with_accesses_changed,
+    with_fresh_axes,
+)
 
 
 def _require_own_nest(site: Site[tir.Block]) -> tir.BufferStore:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from ...analysis.arith import conjuncts
 from ...analysis.dependence import Access, Dependence, Place, union_bounds
 from ...ir import find_all, rewrite, substitute, tir
-from ..building import mentions
 from ..errors import refusal
 from ..legality import (
     inputs_of,
@@ -21,7 +20,8 @@ from ..legality import (
     require_plain_accesses,
     require_stage,
 )
-from ..outline import Outline, Site
+from ..loop_tree import Outline, Site
+from ..nest_builders import mentions
 
 
 class _Slide(NamedTuple):

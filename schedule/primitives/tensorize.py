@@ -8,10 +8,10 @@ from typing import Any
 from ...analysis.arith import Analyzer, simplify_stmt
 from ...analysis.kernel_structure import renew_defs
 from ...ir import find_all, rewrite, structural_equal, substitute, tir, walk
-from ..building import mentions
 from ..errors import refusal
 from ..intrinsics import TensorIntrin
-from ..outline import Outline, Site, with_distinct_block_names
+from ..loop_tree import Outline, Site, with_distinct_block_names
+from ..nest_builders import mentions
 
 
 def tensorize(site: Site[tir.Block], intrinsic: TensorIntrin) -> Outline:

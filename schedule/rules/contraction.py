@@ -16,7 +16,7 @@ import math
 from ...ir import dtype_info, find_all, tir
 from ..handles import BlockRV, LoopRV
 from ..primitives.annotate import PREFETCH_AHEAD, PREFETCH_PANELS
-from .products import MOST_UNROLLED_STEPS, Product, classify, is_last, position_of
+from .match_contraction import MOST_UNROLLED_STEPS, Product, classify, is_last, position_of
 from .register_tile import Tile, best_tile, fitting_tiles
 from .stage import Axis, Plan, arrange, own_axes, variables_of, volume, work_of
 from .streaming import schedule_streaming, vectorize_across

@@ -10,15 +10,15 @@ from ...runtime.cpu import CPU
 from ..handles import BlockRV
 from ..schedule import Schedule
 from ..trace import Trace
+from .blockify_loops import as_stages
 from .choices import Choices
 from .contraction import schedule_contraction, tileable_product
-from .digits import with_digit_axes
 from .inlining import inline_elementwise
-from .lifting import as_stages
-from .merging import with_axes_merged, with_parameters, without_unit_loops
-from .products import product_operands
-from .segments import Segment, segments_of
-from .sharing import share_outer_loops
+from .match_contraction import product_operands
+from .merge_axes import with_axes_merged, with_parameters, without_unit_loops
+from .segment_kernel import Segment, segments_of
+from .share_outer_loops import share_outer_loops
+from .split_divided_axes import with_digit_axes
 from .stage import Plan
 from .streaming import is_window, schedule_streaming
 

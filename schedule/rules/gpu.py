@@ -10,11 +10,11 @@ from ...ir import Target, tir
 from ..errors import ScheduleError
 from ..handles import BlockRV, LoopRV
 from ..schedule import Schedule
+from .blockify_loops import as_stages
 from .cpu import Scheduled
 from .gpu_tiles import fused, schedule_tiles
 from .inlining import inline_elementwise
-from .lifting import as_stages
-from .products import product_operands
+from .match_contraction import product_operands
 from .stage import Axis, arrange, own_axes, variables_of, volume
 
 _THREADS = 128

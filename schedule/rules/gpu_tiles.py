@@ -8,7 +8,7 @@ from contextlib import suppress
 from ..errors import ScheduleError
 from ..handles import BlockRV, LoopRV
 from ..schedule import Schedule
-from .products import product_operands
+from .match_contraction import product_operands
 from .stage import Axis, arrange, own_axes, variables_of
 
 _ROW_THREADS, _COLUMN_THREADS = 8, 16

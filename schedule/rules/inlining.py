@@ -7,11 +7,11 @@ from contextlib import suppress
 from ...analysis.arith import Analyzer
 from ...analysis.dependence import Access
 from ...ir import find_all, structural_equal, tir, walk
-from ..building import domain
 from ..errors import ScheduleError
-from ..outline import Site
+from ..loop_tree import Site
+from ..nest_builders import domain
 from ..schedule import Schedule
-from .products import product_operands
+from .match_contraction import product_operands
 from .stage import variables_of
 from .streaming import is_window_over_vectors
 

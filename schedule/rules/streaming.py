@@ -9,7 +9,7 @@ from ...analysis.arith import Analyzer
 from ...ir import find_all, tir
 from ..handles import BlockRV, LoopRV
 from ..primitives.annotate import TRANSPOSED_SIDE, WIDEST_SHUFFLED_STRIDE
-from .products import product_operands
+from .match_contraction import product_operands
 from .stage import Axis, Plan, arrange, is_worth_threads, own_axes, variables_of, volume, work_of
 
 _ELEMENTS_PER_TASK = 4096

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import weft
-from weft.passes.graph.legalize_ops import LegalizeOps
+from weft.passes.graph.lowering.legalize_ops import LegalizeOps
 
 SCRIPT = """
 @I.ir_module

@@ -26,7 +26,7 @@ def test_every_name_has_a_documented_function():
 
 
 def test_one_operator_loads_only_its_family():
-    code = "import sys, weft; weft.ops.exp; print('weft.ops.sorting' in sys.modules)"
+    code = "import sys, weft; weft.ops.exp; print('weft.ops.search.sort' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 

@@ -86,7 +86,7 @@ def test_a_crash_leaves_a_command_that_repeats_it(tmp_path, monkeypatch, capsys)
     def broken(*_):
         raise KeyError("lost\nprint('text, not code')")
 
-    monkeypatch.setattr("weft.passes.graph.fuse_ops.partition", broken)
+    monkeypatch.setattr("weft.passes.graph.fusion.fuse_ops.partition", broken)
     reproducer = passes.CrashReproducer(tmp_path / "a folder")
     pipeline = passes.parse_pipeline("LegalizeOps, FuseOps{fuse_opt_level=1}")
     context = PassContext(3, instruments=[reproducer], config={"relax.FuseOps.max_depth": 7})
@@ -125,7 +125,7 @@ def crash_note(run, folder, monkeypatch):
     ],
 )
 def test_a_crash_in_python_names_its_reproducer(run, pipeline, tmp_path, monkeypatch):
-    monkeypatch.setattr("weft.passes.graph.fuse_ops.partition", lambda *_: 1 / 0)
+    monkeypatch.setattr("weft.passes.graph.fusion.fuse_ops.partition", lambda *_: 1 / 0)
     command, files = crash_note(run, tmp_path, monkeypatch)
     assert files == ["FuseOps.py"]
     _, *words = shlex.split(command)

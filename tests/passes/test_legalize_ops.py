@@ -6,7 +6,7 @@ from weft import ops
 from weft.analysis import check_well_formed
 from weft.dsl import I, R, T
 from weft.ir import assert_structural_equal, find_all, relax
-from weft.passes.graph.legalize_ops import LegalizeOps
+from weft.passes.graph.lowering.legalize_ops import LegalizeOps
 
 
 def operators(mod):

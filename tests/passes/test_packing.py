@@ -7,7 +7,7 @@ import weft
 from support.passes import calls, module, run
 from weft import passes
 from weft.ir import assert_structural_equal, find_all, relax, tir
-from weft.ops.relayout import LayoutTransform
+from weft.ops.manipulation.layout_transform import LayoutTransform
 from weft.passes.checking.results import as_numpy
 
 RANDOM = np.random.default_rng(0)

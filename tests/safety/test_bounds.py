@@ -10,7 +10,7 @@ from support.callers import guarded
 from weft.ir import IRModule, assert_structural_equal, find_all, tir
 from weft.passes import get_pipeline
 from weft.passes.loop import InsertBoundChecks
-from weft.passes.loop.scheduled import is_check
+from weft.passes.loop.schedule_status import is_check
 from weft.testing import requires_opencl
 
 HELPERS = """

@@ -7,7 +7,7 @@ from weft.builder import te
 from weft.dsl import T
 from weft.ir import find_all, tir
 from weft.runtime.cpu import describe_cpu
-from weft.schedule.rules import Choices, schedule_for_cpu, segments
+from weft.schedule.rules import Choices, schedule_for_cpu, segment_kernel
 
 CPUS = [describe_cpu("x86_64-unknown-linux-gnu", name) for name in ("haswell", "skylake-avx512")]
 n, m = tir.Var("n", "int64"), tir.Var("m", "int64")
@@ -193,7 +193,7 @@ def test_a_sum_over_a_symbolic_size_that_is_zero_is_zero():
 
 
 def test_a_kernel_of_many_stages_is_scheduled_in_segments(monkeypatch):
-    monkeypatch.setattr(segments, "_MOST_STAGES", 3)
+    monkeypatch.setattr(segment_kernel, "_MOST_STAGES", 3)
     x = first = te.placeholder((2, n, 16), name="x")
     once, often = (te.placeholder((16, 16), name=name) for name in ("once", "often"))
 
@@ -204,7 +204,7 @@ def test_a_kernel_of_many_stages_is_scheduled_in_segments(monkeypatch):
     for number, w in enumerate([often, once, often, often]):
         x = layer(x, w, number)
     original = te.create_prim_func([first, once, often, x])
-    assert len(segments.segments_of(original)) == 3
+    assert len(segment_kernel.segments_of(original)) == 3
     scheduled = schedule_for_cpu(original, CPUS[0], constants=[1, 2])
     assert list(scheduled.packings) == [1]
     loop_nests.assert_sound(scheduled.func, original, packings=scheduled.packings)

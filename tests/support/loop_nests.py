@@ -6,7 +6,7 @@ import weft
 from weft.dsl import T
 from weft.interpreter import run_prim_func
 from weft.ir import assert_structural_equal, tir
-from weft.ops.relayout import LayoutTransform
+from weft.ops.manipulation.layout_transform import LayoutTransform
 
 
 def arguments(func, size=7, seed=0):

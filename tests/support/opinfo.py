@@ -37,9 +37,9 @@ from torch.testing._internal import common_methods_invocations as database
 from torch.utils import _pytree as pytree
 
 import weft
+from weft.frontends.pytorch.converter_context import as_array
 from weft.frontends.pytorch.errors import TorchImportError
 from weft.frontends.pytorch.segments import FAILURE, logger
-from weft.frontends.pytorch.site import as_array
 from weft.frontends.torch_backend import backend
 
 SHAPES = ("static", "dynamic", "errors")

@@ -13,7 +13,7 @@ from support.passes import module
 from support.tuning import Scripted, model
 from weft import passes, tune
 from weft.ir import assert_structural_equal
-from weft.tune.machines import machine_key
+from weft.tune.machine_id import machine_key
 from weft.tune.report import Report
 from weft.tune.search import Search
 from weft.tune.spaces import Candidate

@@ -18,7 +18,7 @@ from ....builder.te.broadcast import same_size
 from ....ir import relax, tir
 from ....ir.relax import Expr
 from ....ops.precision import working_dtype
-from ...formulas import narrowed_like, wide_matmul, widened
+from ...composite_ops import narrowed_like, wide_matmul, widened
 from ..node import Node
 from .shapes import padded
 

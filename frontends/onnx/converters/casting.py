@@ -8,7 +8,7 @@ from .... import ops
 from ....ir import dtype_info, relax, tir
 from ....ir.dtype import integer_range
 from ....ir.relax import Expr
-from ....ops.casts import finite_range
+from ....ops.elementwise.cast import finite_range
 from ....ops.precision import working_dtype
 from ..errors import ONNXError
 from ..loading import dtype_of

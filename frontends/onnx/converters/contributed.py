@@ -12,12 +12,12 @@ from onnx import TensorProto
 
 from .... import ops
 from ....ir.relax import Expr
-from ....ops.linear_algebra import transposed
-from ...formulas import gemm, narrowed_like, wide_gemm, widened
+from ....ops.linalg.matmul import transposed
+from ...composite_ops import gemm, narrowed_like, wide_gemm, widened
 from ..node import Node, in_float32, refuse_if_given
-from . import creation, elementwise, indexing, normalization, regions
+from . import creation, detection, elementwise, indexing, normalization
 from .attention import rows_at
-from .windows import wide_convolution
+from .convolution_pooling import wide_convolution
 
 # Activations
 
@@ -277,4 +277,4 @@ def GridSample(
     padding_mode: str = "zeros",
 ) -> Expr:
     options = {"align_corners": align_corners, "mode": mode, "padding_mode": padding_mode}
-    return regions.GridSample(node, x, grid, **options)
+    return detection.GridSample(node, x, grid, **options)

@@ -11,7 +11,7 @@ from ....builder.te.broadcast import same_size
 from ....ir import tir
 from ....ir.relax import Expr
 from ....ops.rules import as_int, product
-from ...formulas import narrowed_like, wide_gemm, widened
+from ...composite_ops import narrowed_like, wide_gemm, widened
 from ..errors import ONNXError
 from ..node import Node, in_float32, refuse_if_given
 from . import attention as standard

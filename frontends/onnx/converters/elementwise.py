@@ -10,7 +10,7 @@ from typing import Any
 from .... import ops
 from ....ir import dtype_info
 from ....ir.relax import Expr
-from ... import formulas
+from ... import composite_ops
 from ..errors import ONNXError
 from ..node import Node, in_float32
 
@@ -109,11 +109,11 @@ def Clip(node: Node, x: Expr, min: Any = None, max: Any = None) -> Expr:
 
 
 def Log1p(node: Node, x: Expr) -> Expr:
-    return formulas.log1p(x)
+    return composite_ops.log1p(x)
 
 
 def Expm1(node: Node, x: Expr) -> Expr:
-    return formulas.expm1(x)
+    return composite_ops.expm1(x)
 
 
 def LeakyRelu(node: Node, x: Expr, *, alpha: float) -> Expr:
@@ -133,7 +133,7 @@ def Elu(node: Node, x: Expr, *, alpha: float) -> Expr:
 
 @in_float32
 def Celu(node: Node, x: Expr, *, alpha: float) -> Expr:
-    return ops.where(x < 0, formulas.expm1(x / alpha) * alpha, x)
+    return ops.where(x < 0, composite_ops.expm1(x / alpha) * alpha, x)
 
 
 @in_float32

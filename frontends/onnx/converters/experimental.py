@@ -11,7 +11,7 @@ from typing import Any
 from .... import ops
 from ....ir import relax
 from ....ir.relax import Expr
-from ...formulas import widened
+from ...composite_ops import widened
 from ..loading import dtype_of
 from ..node import Node, in_float32
 from . import elementwise, normalization, shapes

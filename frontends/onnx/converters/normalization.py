@@ -10,7 +10,7 @@ from ....builder.te.broadcast import same_shape
 from ....ir import dtype_info
 from ....ir.relax import Expr
 from ....ops.rules import product
-from ...formulas import local_response_norm, widened
+from ...composite_ops import local_response_norm, widened
 from ..errors import ONNXError
 from ..loading import dtype_of
 from ..node import Node, in_float32

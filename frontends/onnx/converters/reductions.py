@@ -9,7 +9,7 @@ from .... import ops
 from ....ir import dtype_info, tir
 from ....ir.relax import Expr
 from ....ops.precision import working_dtype
-from ...formulas import arg_extreme
+from ...composite_ops import arg_extreme
 from ..node import Node, in_float32
 
 

@@ -11,7 +11,7 @@ from ....builder.te.broadcast import broadcast_shape, same_size
 from ....ir import relax, tir
 from ....ir.relax import Expr
 from ....ops.rules import as_int, product, replaced
-from ...formulas import depth_to_space, resolved_shape, space_to_depth
+from ...composite_ops import depth_to_space, resolved_shape, space_to_depth
 from ..emitter import unclamped
 from ..errors import ONNXError
 from ..loops import branch

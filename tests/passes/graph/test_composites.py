@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 import weft
 from support.graphs import assert_same_results, graph
 from weft.ir import IRModule, assert_structural_equal, relax
-from weft.passes.graph.fuse_by_pattern import FuseOpsByPattern
-from weft.passes.graph.merge_composites import MergeCompositeFunctions
+from weft.passes.graph.fusion.fuse_by_pattern import FuseOpsByPattern
+from weft.passes.graph.fusion.merge_composites import MergeCompositeFunctions
 from weft.passes.patterns import is_op, parse_pattern, wildcard
 
 

@@ -10,7 +10,7 @@ from weft.analysis import check_well_formed
 from weft.builder import BlockBuilder, te
 from weft.dsl import I, R, T
 from weft.ir import assert_structural_equal, find_all, relax, tir
-from weft.passes.graph.gradient import Gradient, GradientError, register_te_gradient
+from weft.passes.graph.autodiff.gradient import Gradient, GradientError, register_te_gradient
 
 STEP = 1e-6
 

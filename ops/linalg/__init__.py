@@ -1,0 +1,4 @@
+"""Linear algebra: matrix products, Einstein summation and the Fourier transform.
+
+Start with `matmul.py`.
+"""

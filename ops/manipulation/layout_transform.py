@@ -1,0 +1,198 @@
+"""Move each element of a tensor to the position that an index map gives."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ...analysis.arith import Analyzer
+from ...builder import te
+from ...builder.te.loops import as_stmt, grid, store
+from ...ir import node, substitute, tir, walk
+from ...ir.node import set_field
+from ...ir.relax import Call, Expr, Fusion, StructInfo, TensorStructInfo
+from ...ir.tir import IndexMap, PrimExpr
+from ..attributes import python_value
+from ..base import TypedOperator
+from ..rules import ZERO, Dims, require_rank, tensor_info
+from ..signature import struct_info_of
+
+_ON_ARRAYS: dict[type, np.ufunc] = {
+    tir.Add: np.add,
+    tir.Sub: np.subtract,
+    tir.Mul: np.multiply,
+    tir.FloorDiv: np.floor_divide,
+    tir.FloorMod: np.mod,
+}
+
+
+def _digit(index: PrimExpr) -> tuple[PrimExpr, int]:
+    """For `base // weight % size`, where either step may be absent, the base and the weight."""
+    if isinstance(index, tir.FloorMod) and isinstance(index.b, tir.IntImm):
+        index = index.a
+    if isinstance(index, tir.FloorDiv) and isinstance(index.b, tir.IntImm):
+        return index.a, index.b.value
+    return index, 1
+
+
+@node
+class LayoutTransform(TypedOperator):
+    """Put the element at `i` at `index_map(*i)`; positions left over hold `pad_value`, or zero.
+
+    The map must be one-to-one, and made of `+`, `-`, `*`, `//` and `%`. The axis separators
+    are hints for devices with memory of several dimensions; they do not change the result.
+    """
+
+    name = "layout_transform"
+    fusion = Fusion.INJECTIVE
+
+    index_map: IndexMap
+    pad_value: int | float | None = None
+    axis_separators: tuple[int, ...] | None = None
+    input_axis_separators: tuple[int, ...] | None = None
+
+    @classmethod
+    def build(
+        cls,
+        x: Expr,
+        index_map: Any,
+        pad_value: Any = None,
+        axis_separators: Any = None,
+        input_axis_separators: Any = None,
+    ) -> Call:
+        if callable(index_map):
+            info = struct_info_of(x)
+            ndim = info.ndim if isinstance(info, TensorStructInfo) and info.ndim != -1 else None
+            index_map = IndexMap.from_func(index_map, ndim)
+        return cls(index_map, python_value(pad_value), axis_separators, input_axis_separators)(x)
+
+    def normalize(self) -> None:
+        if (
+            isinstance(self.pad_value, float)
+            and self.pad_value.is_integer()
+            and abs(self.pad_value) < 2**53
+        ):
+            set_field(self, "pad_value", int(self.pad_value))
+        for name in ("axis_separators", "input_axis_separators"):
+            set_field(self, name, getattr(self, name) or None)
+
+    def _forward(self, indices: Any) -> Dims:
+        """Where `indices` go, as int64 arithmetic whatever the dtype of the map."""
+        values: dict[PrimExpr, Any] = dict(
+            zip(self.index_map.initial_indices, indices, strict=True)
+        )
+
+        def widened(index: PrimExpr) -> PrimExpr:
+            if isinstance(index, tir.BinaryOp) and type(index) in _ON_ARRAYS:
+                return type(index)(widened(index.a), widened(index.b))
+            if isinstance(index, tir.Cast):
+                return widened(index.value)
+            if not isinstance(index, (tir.Var, tir.IntImm)):
+                self.refuse(f"cannot use `{index!r}` in an index map")
+            return tir.cast(values.get(index, index), "int64")
+
+        return tuple(map(widened, self.index_map.final_indices))
+
+    def _mapped_dims(self, dims: Dims) -> list[PrimExpr]:
+        ranges = {tir.Var("i", "int64"): tir.Range(ZERO, size) for size in dims}
+        analyzer = Analyzer()
+        sizes = []
+        for index in self._forward(list(ranges)):
+            if isinstance(index, tir.FloorMod) and not any(v in ranges for v in walk(index.b)):
+                sizes.append(index.b)
+                continue
+            # Open ranges keep the bounds of an empty axis from being taken as impossible.
+            names = [tir.Var("n", "int64") for _ in dims]
+            bounds = analyzer.bounds(
+                index, {v: tir.Range(ZERO, n) for v, n in zip(ranges, names, strict=True)}
+            )
+            if bounds is None:
+                self.refuse(f"cannot tell how far the index `{index!r}` reaches")
+            sizes.append(substitute(bounds[1], dict(zip(names, dims, strict=True))) + 1)
+        return sizes
+
+    def infer(self, x: TensorStructInfo) -> StructInfo:
+        require_rank(self, x, len(self.index_map.initial_indices))
+        dims = None if x.dims is None else self._mapped_dims(x.dims)
+        return tensor_info(dims, x.dtype, len(self.index_map.final_indices))
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        shape = [int(size) for size in self.result(x).dims]
+        if (blocked := self._blocked(x, shape)) is not None:
+            return blocked
+        names = [tir.Var("i", "int64") for _ in x.shape]
+        grids = dict(zip(names, np.indices(x.shape), strict=True))
+
+        def on_arrays(index: Any) -> Any:
+            if isinstance(index, tir.BinaryOp):
+                return _ON_ARRAYS[type(index)](on_arrays(index.a), on_arrays(index.b))
+            return np.full(x.shape, index.value) if isinstance(index, tir.IntImm) else grids[index]
+
+        result = np.full(shape, self.pad_value or 0, x.dtype)
+        result[tuple(map(on_arrays, self._forward(names)))] = x
+        return result
+
+    def _blocked(self, x: np.ndarray, shape: list[int]) -> np.ndarray | None:
+        """The result by one padding and one transposition, if the map only reorders digits."""
+        names = [tir.Var("i", "int64") for _ in x.shape]
+        digits = list(map(_digit, self._forward(names)))
+        order, padded_shape = [], []
+        for name in names:
+            places = [at for at, (base, _) in enumerate(digits) if base is name]
+            places.sort(key=lambda at: -digits[at][1])
+            sizes = [shape[at] for at in places]
+            if any(digits[at][1] != prod(sizes[count:]) for count, at in enumerate(places, 1)):
+                return None
+            order += places
+            padded_shape.append(prod(sizes))
+        if len(order) < len(shape) or any(map(int.__lt__, padded_shape, x.shape)):
+            return None
+        if tuple(padded_shape) != x.shape:
+            padded = np.full(padded_shape, self.pad_value or 0, x.dtype)
+            padded[tuple(map(slice, x.shape))] = x
+            x = padded
+        return x.reshape([shape[at] for at in order]).transpose(np.argsort(order)).copy()
+
+    def _backward(self, dims: Dims, indices: Dims) -> list[PrimExpr] | None:
+        """The inverse, for a map that only cuts indices into digits and reorders those."""
+        names = [tir.Var("i", "int64") for _ in dims]
+        forward = self._forward(names)
+
+        def joined(name: tir.Var, values: Dims) -> PrimExpr:
+            digits = zip(map(_digit, forward), values, strict=True)
+            return sum((value * weight for (base, weight), value in digits if base is name), ZERO)
+
+        analyzer = Analyzer()
+        for name, size in zip(names, dims, strict=True):
+            analyzer.bind(name, tir.Range(ZERO, size))
+        only_digits = all(isinstance(_digit(index)[0], tir.Var) for index in forward)
+        if only_digits and all(analyzer.can_prove_equal(joined(n, forward), n) for n in names):
+            return [joined(name, indices) for name in names]
+        return None
+
+    def lower(self, x: te.Tensor) -> te.Tensor:
+        shape = self.result(x).dims
+        padding = tir.const(self.pad_value or 0, x.dtype)
+        names = tuple(tir.Var("j", "int64") for _ in shape)
+        source = self._backward(x.shape, names)
+        if source is None:
+
+            def scatter(_: Any, outputs: list[tir.Buffer]) -> tir.Stmt:
+                fill = grid(shape, lambda *j: store(outputs[0], j, padding))
+                move = grid(x.shape, lambda *i: store(outputs[0], self._forward(i), x(*i)))
+                return as_stmt([fill, move])
+
+            return te.extern(shape, [x], scatter, "T_layout_transform")
+        analyzer = Analyzer()
+        for name, size in zip(names, shape, strict=True):
+            analyzer.bind(name, tir.Range(ZERO, size))
+        inside = tir.logical_and(*[i < size for i, size in zip(source, x.shape, strict=True)])
+        template = (analyzer.simplify(inside), source)
+
+        def element(*j: PrimExpr) -> PrimExpr:
+            holds, at = substitute(template, dict(zip(names, j, strict=True)))
+            return tir.if_then_else(holds, x(*at), padding)
+
+        return te.compute(shape, element, "T_layout_transform")

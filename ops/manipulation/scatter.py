@@ -1,0 +1,240 @@
+"""Copy a tensor with new values at the positions that tensors of indices name.
+
+Indices are read as in `gathering`. Updates apply in row-major order, so of several
+for one position the last stays, unless a reduction combines them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from ... import ops
+from ...builder import te
+from ...builder.te.broadcast import broadcast_indices
+from ...builder.te.loops import as_stmt, grid, store
+from ...ir import node, tir
+from ...ir.relax import Expr, ShapeExpr, StructInfo, TensorStructInfo, TupleStructInfo
+from ...ir.tir import PrimExpr
+from ..base import TypedOperator
+from ..elementwise.bases import known_dims, unbroadcast
+from ..precision import is_float, narrowed, summand, summand_array, widen_array, working_dtype
+from ..rules import (
+    common_dtype,
+    product,
+    replaced,
+    require,
+    require_broadcasts,
+    require_rank,
+    require_same_sizes,
+)
+from .gather import (
+    AdvancedIndex,
+    advanced_key,
+    bounds_check,
+    check_elementwise_indices,
+    elementwise_key,
+    from_front,
+    indexed_info,
+    tuple_columns,
+    tuple_length,
+)
+
+Reduction = Literal["update", "add", "mul", "mean", "max", "min"]
+_REDUCTIONS: dict[str, tuple[np.ufunc, Callable[[Any, Any], PrimExpr]]] = {
+    "add": (np.add, tir.add),
+    "mul": (np.multiply, tir.multiply),
+    "max": (np.maximum, tir.maximum),
+    "min": (np.minimum, tir.minimum),
+}
+
+
+def _scattered_array(data: np.ndarray, key: Any, updates: Any, reduction: str) -> np.ndarray:
+    if reduction == "mean":
+        total = _scattered_array(summand_array(data), key, summand_array(updates), "add")
+        count = _scattered_array(np.ones_like(total), key, 1, "add")
+        return total / count if total.dtype.kind == "f" else total // count
+    if reduction == "update":
+        result = data.copy()
+        result[key] = updates
+    else:
+        result = widen_array(data).copy()
+        _REDUCTIONS[reduction][0].at(result, key, widen_array(updates))
+    return result
+
+
+def _scattered(
+    data: te.Tensor,
+    shape: Sequence[PrimExpr],
+    target: Callable[..., Sequence[PrimExpr]],
+    update: Callable[..., PrimExpr],
+    reduction: str,
+    checks: Sequence[te.Check],
+) -> te.Tensor:
+    """`data` with `update(*i)` at `target(*i)`, for each `i` of `shape`."""
+    if reduction == "mean":
+        terms = te.inlined(data.shape, lambda *i: summand(data(*i)))
+        one = tir.const(1, terms.dtype)
+        ones = te.inlined(data.shape, lambda *_: one)
+        total = _scattered(terms, shape, target, update, "add", checks)
+        count = _scattered(ones, shape, target, lambda *_: one, "add", checks)
+        divide = tir.truncdiv if is_float(data) else tir.floordiv
+        return te.compute(data.shape, lambda *i: divide(total(*i), count(*i)).astype(data.dtype))
+    dtype = data.dtype if reduction == "update" else working_dtype(data.dtype)
+
+    def body(_: Any, outputs: list[tir.Buffer]) -> tir.Stmt:
+        (result,) = outputs
+
+        def write(*i: PrimExpr) -> tir.Stmt:
+            at, value = target(*i), update(*i).astype(dtype)
+            if reduction != "update":
+                value = _REDUCTIONS[reduction][1](result[at], value)
+            return store(result, at, value)
+
+        return as_stmt(
+            [grid(data.shape, lambda *i: store(result, i, data(*i))), grid(shape, write)]
+        )
+
+    return narrowed(
+        te.checked(te.extern(data.shape, [], body, "scatter", dtype), *checks), data.dtype
+    )
+
+
+def _gradients(
+    op: ScatterElements | ScatterND | IndexPut,
+    gather: Callable[[Expr, Expr], Expr],
+    upstream: Expr,
+    indices: Expr,
+    updates: Expr,
+) -> tuple[Expr, None, Expr | None]:
+    """`gather` reads where `op` writes."""
+    gathered = gather(upstream, indices)
+    if op.reduction == "add":
+        return upstream, None, unbroadcast(gathered, updates)
+    if op.reduction != "update":
+        op.refuse(f'has no gradient for the reduction "{op.reduction}"')
+    # Of several updates for one position only the last stays: scatter their numbers to find it.
+    dims = known_dims(op, gathered)
+    numbers = ops.reshape(ops.arange(product(dims)), ShapeExpr(dims))
+    last = gather(op(ops.zeros_like(upstream, "int64"), indices, numbers), indices)
+    by_updates = unbroadcast(ops.where(ops.equal(last, numbers), gathered, 0), updates)
+    return op(upstream, indices, ops.zeros_like(updates)), None, by_updates
+
+
+@node
+class ScatterElements(TypedOperator):
+    """The inverse of `R.gather_elements`: write `updates` where that would read.
+
+    The reduction "mean" averages the old element and all its updates.
+    """
+
+    name = "scatter_elements"
+
+    axis: int = 0
+    reduction: Reduction = "update"
+
+    def infer(
+        self, data: TensorStructInfo, indices: TensorStructInfo, updates: TensorStructInfo
+    ) -> StructInfo:
+        common_dtype(self, data, updates)
+        check_elementwise_indices(self, data, indices, self.axis)
+        if indices.ndim != -1:
+            require_rank(self, updates, indices.ndim, "its updates")
+        problem = "needs updates of the indices' shape {}, not {}"
+        require_same_sizes(self, indices.dims, updates.dims, problem, indices, updates)
+        return data
+
+    def evaluate(self, data: np.ndarray, indices: np.ndarray, updates: np.ndarray) -> np.ndarray:
+        key = elementwise_key(self, data, indices, self.axis)
+        return _scattered_array(data, key, updates, self.reduction)
+
+    def lower(self, data: te.Tensor, indices: te.Tensor, updates: te.Tensor) -> te.Tensor:
+        axis = self.axis % data.ndim
+        checks = [bounds_check(self, indices.shape, indices, data.shape[axis])]
+
+        def target(*i: PrimExpr) -> list[PrimExpr]:
+            return replaced(i, axis, from_front(indices(*i), data.shape[axis]))
+
+        return _scattered(data, indices.shape, target, updates, self.reduction, checks)
+
+    def gradient(self, upstream: Expr, data: Expr, indices: Expr, updates: Expr) -> tuple[Any, ...]:
+        gather = partial(ops.gather_elements, axis=self.axis)
+        return _gradients(self, gather, upstream, indices, updates)
+
+
+@node
+class ScatterND(TypedOperator):
+    """The inverse of `R.gather_nd`, with the reductions of `R.scatter_elements`."""
+
+    name = "scatter_nd"
+
+    reduction: Reduction = "update"
+
+    def infer(
+        self, data: TensorStructInfo, indices: TensorStructInfo, updates: TensorStructInfo
+    ) -> StructInfo:
+        common_dtype(self, data, updates)
+        length = tuple_length(self, indices, data.ndim)
+        require(self, length != 0, "needs index tuples that name at least one axis")
+        if length is not None and data.dims and indices.dims:
+            expected = (*indices.dims[:-1], *data.dims[length:])
+            require_rank(self, updates, len(expected), "its updates")
+            problem = "needs updates of shape {}, not {}"
+            require_same_sizes(self, updates.dims, expected, problem, expected, updates)
+        return data
+
+    def evaluate(self, data: np.ndarray, indices: np.ndarray, updates: np.ndarray) -> np.ndarray:
+        key = advanced_key(self, data, np.moveaxis(indices, -1, 0))
+        return _scattered_array(data, key, updates, self.reduction)
+
+    def lower(self, data: te.Tensor, indices: te.Tensor, updates: te.Tensor) -> te.Tensor:
+        index = AdvancedIndex(self, data.shape, tuple_columns(self, indices))
+        return _scattered(data, index.shape, index.source, updates, self.reduction, index.checks)
+
+    def gradient(self, upstream: Expr, data: Expr, indices: Expr, updates: Expr) -> tuple[Any, ...]:
+        return _gradients(self, ops.gather_nd, upstream, indices, updates)
+
+
+@node
+class IndexPut(TypedOperator):
+    """NumPy's `data[indices] = values` on a copy, or with `accumulate` its `np.add.at`."""
+
+    name = "index_put"
+
+    accumulate: bool = False
+
+    @property
+    def reduction(self) -> str:
+        return "add" if self.accumulate else "update"
+
+    def infer(
+        self, data: TensorStructInfo, indices: TupleStructInfo, values: TensorStructInfo
+    ) -> StructInfo:
+        common_dtype(self, data, values)
+        indexed = indexed_info(self, data, indices)
+        if 0 <= indexed.ndim < values.ndim:
+            self.refuse(f"has values of {values.ndim} axes for a place of {indexed.ndim}")
+        self._check_values(values.dims or (), indexed.dims or ())
+        return data
+
+    def _check_values(self, values: Sequence[PrimExpr], place: Sequence[PrimExpr]) -> None:
+        problem = "cannot broadcast values of shape {} to {}"
+        require_broadcasts(self, values, place, problem, values, place)
+
+    def evaluate(self, data: np.ndarray, indices: Any, values: np.ndarray) -> np.ndarray:
+        return _scattered_array(data, advanced_key(self, data, indices), values, self.reduction)
+
+    def lower(self, data: te.Tensor, indices: Sequence[te.Tensor], values: te.Tensor) -> te.Tensor:
+        index = AdvancedIndex(self, data.shape, indices)
+        self._check_values(values.shape, index.shape)
+
+        def update(*i: PrimExpr) -> PrimExpr:
+            return values(*broadcast_indices(values.shape, index.shape, i))
+
+        return _scattered(data, index.shape, index.source, update, self.reduction, index.checks)
+
+    def gradient(self, upstream: Expr, data: Expr, indices: Expr, values: Expr) -> tuple[Any, ...]:
+        return _gradients(self, ops.index_tensor, upstream, indices, values)

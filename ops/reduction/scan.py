@@ -1,0 +1,273 @@
+"""Running sums, products and extremes, and sampling by a running sum."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ... import ops
+from ...analysis.summation import SUM_BLOCKING, carry
+from ...builder import te
+from ...builder.te.loops import Local, grid, let, store, when
+from ...builder.te.reduction import highest, lowest
+from ...ir import dtype_info, node, tir
+from ...ir.node import set_field
+from ...ir.relax import Expr, StructInfo, TensorStructInfo
+from ...ir.tir import PrimExpr
+from ..attributes import DType, python_value
+from ..base import TypedOperator
+from ..elementwise.arithmetic import LogAddExp
+from ..elementwise.bases import shape_of, tensor_info_of
+from ..manipulation.gather import bounds_check, checked_indices, from_front
+from ..manipulation.reshape import flattened
+from ..precision import long_sum_dtype, widen, widen_array, working_dtype
+from ..rules import (
+    normalize_axis,
+    product,
+    replaced,
+    require,
+    require_equal,
+    require_float,
+    require_integer,
+    require_rank,
+    tensor_info,
+    with_dtype,
+)
+
+Term = Callable[[PrimExpr], PrimExpr]
+"""Gives the term at a position."""
+Visit = Callable[[PrimExpr, PrimExpr], Any]
+"""Gives the statements for a position and the running result there."""
+
+
+@node
+class _Scan(TypedOperator):
+    ufunc: ClassVar[np.ufunc]
+    combine: ClassVar[Any]
+
+    axis: int | None = None
+    dtype: DType | None = None
+    exclusive: bool | None = False
+
+    def normalize(self) -> None:
+        set_field(self, "exclusive", bool(self.exclusive))
+
+    def identity(self, dtype: str) -> Any:
+        """The result for no elements."""
+        return self.ufunc.identity
+
+    def running_dtype(self, terms: np.ndarray, axis: int) -> Any:
+        """The dtype in which NumPy keeps the running result."""
+        return terms.dtype
+
+    def run_over(self, count: PrimExpr, dtype: str, term: Term, visit: Visit) -> list[Any]:
+        """Statements that combine `count` terms, and visit the running result at each."""
+        total = Local("total", working_dtype(dtype))
+
+        def step(k: PrimExpr) -> list[Any]:
+            add = total.set(self.combine(total.value, term(k)))
+            return [visit(k, total.value), add] if self.exclusive else [add, visit(k, total.value)]
+
+        return [total.declare(self.identity(dtype)), grid([count], step, "k")]
+
+    def infer(self, data: TensorStructInfo) -> StructInfo:
+        dtype = self.dtype or data.dtype
+        if self.axis is None:
+            return tensor_info(None if data.dims is None else [product(data.dims)], dtype, 1)
+        if data.ndim != -1:
+            normalize_axis(self, self.axis, data.ndim)
+        return with_dtype(data, dtype)
+
+    def evaluate(self, data: np.ndarray) -> np.ndarray:
+        dtype = working_dtype(self.dtype or data.dtype.name)
+        terms = widen_array(data).astype(dtype)
+        terms, axis = (terms.ravel(), 0) if self.axis is None else (terms, self.axis)
+        if self.exclusive:
+            shifted = np.insert(terms, 0, self.identity(self.dtype or data.dtype.name), axis)
+            terms = np.delete(shifted, -1, axis)
+        return self.ufunc.accumulate(terms, axis, self.running_dtype(terms, axis))
+
+    def lower(self, data: te.Tensor) -> te.Tensor:
+        dtype = self.dtype or data.dtype
+        terms = flattened(data) if self.axis is None else data
+        axis = (self.axis or 0) % terms.ndim
+
+        def scan_line(result: tir.Buffer, outer: Sequence[PrimExpr]) -> list[Any]:
+            def at(k: PrimExpr) -> list[PrimExpr]:
+                return [*outer[:axis], k, *outer[axis:]]
+
+            return self.run_over(
+                terms.shape[axis],
+                dtype,
+                lambda k: terms(*at(k)).astype(working_dtype(dtype)),
+                lambda k, total: store(result, at(k), total),
+            )
+
+        def body(_: Any, outputs: list[tir.Buffer]) -> tir.Stmt:
+            return grid(replaced(terms.shape, axis), lambda *outer: scan_line(outputs[0], outer))
+
+        return te.extern(terms.shape, [], body, self.name, dtype)
+
+    def sum_of_later(self, values: Expr) -> Expr:
+        """For each element, the sum of `values` over the results that it goes into."""
+        axis = self.axis or 0
+        return ops.flip(ops.cumsum(ops.flip(values, axis), axis, exclusive=self.exclusive), axis)
+
+    def like(self, gradient: Expr, data: Expr) -> tuple[Expr | None]:
+        """`gradient` with the shape and the dtype of `data`."""
+        if self.axis is None:
+            gradient = ops.reshape(gradient, shape_of(data))
+        dtype = tensor_info_of(data).dtype
+        if not dtype_info(dtype).is_float:
+            return (None,)
+        return (gradient.astype(dtype) if self.dtype else gradient,)
+
+
+class CumSum(_Scan):
+    """The running sum along `axis` (None: flattened); `exclusive` leaves the element out."""
+
+    name = "cumsum"
+    ufunc = np.add
+    combine = staticmethod(tir.add)
+
+    def running_dtype(self, terms: np.ndarray, axis: int) -> Any:
+        return long_sum_dtype(terms, terms.shape[axis])
+
+    def run_over(self, count: PrimExpr, dtype: str, term: Term, visit: Visit) -> list[Any]:
+        is_short = isinstance(count, tir.IntImm) and count.value <= SUM_BLOCKING.short
+        if is_short or not dtype_info(dtype).is_float:
+            return super().run_over(count, dtype, term, visit)
+        total, part = (Local(name, working_dtype(dtype)) for name in ("total", "partial"))
+        length = SUM_BLOCKING.length
+
+        def step(k: PrimExpr) -> list[Any]:
+            add, seen = part.set(part.value + term(k)), visit(k, total.value + part.value)
+            return [seen, add] if self.exclusive else [add, seen]
+
+        def block(number: PrimExpr) -> list[Any]:
+            first = number * length
+            steps = grid([tir.minimum(count - first, length)], lambda k: step(first + k), "k")
+            rounded, error = carry(total.value, part.value)
+            return [steps, let("error", error, lambda e: [total.set(rounded), part.set(e)])]
+
+        return [
+            total.declare(0),
+            part.declare(0),
+            grid([tir.ceildiv(count, length)], block, "block"),
+        ]
+
+    def gradient(self, upstream: Expr, data: Expr) -> tuple[Expr | None]:
+        return self.like(self.sum_of_later(upstream), data)
+
+
+class CumProd(_Scan):
+    """The running product, as `R.cumsum` is the running sum."""
+
+    name = "cumprod"
+    ufunc = np.multiply
+    combine = staticmethod(tir.multiply)
+
+    def gradient(self, upstream: Expr, data: Expr) -> tuple[Expr | None]:
+        scan = self.replace(axis=self.axis or 0)
+        x = ops.flatten(data) if self.axis is None else data
+        x = x.astype(self.dtype) if self.dtype else x
+        # Each product is divided by its own factor, except the first zero, which is left out.
+        is_zero = ops.equal(x, 0)
+        is_first_zero = ops.logical_and(
+            is_zero, ops.equal(ops.cumsum(is_zero, scan.axis, "int64"), 1)
+        )
+        divided = self.sum_of_later(upstream * scan(x)) / ops.where(is_zero, 1, x)
+        left_out = self.sum_of_later(upstream * scan(ops.where(is_first_zero, 1, x)))
+        return self.like(ops.where(is_first_zero, left_out, divided), data)
+
+
+class CumMax(_Scan):
+    """The running maximum, as `R.cumsum` is the running sum. It is NaN from the first NaN on."""
+
+    name = "cummax"
+    ufunc = np.maximum
+    combine = staticmethod(tir.maximum)
+
+    def identity(self, dtype: str) -> Any:
+        return python_value(lowest(dtype))
+
+
+class CumMin(_Scan):
+    """The running minimum, as `R.cumsum` is the running sum. It is NaN from the first NaN on."""
+
+    name = "cummin"
+    ufunc = np.minimum
+    combine = staticmethod(tir.minimum)
+
+    def identity(self, dtype: str) -> Any:
+        return python_value(highest(dtype))
+
+
+class LogCumSumExp(_Scan):
+    """`log(cumsum(exp(data)))`, without overflow."""
+
+    name = "log_cumsum_exp"
+    ufunc = np.logaddexp
+    combine = staticmethod(LogAddExp().element)
+
+    def infer(self, data: TensorStructInfo) -> StructInfo:
+        require_float(self, with_dtype(data, self.dtype or data.dtype))
+        return super().infer(data)
+
+
+@node
+class MultinomialFromUniform(TypedOperator):
+    """For each sample, the first column where the running sum of a row of `prob` exceeds it.
+
+    `uniform_sample` and `sample_indices`, which names the rows, are columns of one length.
+    """
+
+    name = "multinomial_from_uniform"
+
+    dtype: DType = "int64"
+
+    def infer(
+        self,
+        prob: TensorStructInfo,
+        uniform_sample: TensorStructInfo,
+        sample_indices: TensorStructInfo,
+    ) -> StructInfo:
+        require_float(self, prob)
+        require_float(self, uniform_sample, "its samples")
+        require_integer(self, sample_indices)
+        for each in (prob, uniform_sample, sample_indices):
+            require_rank(self, each, 2, "its operands")
+        if prob.dims:
+            require(self, prob.dims[1] != 0, "needs at least one outcome")
+        if uniform_sample.dims is None or sample_indices.dims is None:
+            return tensor_info(None, self.dtype, 2)
+        count = uniform_sample.dims[0]
+        problem = "needs its samples and their indices to be columns of one length, not {} and {}"
+        for size, wanted in zip(
+            (*uniform_sample.dims, *sample_indices.dims), (count, 1) * 2, strict=True
+        ):
+            require_equal(self, size, wanted, problem, uniform_sample, sample_indices)
+        return tensor_info((count, 1), self.dtype)
+
+    def evaluate(self, prob: np.ndarray, samples: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        totals = CumSum(1).run(widen_array(prob)[checked_indices(self, rows[:, 0], len(prob))])
+        return np.sum(totals[:, :-1] <= widen_array(samples), 1, keepdims=True)
+
+    def lower(self, prob: te.Tensor, samples: te.Tensor, rows: te.Tensor) -> te.Tensor:
+        def draw(result: tir.Buffer, i: PrimExpr) -> list[Any]:
+            passed, row = Local("passed"), from_front(rows(i, 0), prob.shape[0])
+
+            def count(_: PrimExpr, total: PrimExpr) -> tir.Stmt:
+                return when(total <= widen(samples(i, 0)), passed.set(passed.value + 1))
+
+            columns = prob.shape[1] - 1
+            scan = CumSum().run_over(columns, prob.dtype, lambda k: widen(prob(row, k)), count)
+            return [passed.declare(0), scan, store(result, (i, 0), passed.value)]
+
+        def body(_: Any, outputs: list[tir.Buffer]) -> tir.Stmt:
+            return grid(samples.shape[:1], lambda i: draw(outputs[0], i))
+
+        result = te.extern((samples.shape[0], 1), [], body, "sampled", self.dtype)
+        return te.checked(result, bounds_check(self, rows.shape, rows, prob.shape[0]))

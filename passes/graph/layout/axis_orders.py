@@ -1,0 +1,89 @@
+"""Rearrange a tensor's axes, cutting some of them into blocks, and put them back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .... import ops
+from ....builder.layout import Layout
+from ....ir import tir
+from ....ir.relax import Expr
+from ...manager import PassError
+
+
+class Order(NamedTuple):
+    """How a converted tensor's axes come from those of the original."""
+
+    axes: tuple[int, ...]
+    """For each leading axis, the axis of the original that it is, or whose blocks it counts."""
+    blocks: tuple[tuple[int, int], ...] = ()
+    """For each axis after those, the axis of the original that it is a block of, and its size."""
+
+    @staticmethod
+    def between(old: str, new: str) -> Order:
+        """From a layout without blocks, such as "NCHW", to one such as "NHWC" or "NCHW16c"."""
+        parts = Layout(new).axes
+        if sorted(old) != sorted(letter for letter, _ in parts[: len(old)]):
+            raise PassError(
+                f"the layout {new!r} is no order of the axes of {old!r}, followed by any blocks"
+            )
+        blocks = [(old.find(letter.upper()), size or 0) for letter, size in parts[len(old) :]]
+        if any(axis < 0 for axis, _ in blocks):
+            raise PassError(f"the layout {new!r} has an axis that {old!r} lacks")
+        return Order(tuple(old.index(letter) for letter, _ in parts[: len(old)]), tuple(blocks))
+
+    @property
+    def is_identity(self) -> bool:
+        return not self.blocks and list(self.axes) == sorted(self.axes)
+
+    def position(self, axis: int) -> int:
+        """Where an axis of the original, which may be counted from the end, is now."""
+        return self.axes.index(axis % len(self.axes))
+
+    def splits(self, axis: int) -> bool:
+        return axis in dict(self.blocks)
+
+    def layout(self, old: str) -> str:
+        """The layout of the converted tensor, if the original's is `old`."""
+        blocks = [f"{size}{old[axis].lower()}" for axis, size in self.blocks]
+        return "".join([*[old[axis] for axis in self.axes], *blocks])
+
+    def fitted(self, dims: Sequence[Any] | None) -> Order:
+        """This order without the blocks that are not sure to divide a tensor of shape `dims`."""
+        sizes = dict(enumerate(dims or ()))
+        kept = [
+            (axis, size)
+            for axis, size in self.blocks
+            if isinstance(whole := sizes.get(axis), tir.IntImm) and whole.value % size == 0
+        ]
+        return self._replace(blocks=tuple(kept))
+
+    def applied(self, tensor: Expr, dims: Sequence[Any]) -> Expr:
+        """`tensor`, whose shape is `dims`, in this order."""
+        if self.blocks:
+            tensor = ops.reshape(tensor, self._split_shape(dims))
+        return permuted(tensor, self._permutation())
+
+    def undone(self, converted: Expr, dims: Sequence[Any]) -> Expr:
+        """The original, whose shape is `dims`, of a tensor in this order."""
+        order = self._permutation()
+        tensor = permuted(converted, [order.index(axis) for axis in range(len(order))])
+        return ops.reshape(tensor, list(dims)) if self.blocks else tensor
+
+    def _split_shape(self, dims: Sequence[Any]) -> list[Any]:
+        blocks = dict(self.blocks)
+        return [
+            part
+            for axis, size in enumerate(dims)
+            for part in ((size // blocks[axis], blocks[axis]) if axis in blocks else (size,))
+        ]
+
+    def _permutation(self) -> list[int]:
+        """The order of the axes that the original has once each block follows its own axis."""
+        owners = sorted([*self.axes, *dict(self.blocks)])
+        return [*map(owners.index, self.axes), *[owners.index(a) + 1 for a, _ in self.blocks]]
+
+
+def permuted(tensor: Expr, axes: Sequence[int]) -> Expr:
+    return tensor if list(axes) == sorted(axes) else ops.permute_dims(tensor, tuple(axes))

@@ -1,0 +1,103 @@
+"""Choose the layouts in which the default schedules run each convolution fastest.
+
+With the channels last, a vector holds several filters, which suits every size and stride. In a
+network that costs two transposes in all. A convolution on its own would pay for both, so it mostly
+stays as it is, and its schedule transposes what it must while that is in cache.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any
+
+from ....analysis.variables import used_vars
+from ....ir import IRModule, tir
+from ....ir.relax import Call, Expr, Var
+from ...rewriter import nested_bindings, operator_name, relax_functions, tensor_dims
+
+_LANES = 16
+_TAPS_PER_TRANSPOSE = 8
+"""Transposing an element takes about as long as this many taps of a depthwise convolution."""
+_PRODUCTS_THAT_HIDE_A_TRANSPOSE = 400
+_FEW_CHANNELS = 4
+"""An image with no more channels is read as it is, since a tile broadcasts single elements."""
+_TYPICAL_WIDTH, _TYPICAL_LENGTH = 30, 200
+"""The values that are assumed for the symbolic width of an image and length of a signal."""
+
+
+def is_convolution(op: object) -> bool:
+    return "kernel_layout" in getattr(op, "__dataclass_fields__", ())
+
+
+class LayoutChoice:
+    """Gives the layouts for a convolution and its variable, or None to leave it as it is.
+
+    Args:
+        mod: The module that holds the convolutions.
+        carries_layout: Whether a call can take and give its tensors in any order of axes.
+    """
+
+    def __init__(self, mod: IRModule, carries_layout: Callable[[Call], bool]) -> None:
+        self._parents: dict[Expr, Expr] = {}
+        members: list[Var] = []
+        for _, func in relax_functions(mod):
+            for binding in nested_bindings(func.body):
+                var, value = binding.var, binding.value
+                is_call = isinstance(value, Call)
+                # A transpose beside a convolution cancels the one that conversion adds.
+                if is_call and (is_convolution(value.op) or operator_name(value) == "permute_dims"):
+                    members.append(var)
+                    operands: Sequence[Expr] = value.args[:1]
+                else:
+                    operands = used_vars(value) if not is_call or carries_layout(value) else ()
+                for operand in operands:
+                    self._parents[self._region(operand)] = self._region(var)
+        self._counts = Counter(map(self._region, members))
+
+    def _region(self, tensor: Expr) -> Expr:
+        """The tensor that stands for all those between which a layout is carried."""
+        while (parent := self._parents.get(tensor, tensor)) is not tensor:
+            self._parents[tensor] = self._parents.get(parent, parent)
+            tensor = self._parents[tensor]
+        return tensor
+
+    def __call__(self, call: Call, var: Var) -> Sequence[str] | None:
+        if not is_convolution(call.op):
+            return None
+        op = call.attrs
+        last, kernel = f"N{op.letters}C", f"{op.letters}IO"
+        shapes = [tensor_dims(each) for each in (*call.args, call)]
+        if op.data_layout != f"NC{op.letters}" or None in shapes or not op.kernel_layout.isalpha():
+            return last, kernel
+        data: Any = shapes[0]
+        weight = dict(zip(op.kernel_layout, shapes[1] or (), strict=True))
+        is_forward = not operator_name(call).endswith("_transpose")
+        is_alone = self._counts[self._region(var)] == 1
+        if (
+            is_alone
+            and is_forward
+            and not op.out_layout
+            and _is_faster_as_it_is(op, weight, shapes[2])
+        ):
+            return None
+        has_few_channels = isinstance(data[1], tir.IntImm) and data[1].value <= _FEW_CHANNELS
+        return ("default", kernel, last) if has_few_channels and op.groups == 1 else (last, kernel)
+
+
+def _is_faster_as_it_is(op: Any, weight: dict[str, tir.PrimExpr], result: Any) -> bool:
+    """Whether a convolution on its own keeps its channels first."""
+    sizes = {key: size.value for key, size in weight.items() if isinstance(size, tir.IntImm)}
+    if len(sizes) < len(weight):
+        return True
+    taps, stride = prod(sizes[letter] for letter in op.letters), op.strides[-1]
+    if op.groups == 1 or sizes["O"] != op.groups:
+        transposed = sizes["I"] * op.groups * prod(op.strides) + sizes["O"]
+        return taps * sizes["I"] * sizes["O"] < _PRODUCTS_THAT_HIDE_A_TRANSPOSE * transposed
+    typical = _TYPICAL_LENGTH if op.rank == 1 else _TYPICAL_WIDTH
+    width = max(result[-1].value if isinstance(result[-1], tir.IntImm) else typical, 1)
+    lanes_per_result = -(-width // _LANES) * _LANES / width
+    return taps * lanes_per_result * stride**2 <= taps + _TAPS_PER_TRANSPOSE * (
+        1 + prod(op.strides)
+    )

@@ -1,0 +1,277 @@
+"""Run convolutions in another order of axes, and carry that order through what follows them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from .... import ops
+from ....ir import IRModule, relax, tir
+from ....ir.relax import Binding, Call, Expr, Var
+from ....ops.reduction.reduce import Reduction
+from ...manager import Pass, PassError, pass_factory
+from ...rewriter import operator_name, tensor_dims
+from ..peephole import Peephole, is_pointwise, peephole_pass, rank_of
+from .axis_orders import Order, permuted
+from .choose_layouts import LayoutChoice, is_convolution
+
+Layouts = Mapping[str, Sequence[str]]
+
+_Rule = Callable[["_Convert", Call, Var, Order], Expr | None]
+
+
+@pass_factory
+def ConvertLayout(
+    desired_layouts: Mapping[str, Sequence[str]] | None = None,
+    layout_cb: Callable[[Call], Layouts] | None = None,
+) -> Pass:
+    """Change the data layouts of convolutions, and of the operators around them.
+
+    Elementwise operators, pooling, resizing, padding, slices, concatenations, norms and reductions
+    adopt the new layout, so transposes remain only where a tensor enters or leaves that part of the
+    graph. Without arguments, each convolution gets the layouts in which the default schedules run
+    fastest.
+
+    Args:
+        desired_layouts: For each operator name, the layouts of its data, its kernel and optionally
+            its result. A layout is an order of axes, or "default" to keep the call's own. It may
+            end in blocks, as "NCHW16c" does; a tensor whose size they do not divide goes without
+            them.
+        layout_cb: A function that returns such a table for each convolution call, instead of
+            `desired_layouts`.
+
+    Examples:
+        >>> params = "x: R.Tensor((1, 3, 8, 8)), w: R.Tensor((4, 3, 3, 3))"
+        >>> mod = module("y = R.nn.relu(R.nn.conv2d(x, w))", params=params)
+        >>> operators(passes.ConvertLayout({"nn.conv2d": ["NHWC", "HWIO"]})(mod))
+        ['permute_dims', 'permute_dims', 'nn.conv2d', 'nn.relu', 'permute_dims']
+    """
+    if desired_layouts is None and layout_cb is None:
+        return peephole_pass(
+            lambda mod: _Convert(mod, LayoutChoice(mod, _carries_layout)), "ConvertLayout", 2
+        )
+    desired = _checked({} if desired_layouts is None else desired_layouts)
+
+    def layouts_for(call: Call, _: Var) -> Sequence[str] | None:
+        table = _checked(layout_cb(call)) if layout_cb and is_convolution(call.op) else desired
+        return table.get(operator_name(call))
+
+    return peephole_pass(lambda mod: _Convert(mod, layouts_for), "ConvertLayout", 2)
+
+
+def _checked(table: Layouts) -> Layouts:
+    if not isinstance(table, Mapping):
+        raise PassError(f"ConvertLayout needs a dict from operators to layouts, not {table!r}")
+    desired = {name.removeprefix("relax."): layouts for name, layouts in table.items()}
+    for name, layouts in desired.items():
+        if not is_convolution(ops.find_operator(name)):
+            raise PassError(f"ConvertLayout starts from convolutions, and R.{name} is none")
+        is_list = isinstance(layouts, (list, tuple)) and all(isinstance(x, str) for x in layouts)
+        if not is_list or len(layouts) not in (2, 3):
+            raise PassError(f"R.{name} needs a list of two or three layouts, not {layouts!r}")
+    return desired
+
+
+def _is_plain(layout: str) -> bool:
+    """Whether a layout has no split axis, as "NCHW4c" has."""
+    return layout.isalpha() and layout.isupper()
+
+
+class _Convert(Peephole):
+    """Binds each result in the new order, and its variable to that transposed back."""
+
+    def __init__(
+        self, mod: IRModule, layouts_for: Callable[[Call, Var], Sequence[str] | None]
+    ) -> None:
+        super().__init__(mod)
+        self._layouts_for = layouts_for
+        self._converted: dict[Expr, tuple[Expr, Order]] = {}
+        self._parts: dict[Expr, list[tuple[Expr, Order]]] = {}
+
+    def concerns(self, binding: Binding) -> bool:
+        return isinstance(binding.value, Call) and is_convolution(binding.value.op)
+
+    def rewrite_value(self, value: Expr, var: Var) -> Expr:
+        if isinstance(value, relax.TupleGetItem) and value.tuple_value in self._parts:
+            self._converted[var] = self._parts[value.tuple_value][value.index]
+        return super().rewrite_value(value, var)
+
+    def replacement(self, call: Call, var: Var) -> Expr | None:
+        if wanted := self._layouts_for(call, var):
+            return None if self._is_written(call, var) else self._convolution(call, var, wanted)
+        operands = (
+            [leaf for arg in call.args for leaf in self._fields(arg)] if self._converted else ()
+        )
+        orders = [self._converted[each][1] for each in operands if each in self._converted]
+        order = max(orders, key=lambda each: len(each.axes), default=None)
+        if order is None or (rule := _rule_for(call)) is None:
+            return None
+        return None if self._is_written(call, var) else rule(self, call, var, order)
+
+    def _is_written(self, call: Call, var: Var) -> bool:
+        """A tensor that may be written cannot have a second copy in another order."""
+        return self.aliases.may_be_written(var, *call.args)
+
+    def _fields(self, operand: Expr) -> Sequence[Expr]:
+        value = self.lookup(operand)
+        return value.fields if isinstance(value, relax.Tuple) else (operand,)
+
+    def _in_order(self, tensor: Expr, order: Order) -> Expr:
+        """`tensor`, given leading axes if it has too few, and rearranged."""
+        converted, present = self._converted.get(tensor, (tensor, Order(())))
+        if len(present.axes) == len(order.axes) and present.blocks == order.blocks:
+            leading = list(map(present.axes.index, order.axes))
+            return permuted(converted, [*leading, *range(len(leading), rank_of(converted))])
+        missing = len(order.axes) - rank_of(tensor)
+        dims = [*[1] * missing, *(tensor_dims(tensor) or ())]
+        padded = ops.expand_dims(tensor, list(range(missing))) if missing else tensor
+        return order.applied(padded, dims)
+
+    def _result(self, var: Var, op: Any, operands: Sequence[Expr], order: Order) -> Expr | None:
+        if order.is_identity:
+            return Call(op, operands)
+        if order.fitted(tensor_dims(var)) != order:
+            return None
+        result = self.emit(Call(op, operands), f"{var.name_hint}_converted")
+        self._converted[var] = result, order
+        return order.undone(result, tensor_dims(var) or ())
+
+    def _convolution(self, call: Call, var: Var, wanted: Sequence[str]) -> Expr | None:
+        op = call.attrs
+        old = op.data_layout, op.kernel_layout, op.out_layout or op.data_layout
+        if not all(map(_is_plain, old)) or -1 in map(rank_of, call.args):
+            return None
+        orders = [
+            Order.between(own, own if new == "default" else new).fitted(tensor_dims(tensor))
+            for own, new, tensor in zip(old, (*wanted, wanted[0]), (*call.args, var), strict=False)
+        ]
+        if all(order.is_identity for order in orders):
+            return None
+        data, kernel, result = map(Order.layout, orders, old)
+        op = op.replace(data_layout=data, kernel_layout=kernel, out_layout=result)
+        return self._result(var, op, list(map(self._in_order, call.args, orders)), orders[2])
+
+    def _pointwise(self, call: Call, var: Var, order: Order) -> Expr | None:
+        tensors = [arg for arg in call.args if isinstance(arg.struct_info, relax.TensorStructInfo)]
+        if rank_of(call) != len(order.axes) or -1 in map(rank_of, tensors):
+            return None
+        operands = [self._broadcast(arg, order) if rank_of(arg) > 0 else arg for arg in call.args]
+        known = [each for each in operands if each is not None]
+        return self._result(var, call.op, known, order) if len(known) == len(operands) else None
+
+    def _broadcast(self, tensor: Expr, order: Order) -> Expr | None:
+        """An operand in `order`, with blocks of one element where it has only one."""
+        if (own := tensor_dims(tensor)) is None:
+            return None if order.blocks else self._in_order(tensor, order)
+        dims = [*[tir.convert(1)] * (len(order.axes) - len(own)), *own]
+        blocks = [(axis, 1 if tir.is_const(dims[axis], 1) else size) for axis, size in order.blocks]
+        order = order._replace(blocks=tuple(blocks))
+        return self._in_order(tensor, order) if order.fitted(dims) == order else None
+
+    def _on_data(self, call: Call, var: Var, order: Order, **attributes: Any) -> Expr | None:
+        """Convert a call whose other operands do not depend on the order of its first."""
+        data, *others = call.args
+        if data not in self._converted or self._converted[data][1] != order:
+            return None
+        op = call.attrs.replace(**attributes)
+        return self._result(var, op, [self._in_order(data, order), *others], order)
+
+    def _along_axis(self, call: Call, var: Var, order: Order) -> Expr | None:
+        axis = call.attrs.axis
+        if not isinstance(axis, int) or order.splits(axis := axis % len(order.axes)):
+            return None
+        return self._on_data(call, var, order, axis=order.axes.index(axis))
+
+    def _norm(self, call: Call, var: Var, order: Order) -> Expr | None:
+        if order.blocks:
+            return None
+        moved: dict[str, Any] = {"axes": [order.position(axis) for axis in call.attrs.axes]}
+        if hasattr(call.op, "channel_axis"):
+            moved["channel_axis"] = order.position(call.attrs.channel_axis)
+        return self._on_data(call, var, order, **moved)
+
+    def _slice(self, call: Call, var: Var, order: Order) -> Expr | None:
+        data, axes, *bounds = call.args
+        if order.blocks or not isinstance(axes, relax.Tuple):
+            return None
+        infos: list[Any] = [axis.struct_info for axis in axes]
+        moved = relax.Tuple([relax.PrimValue(order.position(int(each.value))) for each in infos])
+        return self._result(var, call.op, [self._in_order(data, order), moved, *bounds], order)
+
+    def _split(self, call: Call, var: Var, order: Order) -> Expr | None:
+        if order.blocks or not isinstance(var.struct_info, relax.TupleStructInfo):
+            return None
+        op = call.attrs.replace(axis=order.position(call.attrs.axis))
+        whole = self.emit(Call(op, [self._in_order(call.args[0], order), *call.args[1:]]))
+        self._parts[var] = [(self.emit(part), order) for part in whole]
+        return relax.Tuple([order.undone(part, ()) for part, _ in self._parts[var]])
+
+    def _pad(self, call: Call, var: Var, order: Order) -> Expr | None:
+        widths = call.attrs.pad_width
+        if len(widths) != 2 * len(order.axes):
+            return None
+        if any(widths[2 * axis] or widths[2 * axis + 1] for axis, _ in order.blocks):
+            return None
+        moved = [widths[2 * axis + side] for axis in order.axes for side in (0, 1)]
+        return self._on_data(call, var, order, pad_width=[*moved, *[0, 0] * len(order.blocks)])
+
+    def _with_layout(self, call: Call, var: Var, order: Order) -> Expr | None:
+        layout = call.attrs.layout
+        result_layout = getattr(call.op, "out_layout", None) or layout
+        if not _is_plain(layout) or result_layout != layout or len(call.args) > 1 + _has_size(call):
+            return None
+        if any(layout[axis] not in "NC" for axis, _ in order.blocks):
+            return None
+        names = [name for name in ("layout", "out_layout") if hasattr(call.op, name)]
+        return self._on_data(call, var, order, **dict.fromkeys(names, order.layout(layout)))
+
+    def _concat(self, call: Call, var: Var, order: Order) -> Expr | None:
+        parts, axis, rank = self._fields(call.args[0]), call.attrs.axis, len(order.axes)
+        if axis is None or any(rank_of(part) != rank for part in parts):
+            return None
+        if any(order.fitted(tensor_dims(part)) != order for part in parts):
+            return None
+        op = call.attrs.replace(axis=order.axes.index(axis % rank))
+        joined = relax.Tuple([self._in_order(part, order) for part in parts])
+        return self._result(var, op, [joined], order)
+
+    def _reduction(self, call: Call, var: Var, order: Order) -> Expr | None:
+        listed = call.attrs.axis
+        if isinstance(listed, int):
+            return None
+        axes = set(order.axes) if listed is None else {axis % len(order.axes) for axis in listed}
+        if any(map(order.splits, axes)):
+            return None
+        op = call.attrs.replace(axis=sorted(map(order.axes.index, axes)))
+        kept = [axis for axis in order.axes if call.attrs.keepdims or axis not in axes]
+        number = sorted(kept).index
+        result = Order(tuple(map(number, kept)), tuple((number(a), n) for a, n in order.blocks))
+        return self._result(var, op, [self._in_order(call.args[0], order)], result)
+
+
+_RULES: dict[str, _Rule] = {
+    **dict.fromkeys(("nn.softmax", "nn.log_softmax", "nn.prelu", "flip"), _Convert._along_axis),
+    **dict.fromkeys(("nn.layer_norm", "nn.rms_norm", "nn.instance_norm"), _Convert._norm),
+    "concat": _Convert._concat,
+    "nn.pad": _Convert._pad,
+    "split": _Convert._split,
+    "strided_slice": _Convert._slice,
+}
+
+
+def _rule_for(call: Call) -> _Rule | None:
+    name = operator_name(call)
+    if is_pointwise(call):
+        return _Convert._pointwise
+    if isinstance(call.op, Reduction):
+        return _Convert._reduction
+    return _Convert._with_layout if name and hasattr(call.op, "layout") else _RULES.get(name)
+
+
+def _carries_layout(call: Call) -> bool:
+    return _rule_for(call) is not None
+
+
+def _has_size(call: Call) -> bool:
+    """Whether the call's last operand is a shape, as that of a resize is."""
+    return isinstance(call.args[-1].struct_info, relax.ShapeStructInfo)

@@ -1,0 +1,4 @@
+"""Passes that run a model in narrower dtypes.
+
+Start with `mixed_precision.py`.
+"""

@@ -1,0 +1,124 @@
+"""Run all of a kernel's stages under shared outer loops, so that what they pass on stays in cache.
+
+That makes softmax and the norms work row by row, and attention head by head.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ...ir import tir
+from ..handles import BlockRV, LoopRV
+from ..legality import inputs_of, why_no_stage
+from .contraction import tileable_product
+from .match_contraction import product_operands
+from .stage import Axis, Plan, arrange, own_axes, variables_of, work_of
+from .streaming import is_window_over_vectors
+
+_ROWS_PER_TASK = 384
+"""So many rows of the products share one packed copy of their other operands."""
+_ROWS_PER_CHUNK = 48
+"""So many rows go through all the stages at a time."""
+
+
+def share_outer_loops(plan: Plan, blocks: Sequence[BlockRV]) -> None:
+    """Move the stages under the last one's loops, if that pays, and set the plan's `task`."""
+    sch = plan.sch
+    products = [block for block in blocks if product_operands(sch.get(block))]
+    if len(products) > 1 and products[-1] is blocks[-1]:
+        # Its tiles need a stage that takes them on, which cannot be added under shared loops.
+        blocks = [*blocks, sch.cache_write(blocks[-1], 0, "global")]
+    last = blocks[-1]
+    axes = own_axes(sch, last)
+    # A lone product needs all its loops for tiles and threads.
+    if not axes or (len(products) == 1 and tileable_product(plan, products.pop())):
+        return
+    if len(blocks) == 2 and is_window_over_vectors(sch.get(blocks[0])):
+        return  # the second stage runs on the window's registers
+    if any(why_no_stage(sch.site(block)) for block in blocks):
+        return
+    vector = _contiguous_axis(sch.get(last))
+    roles = {
+        axis: found
+        for axis in axes
+        if not axis.reduces
+        and axis.var is not vector
+        and (found := _counterparts(plan, blocks, axis))
+    }
+    unshared = [axis for axis in axes if axis not in roles and axis.var is not vector]
+    is_batch = list(roles) == axes[:1] and (axes[0].extent or 1) < plan.cpu.cores
+    if is_batch and any(not axis.reduces for axis in unshared):
+        return  # the stages find more work for the threads on their own
+    rows = [axis for axis in roles if any(_is_row(sch.get(b), roles[axis][b]) for b in products)]
+    tasks = [axis.loop for axis in roles if axis not in rows[-1:]]
+    chunks: list[LoopRV] = []
+    inner = [axis.loop for axis in axes if axis not in roles]
+    if rows:
+        more_tasks, chunks, within = _cut_rows(plan, rows[-1], [*roles])
+        tasks, inner = [*tasks, *more_tasks], [within, *inner]
+    if not tasks:
+        return
+    arrange(sch, tasks + chunks + inner)
+    work = sum(work_of(own_axes(sch, block) or ()) for block in blocks[:-1]) + work_of(axes)
+    for block in reversed(blocks[:-1]):
+        sch.compute_at(block, [*tasks, *chunks][-1])
+    plan.is_parallel = plan.parallelize(tasks, work)
+    plan.task = sch.get_loops(last)[0] if plan.is_parallel else tasks[-1]
+    names = ", ".join(f"`{axis.var.name.removeprefix('v_')}`" for axis in roles)
+    message = f"{len(blocks)} stages run under the loops over {names}"
+    plan.remark("applied", "shared loops", sch.get(last), message, stages=len(blocks))
+
+
+def _cut_rows(
+    plan: Plan, rows: Axis, shared: list[Axis]
+) -> tuple[list[LoopRV], list[LoopRV], LoopRV]:
+    """The loops over tasks and over their chunks, where there are several, and that in a chunk."""
+    chunk = plan.choices.pick("shared rows", _ROWS_PER_CHUNK, (24, 96, 192, 384))
+    if rows.limit <= 2 * chunk:
+        return [], [], rows.loop
+    chunks, within = plan.sch.split(rows.loop, [None, chunk], exact_tail=True)
+    others = math.prod(axis.extent or 1 for axis in shared if axis is not rows)
+    wanted = max(-(-rows.size // _ROWS_PER_TASK), -(-2 * plan.cpu.cores // max(others, 1)))
+    if rows.extent is None and wanted == 1:
+        count = max(_ROWS_PER_TASK // chunk, 1)
+    else:
+        count = -(-rows.size // (chunk * wanted))
+    tasks, chunks = plan.sch.split(chunks, [None, count], exact_tail=True)
+    return [tasks], [chunks], within
+
+
+def _contiguous_axis(block: tir.Block) -> tir.Var | None:
+    """The axis along which the block writes neighbouring elements, unless it reads across them."""
+    store = block.body
+    if not isinstance(store, tir.BufferStore) or not store.indices:
+        return None
+    return store.indices[-1] if isinstance(store.indices[-1], tir.Var) else None
+
+
+def _is_row(block: tir.Block, var: tir.Var) -> bool:
+    """Whether only one operand of a product has this axis, so that a tile reuses the other."""
+    return sum(var in variables_of(load.indices) for load in product_operands(block) or ()) == 1
+
+
+def _counterparts(
+    plan: Plan, blocks: Sequence[BlockRV], axis: Axis
+) -> dict[BlockRV, tir.Var] | None:
+    """For each stage, the axis that stands for the last stage's `axis`; None if one has none."""
+    sch = plan.sch
+    by_name = {sch.get(block).name_hint: block for block in blocks}
+    found = {blocks[-1]: axis.var}
+    for block in reversed(blocks):
+        site = sch.site(block)
+        for read in inputs_of(site) if block in found else ():
+            for write in site.outline.accesses.writes(read.buffer.data):
+                producer = by_name.get(write.block.name_hint) if write.block else None
+                if write.block is not None and not write.block.reads:
+                    continue
+                pairs = zip(read.given_indices, write.given_indices, strict=False)
+                theirs = next((own for used, own in pairs if used is found[block]), None)
+                if producer is None or not isinstance(theirs, tir.Var):
+                    return None
+                if found.setdefault(producer, theirs) is not theirs:
+                    return None
+    return found if len(found) == len(blocks) else None
