@@ -101,6 +101,10 @@ class ParameterUses:
             self._known |= uses
         return self._known[func]
 
+    def declare(self, func: tir.PrimFunc, uses: list[Use]) -> None:
+        """Give the uses of a kernel whose body is not here, and which no other kernel calls."""
+        self._known[func] = uses
+
     def rule(self, func: tir.PrimFunc) -> OverlapRule:
         return overlap_rule(func.params, self.of(func))
 

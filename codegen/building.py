@@ -6,12 +6,14 @@ from ..analysis import check_bounds, check_well_formed, find_mistakes
 from ..ir import IRModule, Target
 from ..ir.diagnostic import warn
 from ..ops.system.omitted_constant import require_constants
-from ..passes.manager import Pass
-from ..passes.pipelines import get_pipeline, is_complete
+from ..passes.manager import Pass, Sequential
+from ..passes.pipelines import Pipeline, get_pipeline, is_complete
 from ..runtime.cpu import CPU
 from ..runtime.executable import Executable, MachineCode
 from ..runtime.external import modules_in
 from ..runtime.vm.bytecode import ExternalFunction, Program
+from .cache_keys import context_settings
+from .kernel_jobs import KernelJobs
 from .llvm import CodegenError
 from .vm.native import compile_program
 from .vm.operators import TO_DEVICE
@@ -21,6 +23,7 @@ MOST_COMPILED_INSTRUCTIONS = 100_000
 """A longer program stays bytecode unless `exec_mode` says otherwise: LLVM would take seconds."""
 
 _COMPILED_ARCHITECTURES = ("x86_64", "aarch64")
+_SCHEDULING_PIPELINES = ("default", "default_build", "prepare_params")
 
 
 def build(mod: IRModule, target: Target, pipeline: str | Pass, exec_mode: str | None) -> Executable:
@@ -34,8 +37,9 @@ def build(mod: IRModule, target: Target, pipeline: str | Pass, exec_mode: str | 
         from .external import RunCodegen
 
         mod = RunCodegen()(mod)
-    mod = _lowered(mod, target, pipeline)
-    program, library = generate_program(mod, target)
+    jobs = KernelJobs(target)
+    mod = _lowered(mod, target, pipeline, jobs)
+    program, library = generate_program(mod, target, jobs.compiled_kernels(mod))
     cpu = library.cpu
     code = MachineCode(cpu.triple, tuple(sorted(cpu.features)), library.objects, library.support)
     if any(kernel.device != "cpu" for kernel in program.kernels):
@@ -48,8 +52,15 @@ def build(mod: IRModule, target: Target, pipeline: str | Pass, exec_mode: str | 
     return Executable(program, code, modules_in(mod.attrs))
 
 
-def _lowered(mod: IRModule, target: Target, pipeline: str | Pass) -> IRModule:
+def _lowered(mod: IRModule, target: Target, pipeline: str | Pass, jobs: KernelJobs) -> IRModule:
     chosen = get_pipeline(pipeline, target=target) if isinstance(pipeline, str) else pipeline
+    # Only Weft's own passes may meet the declarations that jobs leave.
+    is_own = pipeline in _SCHEDULING_PIPELINES and context_settings() is not None
+    if is_own and isinstance(chosen, Pipeline) and target.kind == "llvm" and not mod.global_infos:
+        passes = chosen.passes
+        last = max(at for at, each in enumerate(passes) if each.name == "ApplyDefaultSchedule")
+        passes[last] = jobs.in_place_of(passes[last])
+        return Sequential(passes)(mod)
     mod = chosen(mod)
     return mod if is_complete(chosen) else get_pipeline("plain", target=target)(mod)
 

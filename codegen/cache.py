@@ -13,8 +13,9 @@ from __future__ import annotations
 import os
 import stat
 import warnings
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
@@ -29,6 +30,9 @@ _KERNELS_SHARE = 1 / 8
 _SHARD_DIGITS = 1
 """Entries are spread over 16 folders, each trimmed on its own, so that no write scans them all."""
 _SUFFIXES = (".entry", ".partial")
+
+_Pieces = Iterable[bytes | memoryview]
+_DELAYED: ContextVar[dict[str, bytes] | None] = ContextVar("weft_delayed_entries", default=None)
 
 
 def cache_directory() -> Path | None:
@@ -73,6 +77,8 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
 
 def find_entry(key: str) -> bytes | None:
     """What `store_entry` was given for `key`, if that is still there and whole."""
+    if key in (delayed := _DELAYED.get() or {}):
+        return delayed[key]
     if (file := _open(_entry_path(key))) is None:
         return None
     with suppress(OSError), file:
@@ -81,8 +87,27 @@ def find_entry(key: str) -> bytes | None:
 
 
 def store_entry(key: str, content: bytes) -> None:
+    """Keep `content` as `key`: at once, or at the end of `delaying_stores`."""
+    if (delayed := _DELAYED.get()) is None:
+        _store_entries({key: content})
+    else:
+        delayed[key] = content
+
+
+@contextmanager
+def delaying_stores() -> Iterator[None]:
+    """Write entries together on leaving, so that checking the installation is paid for once."""
+    token = _DELAYED.set(delayed := {})
+    try:
+        yield
+    finally:
+        _DELAYED.reset(token)
+        _store_entries(delayed)
+
+
+def _store_entries(entries: Mapping[str, bytes]) -> None:
     limit = _total_bytes() * _KERNELS_SHARE / 16**_SHARD_DIGITS
-    _store(_entry_path(key), [_checksum(key, content), content], limit)
+    _store({_entry_path(key): [_checksum(key, each), each] for key, each in entries.items()}, limit)
 
 
 def open_file(key: str) -> BinaryIO | None:
@@ -90,10 +115,10 @@ def open_file(key: str) -> BinaryIO | None:
     return _open(_file_path(key))
 
 
-def store_file(key: str, size: int, pieces: Iterable[bytes | memoryview]) -> None:
+def store_file(key: str, size: int, pieces: _Pieces) -> None:
     """Keep `pieces`, of `size` bytes in all, as one file; unless it is too big."""
     if size <= (limit := _total_bytes() * (1 - _KERNELS_SHARE)):
-        _store(_file_path(key), pieces, limit)
+        _store({_file_path(key): pieces}, limit)
 
 
 def _versioned(key: str) -> str:
@@ -130,22 +155,31 @@ def _open(path: Path | None) -> BinaryIO | None:
     return file
 
 
-def _store(path: Path | None, pieces: Iterable[bytes | memoryview], limit: float) -> None:
-    if path is None or not is_installation_unchanged():
+def _store(files: Mapping[Path | None, _Pieces], limit: float) -> None:
+    """Write files, and trim each of their folders to `limit` bytes."""
+    paths = [path for path in files if path is not None]
+    if not paths or not is_installation_unchanged():
         return
+    with suppress(OSError):
+        for path in paths:
+            _write(path, files[path])
+    for folder in {path.parent for path in paths}:
+        with suppress(OSError):
+            _trim(folder, limit)
+
+
+def _write(path: Path, pieces: _Pieces) -> None:
+    for folder in reversed(path.parents):
+        if not folder.exists():
+            folder.mkdir(mode=0o700, exist_ok=True)
     # Checksums stand in for the sync that `runtime.files` would spend on each entry.
     partial = path.with_name(f"{os.urandom(8).hex()}.partial")
-    with suppress(OSError):
-        for folder in reversed(path.parents):
-            if not folder.exists():
-                folder.mkdir(mode=0o700, exist_ok=True)
-        try:
-            with open(partial, "xb", opener=open_private) as file:
-                file.writelines(pieces)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-        _trim(path.parent, limit)
+    try:
+        with open(partial, "xb", opener=open_private) as file:
+            file.writelines(pieces)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _trim(shard: Path, limit: float) -> None:

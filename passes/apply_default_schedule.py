@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from .. import ops
-from ..ir import IRModule, as_target, find_all, relax, tir
+from ..ir import IRModule, Target, as_target, find_all, relax, tir
 from ..ir.attrs import IS_SCHEDULED
 from ..ir.target import TargetLike
 from ..schedule.rules import Scheduled, schedule_for_cpu, schedule_for_gpu
@@ -39,18 +39,24 @@ def ApplyDefaultSchedule(target: TargetLike = "llvm", pack_params: bool = False)
         >>> "T.vectorized" in mod["matmul"].script()
         True
     """
-    chosen = as_target(target)
-    cpu = target_cpu(chosen)
-
-    def scheduler(func: tir.PrimFunc, constants: frozenset[int]) -> Scheduled:
-        if chosen.kind in ("opencl", "cuda"):
-            return schedule_for_gpu(func, chosen)
-        return schedule_for_cpu(func, cpu, constants)
+    scheduler = default_scheduler(as_target(target))
 
     def transform(mod: IRModule, _: object) -> IRModule:
         return schedule_kernels(mod, scheduler, pack_params)
 
     return module_pass(transform, name="ApplyDefaultSchedule")
+
+
+def default_scheduler(target: Target) -> Callable[[tir.PrimFunc, frozenset[int]], Scheduled]:
+    """The `Scheduler` that applies the default rules of `target`."""
+    cpu = target_cpu(target)
+
+    def scheduler(func: tir.PrimFunc, constants: frozenset[int]) -> Scheduled:
+        if target.kind in ("opencl", "cuda"):
+            return schedule_for_gpu(func, target)
+        return schedule_for_cpu(func, cpu, constants)
+
+    return scheduler
 
 
 def schedule_kernels(mod: IRModule, scheduler: Scheduler, pack_params: bool = False) -> IRModule:

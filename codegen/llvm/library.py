@@ -18,9 +18,10 @@ from ...passes.loop.devices.launches import LAUNCHES_ON
 from ...runtime.cpu import CPU
 from ...runtime.native.code import num_threads
 from ..cache import cached, find_entry, store_entry
+from ..workers import Workers
+from .jobs import compile_request, submit_ir
 from .kernel import emit_kernel
 from .support import support_ir
-from .workers import ObjectCompiler
 
 _NODES_PER_WORKER = 2500
 """LLVM takes about twice as long over so many nodes of kernels as a worker takes to start."""
@@ -44,6 +45,13 @@ class Kernel(NamedTuple):
     """The kind of device whose memory its pointers must point at."""
 
 
+class CompiledKernel(NamedTuple):
+    """A kernel, and the relocatable object that defines its symbol."""
+
+    kernel: Kernel
+    code: bytes
+
+
 class KernelLibrary(NamedTuple):
     """Relocatable objects, the one that holds the thread pool, and the kernels by name."""
 
@@ -54,9 +62,27 @@ class KernelLibrary(NamedTuple):
 
 
 def compile_kernels(
-    funcs: Mapping[str, tir.PrimFunc], target: TargetLike = "llvm"
+    funcs: Mapping[str, tir.PrimFunc],
+    target: TargetLike = "llvm",
+    ready: Mapping[str, CompiledKernel] | None = None,
 ) -> KernelLibrary:
-    """Compile lowered prim_funcs, which may call each other and launch device kernels."""
+    """Compile lowered prim_funcs, which may call each other and launch device kernels.
+
+    Args:
+        funcs: The prim_funcs by name.
+        target: What they will run on.
+        ready: Kernels that are compiled already, which the library also holds.
+    """
+    cpu, compiled = target_cpu(target), {**(ready or {}), **compile_objects(funcs, target)}
+    objects = {kernel.symbol: code for kernel, code in compiled.values()}
+    kernels = {name: each.kernel for name, each in compiled.items()}
+    return KernelLibrary(tuple(objects.values()), compile_ir(support_ir(cpu), cpu), kernels, cpu)
+
+
+def compile_objects(
+    funcs: Mapping[str, tir.PrimFunc], target: TargetLike
+) -> dict[str, CompiledKernel]:
+    """The machine code of each lowered prim_func. Equal ones have the same symbol."""
     funcs = _host_functions(funcs)
     cpu, graph = target_cpu(target), CallGraph(funcs)
     groups = {name: [func, *graph.reached_from(func.body)] for name, func in funcs.items()}
@@ -77,8 +103,10 @@ def compile_kernels(
         )
         for name, key in keys.items()
     }
-    objects = tuple(entries[key].partition(b"\n")[2] for key in distinct)
-    return KernelLibrary(objects, compile_ir(support_ir(cpu), cpu), kernels, cpu)
+    return {
+        name: CompiledKernel(kernel, entries[keys[name]].partition(b"\n")[2])
+        for name, kernel in kernels.items()
+    }
 
 
 def _host_functions(funcs: Mapping[str, tir.PrimFunc]) -> Mapping[str, tir.PrimFunc]:
@@ -104,15 +132,15 @@ def _compiled_entries(
     sites = {key: [node for node, _ in _sites(group)] for key, group in groups.items()}
     repaid = min(sum(map(len, sites.values())) // _NODES_PER_WORKER, len(groups) - 1)
     tables = {}
-    with closing(ObjectCompiler(cpu, min(repaid, num_threads() - 1))) as compiler:
+    with closing(Workers(compile_request, min(repaid, num_threads() - 1))) as workers:
         # The largest go first, so that none of them is left to run alone at the end.
         for key in sorted(groups, key=lambda each: -len(sites[each])):
             text, failures = emit_kernel(groups[key][0], _symbol(key), graph, cpu)
-            compiler.submit(text)
+            submit_ir(workers, text, cpu)
             # Positions, unlike nodes, hold in every equal function.
             positions = {id(node): i for i, node in enumerate(sites[key] if failures else ())}
             tables[key] = [(*said, positions.get(id(node), 0)) for *said, node in failures]
-        objects = compiler.objects()
+        objects = workers.results()
     entries = {}
     for (key, table), code in zip(tables.items(), objects, strict=True):
         entries[key] = json.dumps(table).encode() + b"\n" + code

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,12 +13,20 @@ from ...ir import ArrayData, IRModule, Target, relax
 from ...runtime.tensors import ALIGNMENT, Tensor, tensor
 from ...runtime.vm import bytecode as bc
 from ..llvm import KernelLibrary, compile_kernels
+from ..llvm.library import CompiledKernel
 from ..remarks import kernel_remarks
 from .functions import generate_function
 from .kernel_calls import slot_layout, takes_tensor
 from .placement import place_allocations
 from .tables import Tables
 from .writes import written_values
+
+
+class Declared(NamedTuple):
+    """What is known of a prim_func that is compiled already, and so has no body in the module."""
+
+    compiled: CompiledKernel
+    uses: list[Use]
 
 
 def entry_names(mod: IRModule) -> dict[str, str]:
@@ -33,15 +42,21 @@ def entry_names(mod: IRModule) -> dict[str, str]:
     return entries or {name: name for name in defined}
 
 
-def generate_program(mod: IRModule, target: Target) -> tuple[bc.Program, KernelLibrary]:
+def generate_program(
+    mod: IRModule, target: Target, declared: Mapping[str, Declared]
+) -> tuple[bc.Program, KernelLibrary]:
     """The bytecode of the entry functions and of all that they reach, and the kernels' code."""
     tables = Tables(mod, target)
+    for name, each in declared.items():
+        tables.uses.declare(tables.prim_funcs[name], each.uses)
     public = {tables.function(name): symbol for name, symbol in entry_names(mod).items()}
     functions: list[bc.Function] = []
     while len(functions) < len(tables.functions):
         functions.append(generate_function(tables, tables.functions[len(functions)]))
     needed = reachable_functions(IRModule(tables.prim_funcs), list(tables.kernels))
-    library = compile_kernels({n: f for n, f in tables.prim_funcs.items() if n in needed}, target)
+    ready = {name: each.compiled for name, each in declared.items() if name in needed}
+    funcs = {n: f for n, f in tables.prim_funcs.items() if n in needed and n not in ready}
+    library = compile_kernels(funcs, target, ready)
 
     kernels = tuple(_kernel(tables, library, name) for name in tables.kernels)
     if any(kernel.device != "cpu" for kernel in kernels):

@@ -3,7 +3,9 @@ from contextlib import closing
 
 import pytest
 
-from weft.codegen.llvm import CodegenError, workers
+from weft.codegen import workers
+from weft.codegen.llvm import CodegenError
+from weft.codegen.llvm.jobs import compile_request, submit_ir
 from weft.codegen.llvm.machine import object_code
 from weft.runtime.cpu import host_cpu
 
@@ -12,11 +14,11 @@ TEXTS = [f"define i32 @f{n}() {{\n  ret i32 {n}\n}}\n" for n in range(4)]
 
 def compiled(texts, wait=True):
     """The objects, and how many of them a worker made."""
-    with closing(workers.ObjectCompiler(host_cpu(), 1)) as compiler:
+    with closing(workers.Workers(compile_request, 1)) as pool:
         for text in texts:
-            compiler.submit(text)
-        made = sum(job.result() is not None for _, job in compiler._jobs if job and wait)
-        return compiler.objects(), made
+            submit_ir(pool, text, host_cpu())
+        made = sum(job.result() is not None for _, job in pool._tasks if job and wait)
+        return pool.results(), made
 
 
 def expected():
