@@ -50,7 +50,7 @@ def as_size(size: Any) -> Any:
         if size.isidentifier() and not keyword.iskeyword(size):
             return symbolic_size(size)
         from ..parser.text import read_size
-        from . import T
+        from . import tir as T
 
         return read_size(size, {"T": T})
     if isinstance(size, TypeVar):

@@ -12,7 +12,9 @@ from ..parser.builtins import product
 from ..parser.sandbox import Namespace, read_attribute
 from ..parser.scope import Unusable
 from ..parser.session import NeedsPython
-from . import I, R, T
+from . import ir as I
+from . import relax as R
+from . import tir as T
 from .relax.struct_info import EARLY_NAMES
 from .shared import out_of_scope
 

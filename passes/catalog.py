@@ -1,4 +1,8 @@
-"""Find the built-in passes by name, where a name comes in as text."""
+"""Find the built-in passes by name, for textual pipelines and for prerequisites given as strings.
+
+The names are those that `weft.passes` and `weft.passes.loop` export. Both packages load an export
+on first use, so looking up one pass does not import the others.
+"""
 
 from __future__ import annotations
 
@@ -11,11 +15,11 @@ from typing import Any
 from ..ir import Diagnostic
 from ..ir.diagnostic import did_you_mean
 from .context import PassError
-from .manager import Pass, pass_factory
 
-Factories = Mapping[str, Callable[..., Pass]]
+Factory = Callable[..., Any]
+"""A function, such as `FuseOps`, that takes a pass's options and returns the pass."""
+Factories = Mapping[str, Factory]
 
-_NO_OTHERS: Factories = {}
 _PACKAGES = {"": __package__, "tir.": f"{__package__}.loop"}
 
 
@@ -23,8 +27,9 @@ def _is_factory(name: str, value: Any) -> bool:
     return name[0].isupper() and inspect.isfunction(value)
 
 
-def find_factory(name: str, others: Factories = _NO_OTHERS) -> Callable[..., Pass]:
+def find_factory(name: str, others: Factories | None = None) -> Factory:
     """The function that makes the pass `name`; those of loop passes begin with "tir."."""
+    others = others or {}
     if name in others:
         return others[name]
     prefix = "tir." if name.startswith("tir.") else ""
@@ -36,7 +41,7 @@ def find_factory(name: str, others: Factories = _NO_OTHERS) -> Callable[..., Pas
 
 
 @cache
-def pass_factories() -> dict[str, Callable[..., Pass]]:
+def pass_factories() -> dict[str, Factory]:
     """Every built-in pass by name. This loads them all."""
     found = {}
     for prefix, path in _PACKAGES.items():
@@ -47,11 +52,11 @@ def pass_factories() -> dict[str, Callable[..., Pass]]:
     return found
 
 
-def takes_target(factory: Callable[..., Pass]) -> bool:
+def takes_target(factory: Factory) -> bool:
     return "target" in inspect.signature(factory).parameters
 
 
-def check_options(name: str, factory: Callable[..., Pass], options: Mapping[str, Any]) -> None:
+def check_options(name: str, factory: Factory, options: Mapping[str, Any]) -> None:
     """Raise an error that lists the factory's parameters, unless `options` fit them."""
     signature = inspect.signature(factory)
     try:
@@ -59,10 +64,3 @@ def check_options(name: str, factory: Callable[..., Pass], options: Mapping[str,
     except TypeError as error:
         known = ", ".join(signature.parameters) or "none"
         raise PassError(Diagnostic(f"{name}: {error}", help=f"its options: {known}")) from None
-
-
-def make_pass(name: str, others: Factories = _NO_OTHERS, /, **options: Any) -> Pass:
-    """The pass `name`, built in or among `others`, with `options` as its factory's arguments."""
-    factory = find_factory(name, others)
-    check_options(name, factory, options)
-    return pass_factory(factory)(**options)

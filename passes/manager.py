@@ -18,6 +18,7 @@ from typing import Any, ClassVar, ParamSpec, TypeVar
 
 from ..ir import BaseFunc, IRModule, relax, rewrite, tir
 from ..runtime.process_state import RARE_COLLECTIONS
+from .catalog import Factories, check_options, find_factory
 from .context import PassContext, PassError, PassInfo, as_tuple
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "Sequential",
     "dataflowblock_pass",
     "function_pass",
+    "make_pass",
     "module_pass",
     "pass_factory",
     "prim_func_pass",
@@ -147,7 +149,7 @@ class Sequential(Pass):
         for each in self.passes:
             if ctx.enables(each.info):
                 for required in each.info.required:
-                    mod = _resolve(required)(mod)
+                    mod = (required if isinstance(required, Pass) else make_pass(required))(mod)
                 mod = each(mod)
         return mod
 
@@ -165,10 +167,11 @@ def pass_factory(factory: Callable[_P, Pass]) -> Callable[_P, Pass]:
     return make
 
 
-def _resolve(required: Pass | str) -> Pass:
-    from .catalog import make_pass
-
-    return required if isinstance(required, Pass) else make_pass(required)
+def make_pass(name: str, others: Factories | None = None, /, **options: Any) -> Pass:
+    """Make the pass called `name`, which is built in or one of `others`, with given options."""
+    factory = find_factory(name, others)
+    check_options(name, factory, options)
+    return pass_factory(factory)(**options)
 
 
 class _Decorated(Pass):

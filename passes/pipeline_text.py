@@ -1,10 +1,9 @@
-"""Read and write pipelines as text, such as `FoldConstant, FuseOps{fuse_opt_level=2}`."""
+"""Parse textual pipelines, such as `FoldConstant, FuseOps{fuse_opt_level=2}`."""
 
 from __future__ import annotations
 
 import inspect
 import json
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from types import UnionType
@@ -12,11 +11,11 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 
 from lark import Lark, Token, Tree, UnexpectedInput
 
-from ..ir import Diagnostic, DiagnosticError, Source, Span, Target
+from ..ir import Diagnostic, DiagnosticError, Source, Span
 from ..ir.target import TargetLike
-from .catalog import Factories, find_factory, make_pass, takes_target
-from .context import PassError, PassInfo
-from .manager import Pass, Sequential
+from .catalog import Factories, find_factory, takes_target
+from .context import PassError
+from .manager import Pass, Sequential, make_pass
 from .pipelines import PIPELINES, get_pipeline
 
 MAX_LENGTH = 100_000
@@ -144,22 +143,3 @@ def _fits(value: Any, expected: Any) -> bool:
     if kind in (Iterable, Sequence, list):
         return type(value) is list and all(_fits(v, t) for v in value for t in parts)
     return kind is Any or type(value) is kind or (kind is float and type(value) is int)
-
-
-def format_pass(info: PassInfo) -> str | None:
-    """The text that `parse_pipeline` reads as this pass; None if an option has no text."""
-    try:
-        options = [f"{key}={json.dumps(value, default=_plain)}" for key, value in info.options]
-    except (TypeError, ValueError):
-        return None
-    return f"{info.name}{{{', '.join(options)}}}" if options else info.name
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Target):
-        return {"kind": value.kind, **value.options, **({"host": value.host} if value.host else {})}
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    raise TypeError(value)

@@ -8,9 +8,9 @@ from typing import Any
 from ..ir import Diagnostic, IRModule, as_target
 from ..ir.diagnostic import did_you_mean
 from ..ir.target import TargetLike
-from .catalog import check_options, make_pass, takes_target
+from .catalog import check_options, takes_target
 from .context import PassContext, PassError, PassInfo
-from .manager import Pass, Sequential
+from .manager import Pass, Sequential, make_pass
 
 PHASES = ("start", "before_legalize", "before_fusion", "after_fusion", "after_schedule", "end")
 """Where the option "relax.add_pass", a list of `(phase, pass)`, can add to a pipeline."""

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import inspect
+import json
 import os
 import shlex
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from ..ir import IRModule
+from ..ir import IRModule, Target
 from ..runtime.errors import WeftError
 from ..runtime.files import available_path, write_atomically
+from .catalog import pass_factories
 from .context import PassContext, PassInfo, PassInstrument
 from .instruments import file_stem
 
@@ -103,9 +107,6 @@ def leave_reproducer(mod: IRModule, info: PassInfo, error: Exception) -> None:
 
 def _as_pipeline(info: PassInfo) -> str | None:
     """The text from which `weft opt` makes this pass; None for a user's, or one given objects."""
-    from .catalog import pass_factories
-    from .pipeline_text import format_pass
-
     if info.has_factory:
         return format_pass(info)
     factory = pass_factories().get(info.name)
@@ -119,3 +120,22 @@ def _context_flags(info: PassInfo) -> list[str]:
     flags = [] if level == PassContext().opt_level else [f"--opt-level={level}"]
     plain = {key: value for key, value in ctx.config.items() if isinstance(value, int)}
     return flags + [f"--config={key}={str(value).lower()}" for key, value in plain.items()]
+
+
+def format_pass(info: PassInfo) -> str | None:
+    """The text that `parse_pipeline` reads as this pass; None if an option has no text."""
+    try:
+        options = [f"{key}={json.dumps(value, default=_plain)}" for key, value in info.options]
+    except (TypeError, ValueError):
+        return None
+    return f"{info.name}{{{', '.join(options)}}}" if options else info.name
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Target):
+        return {"kind": value.kind, **value.options, **({"host": value.host} if value.host else {})}
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    raise TypeError(value)

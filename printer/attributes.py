@@ -10,7 +10,7 @@ from typing import Any
 from ..ir import ArrayData, Node, Target, VDevice, relax, tir
 from ..ir.node import layout_of
 from ..ir.target import DummyGlobalInfo
-from . import buffers, graph_values, ranges, scalars, struct_info
+from . import buffers, ranges, scalars
 from .context import Context, markable
 from .doc import Doc, bracketed, call, concat, list_of, tuple_of
 from .literals import quoted
@@ -42,7 +42,7 @@ def value(context: Context, given: Any) -> Doc:
         return dictionary(context, given)
     if isinstance(given, ArrayData):
         context.extension("an array as an attribute")
-        return graph_values.table_entry(context, given) + ".data"
+        return context.constant_reference(given) + ".data"
     return str(given) if isinstance(given, enum.Enum) else repr(given)
 
 
@@ -70,10 +70,8 @@ def optional_dictionary(context: Context, entries: Mapping[str, Any]) -> Doc | N
 def _node(context: Context, node: Node) -> Doc:
     if isinstance(node, tir.PrimExpr):
         return scalars.scalar(context, node)
-    if isinstance(node, relax.Expr):
-        return graph_values.expression(context, node)
-    if isinstance(node, relax.StructInfo):
-        return struct_info.struct_info(context, node)
+    if isinstance(node, (relax.Expr, relax.StructInfo)):
+        return context.nested(node)
     return _auxiliary(context, node)
 
 

@@ -22,7 +22,15 @@ _BUILT_IN_NAMES = ("metadata", "range", "float", "tvm", "tir", "tirx", "relax")
 class Context:
     """The options, the names in scope, the lines so far, and what the header must provide."""
 
-    def __init__(self, root: Any, options: Options, *, readable: bool) -> None:
+    def __init__(
+        self,
+        root: Any,
+        options: Options,
+        dispatch: Callable[[Context, Node], Doc],
+        *,
+        readable: bool,
+    ) -> None:
+        self._dispatch = dispatch
         self.options = options
         self.dialect = DIALECTS[options.dialect]
         self.readable = readable
@@ -58,6 +66,10 @@ class Context:
         self._constant_numbers: dict[int, int] = {}
         self.refusals: dict[str, Diagnostic] = {}
 
+    def nested(self, node: Node) -> Doc:
+        """Print a node whose printer the calling module cannot import. See `dispatch.py`."""
+        return self._dispatch(self, node)
+
     def emit(self, doc: Doc, origin: Node | None = None) -> None:
         """Add a line, which shows `origin`."""
         if self.marking:
@@ -74,12 +86,12 @@ class Context:
         """`doc`, which shows `node` and can be underlined as that."""
         return self.marks.offer(node, doc) if self.marking else doc
 
-    def constant_number(self, data: ArrayData) -> int:
-        """The place of `data` in the table of constants."""
+    def constant_reference(self, data: ArrayData) -> str:
+        """The expression that reads `data` from the table of constants, to which it is added."""
         number = self._constant_numbers.setdefault(id(data), len(self.constants))
         if number == len(self.constants):
             self.constants.append(data)
-        return number
+        return f'metadata["{self.dialect.constants_key}"][{number}]'
 
     def extension(self, what: str, node: Node | None = None, help: str = "") -> None:
         """Say that `what` is being printed in a spelling that only the classic dialect has."""

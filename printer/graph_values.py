@@ -95,13 +95,9 @@ def elements(values: Any, dtype: str) -> Doc:
     return float_literal(values, dtype) if isinstance(values, float) else repr(values)
 
 
-def table_entry(context: Context, data: ArrayData) -> str:
-    return f'metadata["{context.dialect.constants_key}"][{context.constant_number(data)}]'
-
-
 def _constant(context: Context, data: ArrayData) -> Doc:
     if not is_inline(data):
-        return table_entry(context, data)
+        return context.constant_reference(data)
     values = elements(data.numpy().tolist(), data.dtype)
     return call(f"{context.R}.const", values, quoted(data.dtype))
 

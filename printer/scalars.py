@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ..ir import tir
 from ..ir.dtype import dtype_info
 from ..ir.tir import arithmetic
-from . import attributes, buffers, calls, current_dialect
+from . import current_dialect
 from .context import Context, markable
 from .doc import Doc, bracketed, call, chain, concat, list_of, parenthesized
 from .line_breaking import flat_text
@@ -135,10 +135,8 @@ def _compound(context: Context, expr: tir.PrimExpr) -> Doc:
         return _binary(context, expr)
     T = context.T
     match expr:
-        case tir.BufferLoad():
-            return buffers.load(context, expr)
-        case tir.Call():
-            return calls.scalar_call(context, expr)
+        case tir.BufferLoad() | tir.Call():
+            return context.nested(expr)
         case tir.StringImm():
             context.extension("a string as a value, but for the arguments of calls", expr)
             return call(f"{T}.StringImm", quoted(expr.value))
@@ -162,7 +160,7 @@ def _compound(context: Context, expr: tir.PrimExpr) -> Doc:
         case tir.Let():
             return _let(context, expr)
         case _:
-            return attributes.by_fields(context, expr)
+            return context.nested(expr)
 
 
 def _integer(context: Context, expr: tir.IntImm) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..ir import Node, VDevice, find_all, relax, structural_equal, tir
-from . import attributes, graph_values, scalars
+from . import attributes, scalars
 from .context import Context, markable
 from .doc import Doc, call, list_of, tuple_of
 from .line_breaking import flat_text
@@ -69,7 +69,7 @@ def _tensor(context: Context, info: relax.TensorStructInfo) -> Doc:
     if isinstance(info.shape, relax.ShapeExpr):
         arguments.append(context.mark(info.shape, tuple_of(sizes(context, info.shape.values))))
     elif info.shape is not None:
-        arguments.append(graph_values.expression(context, info.shape))
+        arguments.append(context.nested(info.shape))
     if info.dtype:
         arguments.append(f'dtype="{info.dtype}"')
     if info.ndim != -1 and not isinstance(info.shape, relax.ShapeExpr):

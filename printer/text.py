@@ -9,6 +9,7 @@ from typing import Any
 from ..ir import BaseFunc, IRModule, relax, tir
 from ..ir.structural import Path
 from .context import Context
+from .dispatch import dispatch
 from .line_breaking import Row, lay_out
 from .options import Options, PrintError, read_options
 from .recursion_limit import ROOM_TO_NEST
@@ -54,7 +55,7 @@ def _rows(node: Any, options: Options, readable: bool) -> tuple[list[Row], dict[
     """The rows with their comments, and by row the carets to put under it."""
     if options.move_tir_vars and isinstance(node, IRModule):
         node = with_sizes_as_inputs(node)
-    context = Context(node, options, readable=readable)
+    context = Context(node, options, dispatch, readable=readable)
     try:
         with ROOM_TO_NEST:
             lines = document(context, node)

@@ -9,20 +9,8 @@ if TYPE_CHECKING:
     from ..passes.checking.results import as_numpy, find_difference
     from .before_after import CompareBeforeAfter
     from .compare import assert_allclose, assert_prim_expr_equal, check_numerical_grads
-    from .features import Feature
-    from .marks import (
-        device_enabled,
-        enabled_targets,
-        exclude_targets,
-        fixture,
-        known_failing_targets,
-        main,
-        parameter,
-        parameters,
-        parametrize_targets,
-    )
-    from .reduction import reduce_module
-    from .requirements import (
+    from .features import (
+        Feature,
         requires_c_compiler,
         requires_cublas,
         requires_cuda,
@@ -42,6 +30,18 @@ if TYPE_CHECKING:
         requires_x86,
         uses_gpu,
     )
+    from .marks import (
+        device_enabled,
+        enabled_targets,
+        exclude_targets,
+        fixture,
+        known_failing_targets,
+        main,
+        parameter,
+        parameters,
+        parametrize_targets,
+    )
+    from .reduction import reduce_module
     from .verify import VerificationError, VerifyInstrument
 
 __all__ = [

@@ -1,9 +1,10 @@
-"""A folder imports only from the folders before it."""
+"""A folder imports only from the folders before it, and files import each other in no circle."""
 
 import ast
 import subprocess
 import sys
-from graphlib import TopologicalSorter
+from functools import cache
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,39 @@ LAYERS = [
     *[[name] for name in ("testing", "compat", "editor", "cli")],
 ]
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}
+
+# The only imports that close a circle, as (importing file, imported file).
+BACKWARD_IMPORTS = {
+    # `exe(x)`, `exe.save()` and `exe.export_library()` are methods of the executable for users'
+    # convenience, and the code that does their work takes an executable.
+    ("runtime/executable.py", "runtime/vm/linking.py"),
+    ("runtime/executable.py", "runtime/vm/machine.py"),
+    ("runtime/executable.py", "runtime/artifacts/writing.py"),
+    ("runtime/executable.py", "runtime/export/library.py"),
+    # `session.load()` returns a virtual machine, which sends its calls through that session.
+    ("runtime/remote/client.py", "runtime/remote/proxy.py"),
+    # `a + b` on tensor expressions calls `compute`, which makes a tensor.
+    ("builder/te/tensor.py", "builder/te/broadcast.py"),
+    # `T.Buffer` accepts a size as a string, which may itself call functions of `T`.
+    ("dsl/shared.py", "dsl/tir/__init__.py"),
+    # The rest are annotations of classes that refer to each other.
+    # A tensor has a device, whose driver allocates tensors.
+    ("runtime/devices.py", "runtime/tensors.py"),
+    # A schedule records a trace, which replays on a schedule.
+    ("schedule/trace.py", "schedule/schedule.py"),
+    # A pattern extends a match, whose keys are patterns, and records its uses in the open context.
+    ("passes/patterns/match.py", "passes/patterns/language.py"),
+    ("passes/patterns/uses.py", "passes/patterns/language.py"),
+    ("passes/patterns/uses.py", "passes/patterns/graph.py"),
+    # A code generator hands itself to the functions that emit each kind of call.
+    ("codegen/llvm/calls.py", "codegen/llvm/expressions.py"),
+    ("codegen/vm/operators.py", "codegen/vm/functions.py"),
+    # The grammar of the IR is mutually recursive.
+    ("ir/relax/expr.py", "ir/relax/operator.py"),
+    ("ir/relax/struct_info.py", "ir/relax/expr.py"),
+    ("ir/tir/expr.py", "ir/relax/expr.py"),
+    ("ir/tir/expr.py", "ir/tir/arithmetic.py"),
+}
 
 
 def imported_folders(path):
@@ -52,19 +86,49 @@ def test_imports_point_downwards(folder):
     assert not upward
 
 
-@pytest.mark.parametrize("folder", ["parser", "editor"])
-def test_a_folders_files_import_each_other_in_no_circle(folder):
-    """Imports inside functions, and those for type checkers, count too."""
-    graph = {
-        path.stem: {
-            name
-            for node in ast.walk(ast.parse(path.read_text("utf-8")))
-            if isinstance(node, ast.ImportFrom) and node.level == 1
-            for name in ([node.module] if node.module else [each.name for each in node.names])
-        }
-        for path in (ROOT / folder).glob("*.py")
+def resolve(parts):
+    """The file of a module. A stub wins, as it does for type checkers."""
+    path = ROOT.joinpath(*parts)
+    files = [path.with_suffix(".pyi"), path.with_suffix(".py")] if parts else []
+    return next((each for each in [*files, path / "__init__.py"] if each.is_file()), None)
+
+
+def imported_files(path):
+    """The files of Weft that a file imports, also inside functions and for type checkers."""
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            parts = path.relative_to(ROOT).parts[: -node.level]
+            parts += tuple(node.module.split(".")) if node.module else ()
+            for alias in node.names:
+                found = resolve((*parts, alias.name)) or resolve(parts)
+                assert found, f"{path}:{node.lineno} imports a module that does not exist"
+                if found != path:
+                    yield found.relative_to(ROOT).as_posix()
+
+
+@cache
+def import_graph():
+    return {
+        path.relative_to(ROOT).as_posix(): set(imported_files(path))
+        for folder in RANKS
+        for path in (ROOT / folder).rglob("*.py")
     }
-    assert set(TopologicalSorter(graph).static_order()) == set(graph)
+
+
+def find_circle(exceptions):
+    graph = {
+        path: {each for each in imported if (path, each) not in exceptions}
+        for path, imported in import_graph().items()
+    }
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return " imports ".join(reversed(error.args[1]))
+    return None
+
+
+def test_files_import_each_other_in_no_circle():
+    assert find_circle(BACKWARD_IMPORTS) is None
 
 
 def test_the_language_loads_no_heavy_library():

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,10 +15,17 @@ from ..devices import HOST
 from ..errors import MismatchError, WeftError
 from ..tensors import Tensor, as_tensor, host_array, output_array, share_memory, tensor
 from ..values import ShapeTuple, as_value, is_array
-from .bytecode import Function, Hint, Parameter
+from .bytecode import Function, Hint, Parameter, Program
 
-if TYPE_CHECKING:
-    from .closures import Engine
+
+class Engine(Protocol):
+    """One of the two ways to run a program."""
+
+    program: Program
+
+    def run(self, function: int, arguments: tuple[Any, ...]) -> Any:
+        """Call a function on as many arguments as it has parameters."""
+        ...
 
 
 def bind_arguments(

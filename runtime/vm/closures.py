@@ -2,22 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any
 
-from .call_arguments import call_with_python_values
-
-if TYPE_CHECKING:
-    from .bytecode import Program
-
-
-class Engine(Protocol):
-    """One of the two ways to run a program."""
-
-    program: Program
-
-    def run(self, function: int, arguments: tuple[Any, ...]) -> Any:
-        """Call a function on as many arguments as it has parameters."""
-        ...
+from .call_arguments import Engine, call_with_python_values
 
 
 class Closure:

@@ -13,8 +13,8 @@ from ..errors import ExecutionError, WeftError
 from ..executable import Executable
 from ..values import as_value
 from . import compiled
-from .call_arguments import bind_arguments, explain_bad_argument, follow_hint
-from .closures import Closure, Engine
+from .call_arguments import Engine, bind_arguments, explain_bad_argument, follow_hint
+from .closures import Closure
 from .interface import FunctionTable
 from .interpreter import CallEvent, Hook, Interpreter
 

@@ -19,9 +19,8 @@ from ...interpreter import interpret
 from ...ir import IRModule, KernelWarning, Node, assert_structural_equal, children
 from ...ir.node import layout_of
 from ...ir.serialize import load_json, save_json
-from ...passes.catalog import make_pass
 from ...passes.checking.results import as_numpy, find_difference
-from ...passes.manager import PassContext
+from ...passes.manager import PassContext, make_pass
 from ...passes.safety.initialization import with_zeroed_memory
 from ...printer import PrintError
 from ...runtime import Executable, VirtualMachine, WeftError, register_func

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from weft import WeftError, passes
 from weft.passes.catalog import pass_factories
-from weft.passes.pipeline_text import format_pass
+from weft.passes.reproducer import format_pass
 
 TEXT = """zero, FuseOps{fuse_opt_level=2},
     BindSymbolicVars{binding_map={n: 4, "m": -0}, func_name='main'},
