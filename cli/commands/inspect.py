@@ -27,10 +27,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> ExitCode:
-    from ...runtime.artifacts.reading import read_artifact
+    from ...runtime.artifacts.reading import read_artifact, read_version
 
     executable = read_artifact(args.file, mmap=True)
-    record = {"file": args.file, "bytes": os.path.getsize(args.file), **_describe(executable)}
+    record = {"file": args.file, "bytes": os.path.getsize(args.file)}
+    record |= {"version": read_version(args.file), **_describe(executable)}
     if args.bytecode:
         record["bytecode"] = executable.as_text()
     if args.json:
@@ -42,7 +43,6 @@ def run(args: argparse.Namespace) -> ExitCode:
 
 def _describe(executable: Executable) -> dict[str, Any]:
     from ...runtime import ArtifactError, Tensor
-    from ...runtime.artifacts.layout import VERSION
     from ...runtime.vm.bytecode import ExternalFunction
     from ...runtime.vm.linking import check_machine
 
@@ -56,7 +56,6 @@ def _describe(executable: Executable) -> dict[str, Any]:
     external = {each.symbol: each.runtime for each in executable.external_modules}
     called = {each.name for each in program.constants if isinstance(each, ExternalFunction)}
     return {
-        "version": VERSION,
         "mode": executable.exec_mode,
         "triple": code.triple,
         "features": code.features,

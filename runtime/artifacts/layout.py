@@ -13,8 +13,11 @@ from typing import NamedTuple
 from ..errors import ArtifactError
 
 MAGIC = b"\x89WEFT\r\n\x1a"
-VERSION = 1
-"""Changes with the layout, the instruction set or the interfaces of the machine code."""
+VERSION = 2
+"""Rises with the layout, the instruction set or the interfaces of the machine code.
+
+Each version so far only adds instructions and optional fields, so one reader serves them all.
+"""
 
 _START = struct.Struct("<8sI")
 _FIELDS = struct.Struct("<8sIQQQ32sI")
@@ -30,13 +33,14 @@ class Header(NamedTuple):
     """SHA-256 of the index and the code."""
     weight_checksum: int
     """CRC-32, which keeps up with the disk."""
+    version: int = VERSION
 
     @property
     def weights_start(self) -> int:
         return HEADER_BYTES + self.index_bytes + self.code_bytes
 
     def pack(self) -> bytes:
-        fields = _FIELDS.pack(MAGIC, VERSION, *self)
+        fields = _FIELDS.pack(MAGIC, self.version, *self[:-1])
         return fields + zlib.crc32(fields).to_bytes(4, "little")
 
     @staticmethod
@@ -44,14 +48,14 @@ class Header(NamedTuple):
         if not data.startswith(MAGIC):
             raise ArtifactError("it is not a Weft artifact")
         version = _START.unpack_from(data)[1] if len(data) >= _START.size else VERSION
-        if version != VERSION:
+        if not 1 <= version <= VERSION:
             raise ArtifactError(
-                f"its format has version {version}, but this Weft reads version {VERSION}; "
-                "compile it again, unless it is damaged"
+                f"its format has version {version}, but this Weft reads up to version {VERSION}; "
+                "upgrade Weft, unless the file is damaged"
             )
         if len(data) < HEADER_BYTES:
             raise ArtifactError("it is damaged: it ends inside its header")
-        header = Header(*_FIELDS.unpack_from(data)[2:])
+        header = Header._make([*_FIELDS.unpack_from(data)[2:], version])
         if header.pack() != data:
             raise ArtifactError("it is damaged: the checksum of its header is wrong")
         return header

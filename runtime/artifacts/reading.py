@@ -82,18 +82,17 @@ def read_artifact(
         raise ArtifactError(f"cannot load {os.fspath(path)}: {reason}") from None
 
 
+def read_version(path: str | os.PathLike[str]) -> int:
+    """The version of the format of an artifact that `read_artifact` accepts."""
+    with open(path, "rb") as file:
+        return _read_header(file).version
+
+
 def read_open_artifact(
     file: BinaryIO, *, mmap: bool = False, verify_weights: bool = True
 ) -> Executable:
     """The executable in a regular file, which may be closed afterwards."""
-    start, size = 0, os.fstat(file.fileno()).st_size
-    if file.read(len(ELF_MAGIC)) == ELF_MAGIC:
-        start, size = find_embedded(file, size)
-    file.seek(start)
-    header = Header.unpack(file.read(HEADER_BYTES))
-    expected = header.weights_start + header.weight_bytes
-    if size != expected:
-        raise ArtifactError(f"it is damaged: it has {size:,} bytes instead of {expected:,}")
+    header = _read_header(file)
     described = file.read(header.index_bytes + header.code_bytes)
     if hashlib.sha256(described).digest() != header.digest:
         raise ArtifactError("it is damaged: the checksum of its program is wrong")
@@ -112,6 +111,19 @@ def read_open_artifact(
         ValueError,
     ) as error:
         raise ArtifactError(f"its index is malformed ({type(error).__name__}: {error})") from None
+
+
+def _read_header(file: BinaryIO) -> Header:
+    """Find the header, also inside a library, and leave `file` just after it."""
+    start, size = 0, os.fstat(file.fileno()).st_size
+    if file.read(len(ELF_MAGIC)) == ELF_MAGIC:
+        start, size = find_embedded(file, size)
+    file.seek(start)
+    header = Header.unpack(file.read(HEADER_BYTES))
+    expected = header.weights_start + header.weight_bytes
+    if size != expected:
+        raise ArtifactError(f"it is damaged: it has {size:,} bytes instead of {expected:,}")
+    return header
 
 
 def _read_weights(file: BinaryIO, size: int) -> memoryview:

@@ -16,10 +16,11 @@ from support.programs import MODES, PAIR, W, X, executable, main_reference
 from weft.cli import main as weft_command
 from weft.ir import relax
 from weft.runtime import ArtifactError, Executable, ExecutionError, load_module
-from weft.runtime.artifacts.layout import HEADER_BYTES
+from weft.runtime.artifacts.layout import HEADER_BYTES, VERSION
+from weft.runtime.artifacts.reading import read_version
 
-SAMPLE = Path(__file__).parent / "samples" / "version-1-x86_64.weft"
-"""`support.programs` when this version was new, compiled for "llvm -mcpu=x86-64"."""
+SAMPLES = Path(__file__).parent / "samples"
+"""`support.programs` when each version was new, compiled for "llvm -mcpu=x86-64"."""
 
 
 @pytest.fixture
@@ -86,8 +87,11 @@ def test_saving_over_a_loaded_file_leaves_it_working(path):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the sample is x86-64 code")
-def test_the_sample_of_this_version_still_runs():
-    sample = load_module(SAMPLE)
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_the_sample_of_each_version_still_runs(version):
+    path = SAMPLES / f"version-{version}-x86_64.weft"
+    assert read_version(path) == version
+    sample = load_module(path)
     np.testing.assert_allclose(sample(X, W).numpy(), main_reference(), rtol=1e-5)
     assert sample["twice"](sample["adder"](PAIR), PAIR).numpy().tolist() == [5, 10]
 
@@ -138,7 +142,7 @@ def test_the_check_of_the_weights_can_be_skipped(tmp_path):
 def test_a_newer_format_is_named(path):
     whole = path.read_bytes()
     path.write_bytes(whole[:8] + (9).to_bytes(4, "little") + whole[12:])
-    with pytest.raises(ArtifactError, match="version 9, but this Weft reads version 1"):
+    with pytest.raises(ArtifactError, match=f"version 9, but this Weft reads up to version {VERSION}"):
         load_module(path)
 
 
