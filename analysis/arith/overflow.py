@@ -449,6 +449,7 @@ class _Marker:
     def _ceildiv(self, expr: tir.PrimExpr, a: _Read, b: _Read, use: _Use) -> _Read:
         """The analyzer reads it as `(a + b - 1) // b`, unless that sum may wrap."""
         a, b, has_loads = self._exact(a, use), self._exact(b, use), a.has_loads or b.has_loads
+        a = self._safe_to_join(a, b, expr, use)
         dividend = a.magnitude.plus(b.magnitude)
         if not (has_loads or self._fits(dividend, expr, use)):
             floor = self._division(tir.FloorDiv(a.expr, b.expr, span=expr.span), a, b, use)
@@ -465,9 +466,7 @@ class _Marker:
         is_whole = isinstance(a.expr, (tir.Var, tir.IntImm, tir.BufferLoad))
         a = self._exact(a, use, is_divided=not is_whole)
         if isinstance(expr, _QUOTIENTS):
-            joined = self._joined(a, b) if a.quotient and not a.has_loads else ()
-            if not all(self._fits(each, expr, use) for each in joined):
-                a = _Read(marked(a.expr), _whole(expr.dtype))
+            a = self._safe_to_join(a, b, expr, use)
             return self._quotient(with_fields(expr, a=a.expr, b=b.expr), a, b)
         is_floored = isinstance(expr, tir.FloorMod) or not a.magnitude.below
         is_natural = is_floored and not b.magnitude.below
@@ -481,11 +480,28 @@ class _Marker:
         divisor = b.expr.value if isinstance(b.expr, tir.IntImm) else 1
         return _Read(expr, a.magnitude.divided(divisor or 1), quotient=self._joined(a, b))
 
+    def _safe_to_join(self, a: _Read, b: _Read, expr: tir.PrimExpr, use: _Use) -> _Read:
+        """The dividend `a`, marked if joining a quotient in it with `a // b` could overflow."""
+        joined = self._joined(a, b) if a.quotient and not a.has_loads else ()
+        if all(self._fits(each, expr, use) for each in joined):
+            return a
+        return _Read(marked(a.expr), _whole(expr.dtype))
+
     def _joined(self, a: _Read, b: _Read) -> tuple[Magnitude, Magnitude]:
-        """The dividend and the divisor of `a // b`, once it is a single division."""
+        """The dividend and the divisor of `a // b`, once it is a single division.
+
+        The analyzer turns `(x // c + k) // b` into `(x + k * c) // (c * b)` for a constant `k`.
+        If `b` is a constant too, it has first reduced `k` to less than `b`.
+        """
         if a.quotient is None:
             return a.magnitude, b.magnitude
-        return a.quotient[0], self._capped(a.quotient[1].times(b.magnitude))
+        dividend, divisor = a.quotient
+        offset = b.magnitude
+        if not isinstance(b.expr, tir.IntImm):
+            k = int(max(bound.get((), 0) for bound in a.magnitude)) + 1
+            offset = Magnitude.between(-k, k)
+        dividend = dividend.plus(divisor.times(offset))
+        return self._capped(dividend), self._capped(divisor.times(b.magnitude))
 
 
 def _operands(expr: tir.PrimExpr) -> list[tir.PrimExpr]:

@@ -237,6 +237,24 @@ for i in range(n):
         ]
 
 
+NESTED_QUOTIENTS = {
+    "T.ceildiv(x // 1664525, 2)": lambda x, n: -(-(x // 1664525) // 2),
+    "T.ceildiv(T.ceildiv(x, 1000), 7)": lambda x, n: -((-x // 1000) // 7),
+    "(T.min(x, 2000000000) // 60000000 + 20) // 30": lambda x, n: (
+        (min(x, 2000000000) // 60000000 + 20) // 30
+    ),
+    "(x % 1000 // 100 + 30000000) // n": lambda x, n: (x % 1000 // 100 + 30000000) // n,
+    "(x % 2000000000 // 50000000 + 29) // 30": lambda x, n: (x % 2000000000 // 50000000 + 29) // 30,
+}
+
+
+@pytest.mark.parametrize("formula", NESTED_QUOTIENTS)
+def test_nested_quotients_are_not_joined_into_one_that_overflows(formula):
+    runs = ways_to_run(kernel(f"for i in range(n):\n    Y[i] = {formula}"))
+    for x in (MOST - 1, 1999999999, 999, -5, LEAST):
+        assert_gives(runs, [NESTED_QUOTIENTS[formula](x, 3)] * 3, np.zeros(3, "int32"), x)
+
+
 def test_ceildiv_of_a_size_prints_as_written_and_is_understood():
     func = kernel("for i in range(T.ceildiv(n, 4)):\n    if i * 4 < n:\n        Y[i * 4] = 1")
     assert "T.ceildiv(n, 4)" in func.script()

@@ -142,7 +142,9 @@ def test_the_check_of_the_weights_can_be_skipped(tmp_path):
 def test_a_newer_format_is_named(path):
     whole = path.read_bytes()
     path.write_bytes(whole[:8] + (9).to_bytes(4, "little") + whole[12:])
-    with pytest.raises(ArtifactError, match=f"version 9, but this Weft reads up to version {VERSION}"):
+    with pytest.raises(
+        ArtifactError, match=f"version 9, but this Weft reads up to version {VERSION}"
+    ):
         load_module(path)
 
 
