@@ -109,18 +109,27 @@ def parse(
     check_well_formed: bool = True,
     name: str | None = None,
 ) -> Any:
-    """The module or function that `text` defines. The text is read, and never run.
+    """Read a module or a function from TVMScript text. The text is never executed.
 
     Args:
         text: A script, a Python file, a notebook or Markdown.
-        dialect: "classic" or "current", to override detection.
-        filename: As for `read`.
+        dialect: "classic" or "current". By default the dialect is detected.
+        filename: The name that error messages give the text. Its suffix tells a notebook or
+            Markdown from a script.
         check_well_formed: Whether an ill-formed definition is an error.
-        name: The definition to give. By default that is the last module, or else the only
+        name: The definition to return. By default that is the last module, or else the only
             function, or else a module of all the functions.
 
+    Returns:
+        An `IRModule`, a Relax function or a prim_func.
+
     Raises:
-        ParseError: With all the independent errors.
+        ParseError: If the text has errors. All the independent ones are reported together.
+
+    Examples:
+        >>> mod = weft.parse(Model.script())
+        >>> weft.ir.structural_equal(mod, Model)
+        True
     """
     found = parse_definitions(text, dialect, filename=filename, check_well_formed=check_well_formed)
     return choose_definition([(each.name, each.value) for each in found], name, os.fspath(filename))

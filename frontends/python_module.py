@@ -212,19 +212,33 @@ class BasePyModule:
         return to_torch(outputs[0] if len(outputs) == 1 else outputs)
 
     def call_py_func(self, func_name: str, args: Any) -> Any:
-        """Call one of this module's Python functions, with its tensors as PyTorch's."""
+        """Call one of this module's Python functions.
+
+        Args:
+            func_name: The function's name.
+            args: Its arguments. Tensors reach it as PyTorch's.
+        """
         if func_name not in self.pyfuncs:
             raise _unknown("Python function", func_name, list(self.pyfuncs))
         return getattr(self, func_name)(*to_torch(_listed(args)))
 
     def add_python_function(self, name: str, func: Callable[..., Any]) -> None:
-        """Add or replace a Python function. If its first parameter is `self`, it is a method."""
+        """Add or replace a Python function.
+
+        Args:
+            name: The function's name in the module.
+            func: The function. If its first parameter is `self`, it becomes a method.
+        """
         self.pyfuncs[name] = func
         is_method = inspect.isfunction(func) and func.__code__.co_varnames[:1] == ("self",)
         setattr(self, name, MethodType(func, self) if is_method else func)
 
     def get_function(self, name: str) -> Callable[..., Any] | None:
-        """The kernel, the graph function or the registered function `name`, or None."""
+        """Return a kernel, a graph function or a registered function, or None if there is none.
+
+        Args:
+            name: The function's name.
+        """
         return (self.extern_funcs | self.compiled_tir_funcs | self._graphs).get(name)
 
     def list_functions(self) -> dict[str, list[str]]:
@@ -272,6 +286,9 @@ class RelaxToPyFuncConverter:
     """Makes graph functions callable on PyTorch's tensors at any stage, without compiling them.
 
     The functions run in the reference interpreter.
+
+    Args:
+        ir_module: The module that holds the functions.
     """
 
     def __init__(self, ir_module: IRModule | ModuleWithPython) -> None:
@@ -280,7 +297,10 @@ class RelaxToPyFuncConverter:
         self.ir_module: IRModule = self._source.ir_module
 
     def convert(self, relax_function_names: str | Sequence[str]) -> ModuleWithPython:
-        """The module, with a Python function in `pyfuncs` for each of the names.
+        """Return the module with a Python function in `pyfuncs` for each given graph function.
+
+        Args:
+            relax_function_names: The name of a graph function, or a list of names.
 
         Raises:
             PythonModuleError: If a name is not that of a graph function.

@@ -54,6 +54,13 @@ def _converter(out_format: str) -> Callable[[runtime.Tensor], Any]:
 class CompiledModel:
     """What `Module.jit` returns: `model["forward"](x)` calls a method.
 
+    Args:
+        module_spec: The model, and the methods to compile.
+        device: Where it runs.
+        pipeline: The pass to compile with, or its name.
+        out_format: Whether results are "torch" tensors, "numpy" arrays or "weft" tensors.
+        debug: Whether `op.print_` and `op.debug_func` are allowed.
+
     Attributes:
         vm: The virtual machine that runs it.
         effects: The state of the model's effects, which each call takes and replaces.

@@ -25,12 +25,15 @@ _NOTE = "a pass crashed; to see that again, run: "
 
 
 class CrashReproducer(PassInstrument):
-    """When a pass crashes, write its input to a script whose first lines give the command.
+    """An instrument that saves the input of a pass that crashes, with the command that repeats it.
 
-    A `WeftError` is a report about the input, not a crash, unless `all_errors` is set.
-    The script goes to `folder`, by default a new one in `WEFT_CRASH_DIR` or among the
-    temporary files. `path` and `command` describe the latest. The command is Python
-    if `weft opt` cannot make the pass.
+    The attributes `path` and `command` describe the latest crash. The command is Python code if
+    `weft opt` cannot construct the pass.
+
+    Args:
+        folder: Where to write the script. By default it is a new folder in `WEFT_CRASH_DIR`, or
+            among the temporary files.
+        all_errors: Whether a `WeftError`, which reports a fault of the input, counts as a crash.
     """
 
     allows_cache = True
@@ -46,6 +49,7 @@ class CrashReproducer(PassInstrument):
 
     @property
     def note(self) -> str:
+        """The line that is added to the error, with the command that repeats the crash."""
         return f"note: {_NOTE}{self.command}"
 
     def run_after_pass_failed(self, mod: IRModule, info: PassInfo, error: Exception) -> None:

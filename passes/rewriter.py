@@ -53,11 +53,24 @@ def mentions_variable(info: StructInfo) -> bool:
 
 
 class BindingRewriter:
-    """Visits the bindings of functions in normal form, in order. Override one of two hooks.
+    """The base class of graph rewrites. It visits each function's bindings in order.
 
-    `rewrite_value` gives a binding another value of the same meaning, and its variable stays.
-    `rewrite_binding` does anything else, through `keep`, `emit` and `replace_uses`.
-    Both see operands that are already up to date. `builder` is positioned before the binding.
+    Override `rewrite_value` to give a binding another value of the same meaning; its variable
+    stays. Override `rewrite_binding` for anything else, and call `keep`, `emit` and `replace_uses`
+    from it. In both hooks the operands are already up to date, and `builder` is positioned before
+    the binding. The input must be in normal form.
+
+    Args:
+        mod: The module whose functions are rewritten.
+
+    Examples:
+        >>> class ReluToGelu(passes.BindingRewriter):
+        ...     def rewrite_value(self, value, var):
+        ...         if passes.rewriter.operator_name(value) == "nn.relu":
+        ...             return ops.nn.gelu(value.args[0])
+        ...         return value
+        >>> operators(ReluToGelu(Layer).rewrite_module())
+        ['permute_dims', 'matmul', 'nn.gelu']
     """
 
     def __init__(self, mod: IRModule | None = None) -> None:
@@ -74,11 +87,23 @@ class BindingRewriter:
         """The variables whose replacements have more exact struct info."""
 
     def rewrite_value(self, value: Expr, var: Var) -> Expr:
-        """The value that `var` gets instead of `value`. It may nest calls and lack struct info."""
+        """A hook that returns the new value of a binding. By default it returns `value`.
+
+        Args:
+            value: The binding's present value.
+            var: The variable that it is bound to.
+
+        Returns:
+            An expression of the same struct info. It may nest calls, and need not be normalised.
+        """
         return value
 
     def rewrite_binding(self, binding: Binding) -> None:
-        """Emit what takes the place of `binding`; emitting nothing drops it."""
+        """A hook that emits whatever replaces a binding. Emitting nothing drops it.
+
+        Args:
+            binding: The binding.
+        """
         if isinstance(binding, relax.VarBinding):
             value = self.rewrite_value(binding.value, binding.var)
             if value is not binding.value:
@@ -86,41 +111,80 @@ class BindingRewriter:
         self.keep(binding)
 
     def rewrite_result(self, result: Expr, seq: SeqExpr) -> Expr:
-        """The leaf that a body or a branch, `seq`, gives instead of `result`. It may emit."""
+        """A hook that returns the new result of a body or a branch. It may emit bindings.
+
+        Args:
+            result: The present result.
+            seq: The body or the branch.
+
+        Returns:
+            A leaf.
+        """
         return result
 
     def skips(self, func: Function) -> bool:
-        """Whether to leave a function of the module alone: by default, if it is offloaded."""
+        """A hook that tells whether to leave a function alone. By default, offloaded ones are.
+
+        Args:
+            func: A function of the module.
+        """
         return not is_optimized(func) or "Codegen" in func.attrs
 
     def concerns(self, binding: Binding) -> bool:
-        """False if this binding gives the rewriter no work. A function of only such is skipped."""
+        """A hook that returns False for a binding which the rewriter would not change.
+
+        A function that has only such bindings is skipped, which is much quicker than visiting it.
+
+        Args:
+            binding: The binding.
+        """
         return True
 
     def keep(self, binding: Binding) -> None:
-        """Emit a binding that is in normal form, as it is."""
+        """Emit a binding unchanged.
+
+        Args:
+            binding: A binding in normal form.
+        """
         self.builder.emit_normalized(binding)
 
     def normalize(self, value: Expr) -> Expr:
-        """`value` with struct info and a span; calls nested in it are emitted first."""
+        """Give an expression struct info and a span, after emitting the calls nested in it.
+
+        Args:
+            value: The expression.
+        """
         with self.builder.located(self.span):
             return self.builder.normalize(value)
 
     def emit(self, value: Expr, name_hint: str = "", *, is_output: bool = False) -> Var:
-        """Bind `value` to a new variable. Unless `is_output`, it is local to a dataflow block."""
+        """Bind an expression to a new variable, and return the variable.
+
+        Args:
+            value: The expression.
+            name_hint: The variable's name.
+            is_output: Whether the variable outlives the current dataflow block.
+        """
         with self.builder.located(self.span):
             return self.builder.bind(self.builder.normalize(value), name_hint, is_output=is_output)
 
     def leaf(self, value: Expr) -> Expr:
-        """`value` as an operand: itself if it is a leaf, or else a variable bound to it."""
+        """Return an expression as an operand: itself if it is a leaf, or else a new variable.
+
+        Args:
+            value: The expression.
+        """
         with self.builder.located(self.span):
             return self.builder.normalize_argument(value)
 
     def replace_uses(self, var: Var, leaf: Expr, *, deduces: bool = True) -> None:
-        """Make the later uses of `var` see `leaf`, which must be in scope at all of them.
+        """Replace all later uses of a variable.
 
-        If more is known about `leaf` than about `var`, its users are deduced again, unless
-        `deduces` is false.
+        Args:
+            var: The variable.
+            leaf: Its replacement, which must be in scope at all those uses.
+            deduces: Whether to deduce the users' struct info again, if more is known about `leaf`
+                than about `var`.
         """
         self._replacements[var] = leaf
         self._replaces_shapes |= isinstance(var.struct_info, relax.ShapeStructInfo)
@@ -129,7 +193,15 @@ class BindingRewriter:
             self._refined.add(var)
 
     def forward(self, binding: Binding, leaf: Expr) -> None:
-        """Drop `binding` in favour of `leaf`, or bind it to `leaf` if that must leave its block."""
+        """Drop a binding, and replace its variable's uses with a leaf.
+
+        If the variable leaves its dataflow block and the leaf cannot, it is bound to the leaf
+        instead.
+
+        Args:
+            binding: The binding.
+            leaf: The expression that has its value.
+        """
         is_local = any(isinstance(each, relax.DataflowVar) for each in used_vars(leaf))
         if isinstance(binding.var, relax.DataflowVar) or not is_local:
             self.replace_uses(binding.var, leaf)
@@ -137,7 +209,11 @@ class BindingRewriter:
             self.keep(relax.VarBinding(binding.var, leaf, span=binding.span))
 
     def lookup(self, expr: Expr) -> Expr:
-        """The value behind `expr`, through any chain of variables; itself if there is none."""
+        """Return the value that a variable is bound to, following any chain of copies.
+
+        Args:
+            expr: An operand. If it is not a bound variable, it is returned as it is.
+        """
         chain = []
         while isinstance(expr, Var):
             value = self._origins.get(expr) or self.builder.lookup_binding(expr)
@@ -150,16 +226,28 @@ class BindingRewriter:
         return expr
 
     def kernel(self, callee: Expr) -> tir.PrimFunc | None:
-        """The prim_func that `callee` names, if it does."""
+        """Return the prim_func that an expression names, or None if it names none.
+
+        Args:
+            callee: An expression, such as the first operand of a `call_tir`.
+        """
         func = self.builder.lookup_func(callee) if isinstance(callee, relax.GlobalVar) else None
         return func if isinstance(func, tir.PrimFunc) else None
 
     def add_function(self, func: BaseFunc, name_hint: str) -> relax.GlobalVar:
-        """Add `func` to the module under a free name, unless an equal one is there."""
+        """Add a function to the module, unless a structurally equal one is there already.
+
+        Args:
+            func: The function.
+            name_hint: The name to give it. If that is taken, a number is appended.
+
+        Returns:
+            The variable by which calls refer to the function.
+        """
         return self.builder.add_func(func, name_hint)
 
     def rewrite_module(self) -> IRModule:
-        """The module with its Relax functions rewritten, and with those that were added."""
+        """Rewrite every Relax function, and return the module with any added functions."""
         functions = {
             name: self.rewrite_function(func)
             for name, func in relax_functions(self.mod)
@@ -173,6 +261,11 @@ class BindingRewriter:
         return not is_choosy or any(map(self.concerns, nested_bindings(func.body)))
 
     def rewrite_function(self, func: Function) -> Function:
+        """Rewrite one function, and return the result.
+
+        Args:
+            func: The function.
+        """
         self.builder.begin_scope(func.params)
         body = self.rewrite_sequence(func.body)
         self.builder.end_scope()
@@ -182,6 +275,11 @@ class BindingRewriter:
         return func.replace(body=body, ret_struct_info=result)
 
     def rewrite_sequence(self, seq: SeqExpr) -> SeqExpr:
+        """Rewrite the body of a function or of a branch, and return the result.
+
+        Args:
+            seq: The body.
+        """
         blocks = [self.rewrite_block(block) for block in seq.blocks]
         body = self.remap(seq.body)
         if type(self).rewrite_result is not BindingRewriter.rewrite_result:
@@ -197,6 +295,11 @@ class BindingRewriter:
         return SeqExpr(blocks, body, info, span=seq.span)
 
     def rewrite_block(self, block: BindingBlock) -> BindingBlock:
+        """Rewrite one block of bindings, and return the result.
+
+        Args:
+            block: The block.
+        """
         outer = self.in_dataflow, self.span
         is_dataflow = isinstance(block, DataflowBlock)
         if is_dataflow:
@@ -214,7 +317,11 @@ class BindingRewriter:
         return block if same_items(bindings, block.bindings) else block.replace(bindings=bindings)
 
     def remap(self, expr: Any) -> Any:
-        """`expr` with replaced variables put in; branches and local functions are rewritten."""
+        """Apply the replacements so far to an expression, and rewrite its branches and functions.
+
+        Args:
+            expr: The expression.
+        """
         if isinstance(expr, Var):
             # A variable that was refined may have been replaced again by a hook.
             leaf = self._replacements.get(expr, expr)
@@ -247,6 +354,11 @@ class BindingRewriter:
         return Call(op, args, new_infos[1:], call.annotations, new_infos[0], span=call.span)
 
     def remap_struct_info(self, info: StructInfo) -> StructInfo:
+        """Apply the replacements so far to struct info, whose shape may be a variable.
+
+        Args:
+            info: The struct info.
+        """
         if not self._replaces_shapes or not mentions_variable(info):
             return info
         return rewrite(info, before=lambda n: self.remap(n) if isinstance(n, Var) else None)
@@ -258,7 +370,11 @@ class BindingRewriter:
         return result
 
     def updated(self, binding: Binding) -> Binding:
-        """`binding` with the replacements so far put in."""
+        """Apply the replacements so far to a binding, and return the result.
+
+        Args:
+            binding: The binding.
+        """
         var, value = binding.var, self.remap(binding.value)
         if value is binding.value and not self._replaces_shapes:
             return binding
@@ -276,7 +392,16 @@ class BindingRewriter:
         return binding.replace(**changes) if changes else binding
 
     def deduced_again(self, binding: Binding, var: Var, value: Expr) -> dict[str, Any]:
-        """The new fields of a binding whose operands were refined: its value, and maybe `var`."""
+        """Deduce a binding again, after more has become known about its operands.
+
+        Args:
+            binding: The original binding.
+            var: Its variable.
+            value: Its value, with the new operands.
+
+        Returns:
+            The fields of the binding that change: "value", and perhaps "var".
+        """
         value = self.normalize(value)
         old, new = var.struct_info, value.struct_info
         if structural_equal(old, new) or not is_base_of(old, new):

@@ -25,7 +25,12 @@ class Driver(Protocol):
 
 
 class Device(NamedTuple):
-    """One device: its kind, such as "cpu", and its number among those of that kind."""
+    """One device of this machine.
+
+    Attributes:
+        kind: "cpu", "cuda" or "opencl".
+        device_id: Its number among the devices of that kind.
+    """
 
     kind: str
     device_id: int = 0
@@ -63,7 +68,19 @@ HOST = Device("cpu")
 
 
 def device(dev_type: str | int | Device = "cpu", dev_id: int = 0) -> Device:
-    """The device that a name such as "cpu" or "cuda:1", a target or a DLPack type stands for."""
+    """Return the device that a name, a target or a DLPack device type stands for.
+
+    Args:
+        dev_type: A name such as "cpu" or "cuda:1", a target, a DLPack device type, or a `Device`.
+        dev_id: The device's number, if `dev_type` does not give one.
+
+    Raises:
+        WeftError: If the kind of device is unknown.
+
+    Examples:
+        >>> runtime.device("cuda:1").device_id
+        1
+    """
     if isinstance(dev_type, Device):
         return dev_type
     if isinstance(dev_type, int):
@@ -77,10 +94,18 @@ def device(dev_type: str | int | Device = "cpu", dev_id: int = 0) -> Device:
 
 
 def cuda(dev_id: int = 0) -> Device:
-    """An NVIDIA GPU."""
+    """Return an NVIDIA GPU. Its `exist` property tells whether this machine has it.
+
+    Args:
+        dev_id: The GPU's number.
+    """
     return Device("cuda", dev_id)
 
 
 def opencl(dev_id: int = 0) -> Device:
-    """An OpenCL device."""
+    """Return an OpenCL device. Its `exist` property tells whether this machine has it.
+
+    Args:
+        dev_id: The device's number.
+    """
     return Device("opencl", dev_id)

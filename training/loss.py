@@ -40,13 +40,22 @@ class Loss:
         raise NotImplementedError
 
     def reduce(self, losses: Expr) -> Expr:
-        """`losses`, combined as `reduction` says."""
+        """Combine the elements' losses as `reduction` says.
+
+        Args:
+            losses: A tensor of losses.
+        """
         if self.reduction == "none":
             return losses
         return ops.mean(losses) if self.reduction == "mean" else ops.sum(losses)
 
     def function(self, formula: Callable[..., Expr], **params: Argument | None) -> relax.Function:
-        """The function that returns `formula` of its parameters, which are those not None."""
+        """Build the loss as a Relax function.
+
+        Args:
+            formula: A function from the parameters to the loss.
+            **params: A variable or struct info for each parameter, by name. None leaves one out.
+        """
         variables = [_parameter(name, each) for name, each in params.items() if each is not None]
         builder = BlockBuilder()
         with builder.function(self.name, variables):
@@ -65,7 +74,11 @@ def _parameter(name: str, given: Argument) -> Var:
 
 
 class L1Loss(Loss):
-    """The absolute difference of predictions and targets."""
+    """The absolute difference of predictions and targets.
+
+    Args:
+        reduction: How the elements' losses are combined: "mean", "sum" or "none".
+    """
 
     def __init__(self, reduction: Reduction = "mean") -> None:
         super().__init__("l1_loss", 1, reduction)
@@ -77,7 +90,11 @@ class L1Loss(Loss):
 
 
 class MSELoss(Loss):
-    """The squared difference of predictions and targets."""
+    """The squared difference of predictions and targets.
+
+    Args:
+        reduction: How the elements' losses are combined: "mean", "sum" or "none".
+    """
 
     def __init__(self, reduction: Reduction = "mean") -> None:
         super().__init__("mse_loss", 1, reduction)
@@ -122,8 +139,10 @@ def _class_axis(logits: Expr) -> int:
 class CategoricalCrossEntropyLoss(CrossEntropyLoss):
     """The cross entropy of logits and one-hot targets of the same shape.
 
-    The mean is over all elements, classes included. With an `ignore_index` that is a class,
-    this is instead `CrossEntropyLoss` of the targets' classes.
+    Args:
+        reduction: "mean", "sum" or "none". The mean is over all elements, classes included.
+        ignore_index: If this is a class, the loss is instead `CrossEntropyLoss` of the targets'
+            classes, ignoring this one.
     """
 
     def __init__(self, reduction: Reduction = "mean", ignore_index: int = -100) -> None:

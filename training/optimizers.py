@@ -18,10 +18,15 @@ from .errors import TrainingError
 
 
 class Optimizer:
-    """After `init(params)`, `get_function()` is the update and `state` its first state.
+    """The base class of optimisers.
 
-    The state is the number of steps taken, then the `scalars`, then each of the `slots`
-    for every parameter. A subclass gives `update`, and `advance` if it has scalars.
+    After `init(params)`, `get_function()` returns the update as a Relax function, and `state` is
+    its initial state. The state is the number of steps taken, then the `scalars`, and then each of
+    the `slots` for every parameter. A subclass defines `update`, and `advance` if it has scalars.
+
+    Args:
+        lr: The learning rate.
+        weight_decay: The multiple of the parameter that is added to its gradient.
     """
 
     scalars: ClassVar[tuple[str, ...]] = ()
@@ -36,7 +41,11 @@ class Optimizer:
         self.state: tuple[np.ndarray, ...] = ()
 
     def init(self, params: Var | Sequence[Var]) -> Self:
-        """Take the shapes and dtypes of the parameters, and make the first state."""
+        """Make the initial state for some parameters, and return this optimiser.
+
+        Args:
+            params: The parameters, of which only the shapes and dtypes matter.
+        """
         self.param_list = [params] if isinstance(params, Var) else list(params)
         if len(set(self.param_list)) < len(self.param_list):
             raise TrainingError("a parameter is listed twice, and would get two different updates")
@@ -51,11 +60,22 @@ class Optimizer:
         return self
 
     def advance(self, *scalars: Expr) -> Sequence[Expr]:
-        """The scalars for this step, from those of the last."""
+        """Return the scalars for this step.
+
+        Args:
+            *scalars: The scalars of the previous step.
+        """
         return scalars
 
     def update(self, param: Expr, gradient: Expr, steps: Expr, *state: Expr) -> Sequence[Expr]:
-        """The new parameter and its new slots; `state` is the new scalars, then the old slots."""
+        """Return the new value of one parameter, followed by its new slots.
+
+        Args:
+            param: The parameter.
+            gradient: Its gradient.
+            steps: The number of steps.
+            *state: The new scalars, and then the parameter's old slots.
+        """
         raise NotImplementedError
 
     def get_function(self) -> relax.Function:
@@ -123,14 +143,27 @@ def zeros_like(var: Var) -> np.ndarray:
 
 
 class SGD(Optimizer):
-    """`param -= lr * (gradient + weight_decay * param)`."""
+    """Stochastic gradient descent: `param -= lr * (gradient + weight_decay * param)`.
+
+    Args:
+        lr: The learning rate.
+        weight_decay: The multiple of the parameter that is added to its gradient.
+    """
 
     def update(self, param: Expr, gradient: Expr, steps: Expr, *state: Expr) -> Sequence[Expr]:
         return (param - self.lr * gradient,)
 
 
 class MomentumSGD(Optimizer):
-    """Gradient descent along a velocity, which starts at zero and decays by `momentum`."""
+    """Gradient descent with momentum. The velocity starts at zero.
+
+    Args:
+        lr: The learning rate.
+        momentum: The factor by which the velocity decays at each step.
+        dampening: The share of the gradient that is not added to the velocity.
+        weight_decay: The multiple of the parameter that is added to its gradient.
+        nesterov: Whether to use Nesterov's form of the update.
+    """
 
     slots = ("velocity",)
 
@@ -153,7 +186,14 @@ class MomentumSGD(Optimizer):
 
 
 class Adam(Optimizer):
-    """Kingma and Ba's Adam. `weight_decay` is added to the gradient, as in PyTorch's Adam."""
+    """Kingma and Ba's Adam optimiser, with weight decay as in PyTorch's `Adam`.
+
+    Args:
+        lr: The learning rate.
+        betas: The decay rates of the first and the second moment.
+        eps: What is added to the denominator.
+        weight_decay: The multiple of the parameter that is added to its gradient.
+    """
 
     scalars = ("beta1_prod", "beta2_prod")
     slots = ("first_moment", "second_moment")

@@ -106,11 +106,19 @@ class Trainer:
         self._params.load(arrays)
 
     def load_params(self, params: Values) -> None:
-        """Copy in all the parameters from a list, or some of them from a dictionary by name."""
+        """Set parameters to copies of the given values.
+
+        Args:
+            params: A list of all the parameters, or a dictionary of some of them by name.
+        """
         self._params.load(params)
 
     def load_states(self, states: Values) -> None:
-        """Copy in all the states from a list, or some of them from a dictionary by name."""
+        """Set states to copies of the given values.
+
+        Args:
+            states: A list of all the states, or a dictionary of some of them by name.
+        """
         self._states.load(states)
 
     def export_params(self) -> dict[str, Tensor]:
@@ -127,7 +135,14 @@ class Trainer:
         return [*inputs, *self._params.complete(), *self._states.complete()]
 
     def predict(self, *input_instances: Any) -> Any:
-        """The model's prediction, or a tuple if it makes several. The states stay as they are."""
+        """Run the model without changing its states.
+
+        Args:
+            *input_instances: The model's inputs.
+
+        Returns:
+            The prediction, or a tuple if the model makes several.
+        """
         result = self.vm[BACKBONE](*self._arguments(input_instances))
         if not self._states.values:
             return result

@@ -28,7 +28,14 @@ from .rewriting import (
 def VectorizeLoop(enable_vectorize: bool = True) -> Pass:
     """Replace each `vectorized` loop with vector code, or else make it a serial loop.
 
-    Loops stay serial if they call functions, assert, jump, or store twice to one element.
+    A loop becomes serial if it calls a function, asserts, jumps, or stores twice to one element.
+
+    Args:
+        enable_vectorize: With False, all such loops become serial.
+
+    Examples:
+        >>> grep(loop.VectorizeLoop()(loop.Simplify()(Kernel)), "] = ")
+        B[i, T.Ramp(0, 1, 8)] = A[i, T.Ramp(0, 1, 8)]
     """
 
     def vectorize(func: tir.PrimFunc, mod: Any, ctx: Any) -> tir.PrimFunc:

@@ -38,7 +38,11 @@ def safety_passes(target: TargetLike) -> list[Pass]:
 
 @pass_factory
 def LegalizeUserOperators(target: TargetLike = "llvm") -> Pass:
-    """Legalise the operators that are not Weft's own, if there are any, and make kernels safe."""
+    """Legalise the operators that users defined, and run the safety passes on their kernels.
+
+    Args:
+        target: What the kernels will run on.
+    """
 
     def legalize(mod: IRModule, ctx: PassContext) -> IRModule:
         values = (each.value for _, func in relax_functions(mod) for each in all_bindings(func))

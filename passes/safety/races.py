@@ -41,9 +41,11 @@ _SYNCHRONIZING = ("tvm_storage_sync", "tvm_thread_allreduce")
 
 @pass_factory
 def SerializeDependentLoops(target: TargetLike = "llvm") -> Pass:
-    """Make serial, with a warning, each concurrent loop whose iterations may touch one element.
+    """Make each concurrent loop serial, with a warning, if its iterations may conflict.
 
-    Those are the parallel and the vectorised loops on a CPU, and the thread-bound ones on a device.
+    Args:
+        target: What the kernels will run on. On a CPU the concurrent loops are the parallel and the
+            vectorised ones, and on a device the thread-bound ones.
     """
     on_device = as_target(target).kind in DEVICE_KINDS
 

@@ -40,7 +40,11 @@ _process = _Process()
 
 
 def num_threads() -> int:
-    """The count that was set, or else `WEFT_NUM_THREADS`, or else the number of usable cores."""
+    """Return the number of threads that run parallel loops.
+
+    That is the count given to `set_num_threads`, or else `WEFT_NUM_THREADS`, or else the number of
+    cores that this process may use.
+    """
     if _process.threads is not None:
         return _process.threads
     text = os.environ.get("WEFT_NUM_THREADS", "").strip()
@@ -50,7 +54,14 @@ def num_threads() -> int:
 
 
 def set_num_threads(count: int | None) -> None:
-    """Run parallel loops on `count` threads from now on; None restores the default."""
+    """Set the number of threads that run parallel loops, for the whole process.
+
+    Args:
+        count: The number of threads, or None to restore the default.
+
+    Raises:
+        WeftError: If the count is not a positive integer, or is too large.
+    """
     _process.threads = None if count is None else _checked(count, "the number of threads")
     for pool in _process.pools.values():
         pool.resize(num_threads())

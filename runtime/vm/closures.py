@@ -8,7 +8,15 @@ from .call_arguments import Engine, call_with_python_values
 
 
 class Closure:
-    """A function of a program, with the values that it captured. Call it like any function."""
+    """A function of a running program, with the values that it captured.
+
+    The VM makes these. Call one like any Python function.
+
+    Args:
+        engine: The part of the VM that runs it.
+        function: Its position among the program's functions.
+        captured: The values that it captured.
+    """
 
     __slots__ = ("_arity", "captured", "engine", "function")
 

@@ -32,9 +32,23 @@ class _State(threading.local):
 
 
 class VirtualMachine(FunctionTable):
-    """Runs an executable: `vm["main"](array)`. Several threads may use one at the same time.
+    """Runs the functions of an executable. Several threads may use one at the same time.
 
-    `device` is one device or a list of them.
+    `vm[name]` is a callable for a public function. It takes NumPy arrays, `Tensor`s or any DLPack
+    tensors, by position or by name, and returns `Tensor`s. It raises `MismatchError` for an
+    argument of the wrong dtype or shape, and `ExecutionError` if the program fails.
+
+    Args:
+        rt_mod: The result of `weft.compile` or of `load_module`.
+        device: The device to run on, or a list of devices.
+
+    Raises:
+        WeftError: If `rt_mod` is not an executable.
+
+    Examples:
+        >>> vm = weft.VirtualMachine(exe)
+        >>> vm["main"](x).numpy()
+        array([0., 2.], dtype=float32)
     """
 
     def __init__(self, rt_mod: Executable, device: Any = devices.HOST) -> None:
@@ -86,7 +100,24 @@ class VirtualMachine(FunctionTable):
         include_return: bool = True,
         **kwargs: Any,
     ) -> None:
-        """Make `vm[saved_name]()` a call of `func_name` on these arguments."""
+        """Save a call with fixed arguments, so that `vm[saved_name]()` makes it.
+
+        Args:
+            func_name: The name of a public function.
+            saved_name: The name for the saved call.
+            *args: The call's arguments, by position.
+            include_return: Whether the saved call returns the result. With False it returns None.
+            **kwargs: The call's arguments, by name.
+
+        Raises:
+            ExecutionError: If `saved_name` is the name of a function of the executable.
+
+        Examples:
+            >>> vm = weft.VirtualMachine(exe)
+            >>> vm.save_function("main", "saved", x)
+            >>> vm["saved"]().numpy()
+            array([0., 2.], dtype=float32)
+        """
         if saved_name in self._public:
             raise ExecutionError(f"`{saved_name}` is already a function of the executable")
         call = partial(self[func_name], *self._arguments(func_name, args, kwargs))
@@ -99,19 +130,46 @@ class VirtualMachine(FunctionTable):
         )
 
     def set_input(self, func_name: str, /, *args: Any, **kwargs: Any) -> None:
-        """Set the arguments, by position or name, of this thread's next `invoke_stateful`."""
+        """Set the arguments of this thread's next `invoke_stateful`.
+
+        Args:
+            func_name: The name of a public function.
+            *args: The arguments, by position.
+            **kwargs: The arguments, by name.
+
+        Examples:
+            >>> vm = weft.VirtualMachine(exe)
+            >>> vm.set_input("main", x=x)
+            >>> vm.invoke_stateful("main")
+            >>> vm.get_outputs("main").numpy()
+            array([0., 2.], dtype=float32)
+        """
         self._state.inputs[func_name] = self._arguments(func_name, args, kwargs)
         self._state.outputs.pop(func_name, None)
 
     def invoke_stateful(self, func_name: str) -> None:
-        """Call a function on the arguments from `set_input`, and keep its result."""
+        """Call a function on the arguments from `set_input`, and keep its result.
+
+        Args:
+            func_name: The name of a public function.
+
+        Raises:
+            ExecutionError: If this thread has not called `set_input` for the function.
+        """
         if self._parameters(func_name) and func_name not in self._state.inputs:
             raise ExecutionError(f"`{func_name}` has no inputs; call set_input first")
         self._state.outputs.pop(func_name, None)
         self._state.outputs[func_name] = self[func_name](*self._state.inputs.get(func_name, ()))
 
     def get_outputs(self, func_name: str) -> Any:
-        """The result of this thread's last `invoke_stateful`."""
+        """Return the result of this thread's last `invoke_stateful`.
+
+        Args:
+            func_name: The name of a public function.
+
+        Raises:
+            ExecutionError: If this thread has not invoked the function since it set the inputs.
+        """
         self._parameters(func_name)
         if func_name not in self._state.outputs:
             raise ExecutionError(f"`{func_name}` has no outputs; call invoke_stateful first")
@@ -129,10 +187,20 @@ class VirtualMachine(FunctionTable):
         return plan.measure(partial(self[name], *self._arguments(name, args, kwargs)), self._wait)
 
     def set_instrument(self, instrument: Callable[..., Any] | None) -> None:
-        """Call `instrument(func, name, before_run, result, *args)` around each call in a program.
+        """Install a function that is called before and after each call inside a program.
 
-        Before a call it may return `VMInstrumentReturnKind.SKIP_RUN`. Functions that are looked
-        up from now on run as bytecode, until the instrument is set to None.
+        Functions that are looked up from now on run as bytecode, until the instrument is removed.
+
+        Args:
+            instrument: A function `(func, name, before_run, result, *args)`, or None to remove it.
+                Before a call, it may return `VMInstrumentReturnKind.SKIP_RUN` to skip that call.
+
+        Examples:
+            >>> vm, seen = weft.VirtualMachine(exe), set()
+            >>> vm.set_instrument(lambda func, name, before_run, result, *args: seen.add(name))
+            >>> result = vm["main"](x)
+            >>> "relu" in seen
+            True
         """
         if instrument is not None and not callable(instrument):
             raise WeftError(f"an instrument is a function, not a {type(instrument).__name__}")
@@ -146,7 +214,17 @@ class VirtualMachine(FunctionTable):
     def profile(self, func_name: str, /, *args: Any, **kwargs: Any) -> Report:
         """Call a function twice, and report the time of each kernel in the second call.
 
-        Without arguments, those from `set_input` are used.
+        Args:
+            func_name: The name of a public function.
+            *args: The arguments, by position. With no arguments, those from `set_input` are used.
+            **kwargs: The arguments, by name.
+
+        Returns:
+            The profile. Printing it shows a table.
+
+        Examples:
+            >>> [row.name for row in weft.VirtualMachine(exe).profile("main", x).rows]
+            ['relu']
         """
         from .profiling import Recorder, Report
 

@@ -12,34 +12,37 @@ from ..errors import WeftError
 
 
 class BenchmarkResult(NamedTuple):
-    """The result of a time evaluator. Printing it shows a summary.
-
-    Its properties `mean`, `median`, `std`, `min` and `max` are statistics of `results`.
+    """The result of a time evaluator, in seconds for each call. Printing it shows a summary.
 
     Attributes:
-        results: For each measurement, the mean duration of a call in seconds.
+        results: For each measurement, the mean duration of a call.
     """
 
     results: tuple[float, ...]
 
     @property
     def mean(self) -> float:
+        """The mean of the measurements."""
         return statistics.fmean(self.results)
 
     @property
     def median(self) -> float:
+        """Their median."""
         return statistics.median(self.results)
 
     @property
     def std(self) -> float:
+        """Their standard deviation."""
         return statistics.pstdev(self.results)
 
     @property
     def min(self) -> float:
+        """The shortest measurement."""
         return min(self.results)
 
     @property
     def max(self) -> float:
+        """The longest measurement."""
         return max(self.results)
 
     def __str__(self) -> str:

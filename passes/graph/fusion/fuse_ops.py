@@ -26,14 +26,23 @@ _LONGEST_NAME = 80
 def FuseOps(
     fuse_opt_level: int = -1, absorb_transposes: bool = False, weights_apart: bool = False
 ) -> Pass:
-    """Move each group of `call_tir`s into a private function marked "Primitive".
+    """Group kernel calls for fusion, moving each group into a private "Primitive" function.
 
-    Kernels fuse by their "op_pattern". Level 0 fuses nothing, and -1 takes the context's level.
-    The option "relax.FuseOps.max_depth" bounds the number of kernels in a group.
-    With `absorb_transposes`, a transpose joins the product that reads it, whose schedule
-    copies its operands anyway, and so does an activation before a padded convolution.
-    With `weights_apart`, the work that `LiftTransformParams` can lift does not
-    fuse with the work that it cannot.
+    Kernels are grouped by their "op_pattern", so run `AnnotateTIROpPattern` first. `FuseTIR` then
+    makes each group one kernel. The option "relax.FuseOps.max_depth" limits the number of kernels
+    in a group.
+
+    Args:
+        fuse_opt_level: With 0, nothing is fused. With -1, the level of the `PassContext` applies.
+        absorb_transposes: Whether a transpose joins the product that reads it, and an activation
+            the padded convolution that reads it. Their schedules copy their operands anyway.
+        weights_apart: Whether to keep the work that `LiftTransformParams` can lift out of the
+            groups of other work.
+
+    Examples:
+        >>> steps = [passes.LegalizeOps(), passes.AnnotateTIROpPattern(), passes.FuseOps()]
+        >>> "fused_matmul_relu" in passes.Sequential(steps)(Layer)
+        True
     """
 
     def transform(mod: IRModule, ctx: PassContext) -> IRModule:

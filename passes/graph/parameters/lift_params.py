@@ -41,15 +41,22 @@ _STOP = "builtin.stop_lift_params"
 def LiftTransformParams(
     shared_transform: bool | Sequence[str] = False, only_common: bool = True
 ) -> Pass:
-    """For each function `f` with the attribute "num_input", add `f_transform_params`.
+    """Move the work that depends only on weights into a function that is called once.
 
-    The parameters after the first "num_input" are weights. The new function takes them as
-    one tuple, and returns the tuple of values that `f` now takes in their place.
-    `R.builtin.stop_lift_params` keeps what follows it in `f`.
+    In a function `f` with the attribute "num_input", the parameters after that many are weights.
+    The new function `f_transform_params` takes them as one tuple, and returns the tuple of values
+    that `f` now takes instead. `R.builtin.stop_lift_params` keeps what follows it in `f`.
 
-    With `shared_transform`, all functions with weights, or the ones that it lists, take the same
-    weights and get one `transform_params`, which does the work that they have in common.
-    Without `only_common`, it does the work of any of them, and each takes all the results.
+    Args:
+        shared_transform: True or a list of names, for one `transform_params` that serves all
+            functions with weights or the listed ones. They must take the same weights.
+        only_common: Whether the shared function does only the work that they all have in common.
+            Otherwise it does the work of any of them, and each takes all its results.
+
+    Examples:
+        >>> mod = passes.LiftTransformParams()(Layer)
+        >>> sorted(mod), operators(mod)
+        (['main', 'main_transform_params'], ['matmul', 'nn.relu'])
     """
 
     def transform(mod: IRModule, _: object) -> IRModule:

@@ -33,6 +33,11 @@ def FoldConstant() -> Pass:
 
     A call is left for run time if it fails, if its result may be written, or if it would
     turn small constants into a large one. Equal calls share one result.
+
+    Examples:
+        >>> mod = module("y = x + R.exp(R.const(0.0))")
+        >>> operators(passes.FoldConstant()(mod))
+        ['add']
     """
     return module_pass(lambda mod, _: _Fold(mod).run(), 0, "FoldConstant")
 

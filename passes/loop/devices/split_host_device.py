@@ -79,9 +79,10 @@ def _annotate_inside(stmt: tir.Stmt) -> tir.Stmt:
 
 @pass_factory
 def SplitHostDevice(target: TargetLike | None = None) -> Pass:
-    """Move each device scope and outermost thread-bound loop into a kernel, and call it.
+    """Move each device scope and outermost thread-bound loop into a device kernel, and call it.
 
-    The device is the one in a function's "target" attribute, or else `target`.
+    Args:
+        target: The device, for functions that have no "target" attribute.
     """
 
     def split(mod: IRModule, ctx: Any) -> IRModule:

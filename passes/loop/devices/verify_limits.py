@@ -36,7 +36,11 @@ def device_limits(options: Mapping[str, Any] | None) -> dict[str, int]:
 
 @pass_factory
 def VerifyGPUCode(constraints: Mapping[str, Any] | None = None) -> Pass:
-    """Check each device kernel against `DEFAULT_LIMITS`, as changed by `constraints`."""
+    """Check that each device kernel stays within limits, such as on threads and shared memory.
+
+    Args:
+        constraints: Limits by name, which replace the default ones.
+    """
     limits = device_limits(constraints)
 
     def verify(func: tir.PrimFunc, mod: Any, ctx: Any) -> tir.PrimFunc:
