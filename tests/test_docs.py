@@ -3,21 +3,20 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+from support.manual import ROOT, python_blocks
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+EXAMPLES = [page for page in PAGES if page.parent.name != "api" and python_blocks(page)]
+"""`test_reference.py` runs those of the API reference."""
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("page", EXAMPLES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
     program = tmp_path / "example.py"
-    program.write_text("\n\n".join(BLOCK.findall(page.read_text())))
+    program.write_text(python_blocks(page))
     done = subprocess.run([sys.executable, program], cwd=tmp_path, capture_output=True, text=True)
     if missing := re.search(r"No module named '(torch|ray|pyopencl)'", done.stderr):
         pytest.importorskip(missing[1])
@@ -37,3 +36,11 @@ def test_the_notebook_is_the_tutorial():
 
     page, notebook = (jupytext.read(ROOT / "docs" / f"tutorial.{kind}") for kind in ("md", "ipynb"))
     assert [cell.source for cell in notebook.cells] == [cell.source for cell in page.cells]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_paths_that_a_page_names_exist(page):
+    folders = "|".join(re.escape(each.name) for each in ROOT.iterdir() if each.is_dir())
+    paths = re.findall(rf"(?:`|python |pytest )((?:{folders})/[\w./-]*)[`\s:]", page.read_text())
+    created = re.findall(r"^```py\n# (\S+)", page.read_text(), re.MULTILINE)
+    assert [each for each in paths if each not in created and not (ROOT / each).exists()] == []
