@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
-from functools import cache
+from types import FrameType
 from typing import Any, TypeVar
 
 from ..parser.evaluator import Evaluator
@@ -35,44 +35,61 @@ def is_current() -> bool:
     return any(path in sys.modules for path in _CURRENT_PATHS)
 
 
-@cache
-def _is_program(module_name: str) -> bool:
-    package = module_name.partition(".")[0]
-    return package != _WEFT and package not in sys.stdlib_module_names
+_native_modules: set[str] = set()
+"""The modules that are known to see only native attributes."""
+
+
+def _is_program(caller: FrameType) -> bool:
+    """Whether the code that reads an attribute is a program's, and not Weft's own."""
+    module = caller.f_globals.get("__name__", "")
+    if module == Evaluator.__module__:
+        return caller.f_code is _IN_SCRIPT
+    package = module.partition(".")[0]
+    if package != _WEFT and package not in sys.stdlib_module_names:
+        return True
+    _native_modules.add(module)
+    return False
 
 
 def _bound(member: Any, instance: Any, cls: type) -> Any:
     return member.__get__(instance, cls) if hasattr(type(member), "__get__") else member
 
 
-class _Member:
+class _Lent:
     """Stands in a class's dictionary for an attribute that programs see in another form."""
 
-    __slots__ = ("_name", "_owner", "native", "outside")
+    native: Any
+    outside: Any
+
+
+class _Member(_Lent):
+    """A method, a property or a class attribute."""
 
     def __init__(self, owner: type, name: str, outside: Any) -> None:
         self._owner, self._name, self.outside = owner, name, outside
         self.native = vars(owner).get(name, _ABSENT)
 
     def __get__(self, instance: Any, cls: type) -> Any:
-        asker = sys._getframe(1)
-        is_program = _is_program(asker.f_globals.get("__name__", "")) or asker.f_code is _IN_SCRIPT
-        member = self.outside if is_program else self.native
+        member = self.outside if _is_program(sys._getframe(1)) else self.native
         if member is _ABSENT:
-            return self._inherited(instance, cls)
+            return getattr(super(self._owner, cls if instance is None else instance), self._name)
         return _bound(member, instance, cls)
 
-    def _inherited(self, instance: Any, cls: type) -> Any:
-        return getattr(super(self._owner, cls if instance is None else instance), self._name)
 
+class _Field(_Lent, property):
+    """A member in the place of a slot. Passes read these all the time, so it does the least."""
 
-class _Field(_Member):
-    """A member in the place of a slot."""
+    def __init__(self, owner: type, name: str, outside: Any) -> None:
+        self.native, self.outside = vars(owner)[name], outside
+        read_slot, get_frame = self.native.__get__, sys._getframe
 
-    __slots__ = ()
+        def read(instance: Any) -> Any:
+            caller = get_frame(1)
+            if caller.f_globals.get("__name__") in _native_modules or not _is_program(caller):
+                return read_slot(instance)
+            return _bound(outside, instance, type(instance))
 
-    def __set__(self, instance: Any, value: Any) -> None:
-        self.native.__set__(instance, value)
+        super().__init__(read, self.native.__set__)
 
 
 def _family(cls: type) -> Iterator[type]:
@@ -84,8 +101,6 @@ def _family(cls: type) -> Iterator[type]:
 class _Universal(_Member):
     """A member that Weft's own code sees too."""
 
-    __slots__ = ()
-
     def __get__(self, instance: Any, cls: type) -> Any:
         return self.outside.__get__(instance, cls)
 
@@ -93,7 +108,7 @@ class _Universal(_Member):
 def lend(cls: type, name: str, outside: Any, *, everywhere: bool = False) -> None:
     """Make programs, or with `everywhere` all code, see `outside` as an attribute of `cls`."""
     native = vars(cls).get(name)
-    if not isinstance(native, _Member):
+    if not isinstance(native, _Lent):
         kind = _Universal if everywhere else _Field if hasattr(native, "__set__") else _Member
         setattr(cls, name, kind(cls, name, outside))
 
@@ -136,7 +151,7 @@ def take_back() -> None:
     _is_lent = False
     for cls in {each for native, _ in _extensions for each in _family(native)}:
         for name, member in list(vars(cls).items()):
-            if isinstance(member, _Member):
+            if isinstance(member, _Lent):
                 if member.native is _ABSENT:
                     delattr(cls, name)
                 else:
@@ -147,5 +162,5 @@ def as_programs_see(owner: Any, name: str) -> Any:
     """An attribute of an object or of a class, in the form that it has outside Weft."""
     instance, cls = (None, owner) if isinstance(owner, type) else (owner, type(owner))
     member = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
-    is_lent = isinstance(member, _Member)
+    is_lent = isinstance(member, _Lent)
     return _bound(member.outside, instance, cls) if is_lent else getattr(owner, name)
