@@ -192,6 +192,10 @@ class BindingRewriter:
         if deduces and old is not new and info_key(old) != info_key(new):
             self._refined.add(var)
 
+    def replacement_of(self, var: Var) -> Expr | None:
+        """What `replace_uses` has put in the place of `var`, if anything."""
+        return self._replacements.get(var)
+
     def forward(self, binding: Binding, leaf: Expr) -> None:
         """Drop a binding, and replace its variable's uses with a leaf.
 

@@ -1,7 +1,7 @@
-"""Visitors and mutators of graphs with one method for each kind of node, under TVM's names.
+"""TVM's visitor and mutator classes for graphs, with one method for each kind of node.
 
-They loop over bindings, so they take functions of any length. `ir.walk`, `ir.rewrite` and
-`BindingRewriter` are the shorter ways to do the same.
+They are for users' passes. The mutator runs on a `BindingRewriter`, which Weft's own passes use
+directly. Both classes loop over bindings, so they take functions of any length.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from ..builder import BlockBuilder
 from ..ir import IRModule, Node, relax, rewrite, structural_equal
 from ..ir.relax import UNDEDUCED, Binding, BindingBlock, Expr, StructInfo, Var
 from .context import PassError
-from .rewriter import mentions_variable, same_items
+from .rewriter import BindingRewriter, mentions_variable, same_items
 
 
 @cache
@@ -105,6 +105,25 @@ class PyExprVisitor(_Dispatch):
     visit_var_binding_ = visit_match_cast_ = _visit_binding
 
 
+class _MutatorDriver(BindingRewriter):
+    """Runs a mutator's hooks on each binding of a block.
+
+    A mutator holds one of these and does not inherit from it, so that users' subclasses are free
+    to have attributes such as `mod` and `emit`.
+    """
+
+    def __init__(self, mutator: _Dispatch, mod: IRModule | None) -> None:
+        super().__init__(mod)
+        self._mutator = mutator
+
+    def updated(self, binding: Binding) -> Binding:
+        # The hooks visit the operands themselves, and must see them as they were written.
+        return binding
+
+    def rewrite_binding(self, binding: Binding) -> None:
+        self._mutator.visit_binding(binding)
+
+
 class PyExprMutator(_Dispatch):
     """Rebuilds a Relax graph from what `visit_call_` and the like return, as in TVM.
 
@@ -116,11 +135,18 @@ class PyExprMutator(_Dispatch):
     """
 
     def __init__(self, mod: IRModule | None = None) -> None:
-        self.builder_ = BlockBuilder(mod)
-        self._remapped: dict[Var, Var] = {}
+        self._driver = _MutatorDriver(self, mod)
+
+    @property
+    def builder_(self) -> BlockBuilder:
+        return self._driver.builder
+
+    @builder_.setter
+    def builder_(self, builder: BlockBuilder) -> None:
+        self._driver.builder = builder
 
     def __getattr__(self, name: str) -> Any:
-        if name not in ("builder_", "_remapped"):
+        if name != "_driver":
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
         # A subclass's constructor need not call this one.
         PyExprMutator.__init__(self)
@@ -157,15 +183,15 @@ class PyExprMutator(_Dispatch):
             old: The variable.
             new: Its replacement.
         """
-        self._remapped[old] = new
+        self._driver.replace_uses(old, new, deduces=False)
 
-    def get_var_remap(self, old: Var) -> Var | None:
+    def get_var_remap(self, old: Var) -> Expr | None:
         """Return the replacement of a variable, or None if it has none.
 
         Args:
             old: The variable.
         """
-        return self._remapped.get(old)
+        return self._driver.replacement_of(old)
 
     def lookup_binding(self, var: Var) -> Expr | None:
         """Return the value that a variable is bound to, or None for a parameter.
@@ -203,7 +229,8 @@ class PyExprMutator(_Dispatch):
     visit_data_type_imm_ = _visit_leaf
 
     def visit_var_(self, op: Var) -> Expr:
-        return self._remapped.get(op, op)
+        new = self._driver.replacement_of(op)
+        return op if new is None else new
 
     visit_dataflow_var_ = visit_var_
 
@@ -261,14 +288,7 @@ class PyExprMutator(_Dispatch):
         return self.builder_.make_sequence([*blocks, tail], result, span=op.span)
 
     def visit_binding_block_(self, block: BindingBlock) -> BindingBlock:
-        if isinstance(block, relax.DataflowBlock):
-            self.builder_.begin_dataflow_block()
-        else:
-            self.builder_.begin_binding_block()
-        for binding in block.bindings:
-            self.visit_binding(binding)
-        rebuilt = self.builder_.end_block()
-        return block if same_items(rebuilt.bindings, block.bindings) else rebuilt
+        return self._driver.rewrite_block(block)
 
     visit_dataflow_block_ = visit_binding_block_
 
@@ -293,4 +313,4 @@ class PyExprMutator(_Dispatch):
 
     def _emit(self, binding: Binding, **parts: Any) -> None:
         is_same = all(getattr(binding, name) is part for name, part in parts.items())
-        self.builder_.emit_normalized(binding if is_same else binding.replace(**parts))
+        self._driver.keep(binding if is_same else binding.replace(**parts))

@@ -7,11 +7,11 @@ from functools import cached_property
 
 from ....analysis.call_graph import reachable_functions, referenced_functions
 from ....analysis.purity import is_impure_call
-from ....analysis.variables import used_vars
+from ....analysis.variables import graph_parts, used_vars
 from ....ir import IRModule, relax
 from ....ir.relax import Binding, Call, Expr, Function, If, SeqExpr, Var
 from ...manager import Pass, is_optimized, module_pass, pass_factory
-from ...rewriter import branches, nested_bindings, relax_functions, same_items
+from ...rewriter import BindingRewriter, branches, nested_bindings, relax_functions
 from ..alias_analysis import is_function_call, is_in_place
 
 
@@ -50,49 +50,45 @@ def RemoveUnusedFunctions(entry_functions: Iterable[str] | None = None) -> Pass:
 
 def without_dead_bindings(mod: IRModule, spare_casts: Collection[Var] = ()) -> IRModule:
     """`mod` less its unused pure bindings, and less those of `spare_casts` that are unused."""
-    sweep = _Sweep(mod, spare_casts)
-    return mod.with_functions(
-        {name: sweep.function(func) for name, func in relax_functions(mod) if is_optimized(func)}
-    )
+    liveness = _Liveness(mod, spare_casts)
+    functions = {}
+    for name, func in relax_functions(mod):
+        if is_optimized(func) and (dead := set(liveness.dead_bindings(func.body, set()))):
+            functions[name] = _Remove(dead).rewrite_function(func)
+    return mod.with_functions(functions)
 
 
-class _Sweep:
-    """Goes backwards through a function, keeping what the later part needs."""
+class _Remove(BindingRewriter):
+    def __init__(self, dead: Collection[Binding]) -> None:
+        super().__init__()
+        self._dead = dead
+
+    def rewrite_binding(self, binding: Binding) -> None:
+        if binding not in self._dead:
+            self.keep(binding)
+
+
+class _Liveness:
+    """A backward analysis that finds the bindings that no result and no effect needs."""
 
     def __init__(self, mod: IRModule, spare_casts: Collection[Var]) -> None:
         self._mod, self._spare_casts = mod, spare_casts
-        self._live: set[Var] = set()
 
-    def function(self, func: Function) -> Function:
-        body = self._sequence(func.body)
-        return func if body is func.body else func.replace(body=body)
-
-    def _sequence(self, seq: SeqExpr) -> SeqExpr:
-        self._live.update(used_vars(seq.body))
-        blocks = []
+    def dead_bindings(self, seq: SeqExpr, live: set[Var]) -> Iterator[Binding]:
+        """Yield the dead bindings of `seq`, and add the variables that the rest use to `live`."""
+        live.update(used_vars(seq.body))
         for block in reversed(seq.blocks):
-            kept = list(self._needed(reversed(block.bindings)))[::-1]
-            blocks.append(
-                block if same_items(kept, block.bindings) else block.replace(bindings=kept)
-            )
-        blocks.reverse()
-        return seq if same_items(blocks, seq.blocks) else seq.replace(blocks=blocks)
-
-    def _needed(self, bindings: Iterable[Binding]) -> Iterator[Binding]:
-        for binding in bindings:
-            if binding.var not in self._live and not self._has_effects(binding):
-                continue
-            value = binding.value
-            if isinstance(value, Function):
-                value = self.function(value)
-            elif isinstance(value, If):
-                first, second = map(self._sequence, branches(value))
-                if not same_items((first, second), branches(value)):
-                    value = value.replace(true_branch=first, false_branch=second)
-            if value is not binding.value:
-                binding = binding.replace(value=value)
-            self._live.update(used_vars(binding))
-            yield binding
+            for binding in reversed(block.bindings):
+                if binding.var not in live and not self._has_effects(binding):
+                    yield binding
+                elif not isinstance(binding.value, (If, Function)):
+                    live.update(used_vars(binding))
+                else:
+                    for part in (*graph_parts(binding), *graph_parts(binding.value)):
+                        if isinstance(part, SeqExpr):
+                            yield from self.dead_bindings(part, live)
+                        elif part is not binding.value:
+                            live.update(used_vars(part))
 
     def _has_effects(self, binding: Binding) -> bool:
         if isinstance(binding, relax.MatchCast):
