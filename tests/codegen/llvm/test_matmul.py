@@ -57,12 +57,14 @@ def test_a_loop_prefetches_only_when_it_asks_to():
     check(prefetching, (floats(7, 64), pack(floats(64, 48)), floats(48), floats(7, 48)))
 
 
-def test_a_wide_masked_load_skips_a_register_whose_mask_is_all_false():
+def test_a_copy_through_a_masked_load_does_not_abort_llvm():
     mod = weft.parse("""
 @R.function
 def main(x: R.Tensor((1, 1, 10, 11, 12), "int64"), w: R.Tensor((1, 1, 1, 2, 5), "int64")):
     return R.nn.conv3d(x, w, padding=[0, 1, 4], dilation=[2, 2, 2])
 """)
-    x, w = np.arange(1320).reshape(1, 1, 10, 11, 12), np.arange(10).reshape(1, 1, 1, 2, 5)
+    # The input lies between numbers that are not zero, so a stray read changes the result.
+    x = np.arange(1, 1449)[64:-64].reshape(1, 1, 10, 11, 12)
+    w = np.arange(1, 11).reshape(1, 1, 1, 2, 5)
     result = weft.VirtualMachine(weft.compile(mod))["main"](x, w)
     np.testing.assert_array_equal(result, weft.interpret(mod)(x, w))
