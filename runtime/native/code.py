@@ -1,4 +1,8 @@
-"""Loaded kernels, and the one thread pool that all of them in a process share."""
+"""Loaded kernels, and the thread pool that they share.
+
+Each executable carries the pool that it was compiled with, and runs on that code and no other.
+Those of one version of Weft carry the same bytes, so they share their threads.
+"""
 
 from __future__ import annotations
 
@@ -32,8 +36,8 @@ class _Pool:
 class _Process:
     def __init__(self) -> None:
         self.threads: int | None = None
-        self.pools: dict[str, _Pool] = {}
-        """At most one; `setdefault` makes threads that load at once agree on it."""
+        self.pools: dict[bytes, _Pool] = {}
+        """By their object code. `setdefault` makes threads that load at once agree on one."""
 
 
 _process = _Process()
@@ -63,7 +67,7 @@ def set_num_threads(count: int | None) -> None:
         WeftError: If the count is not a positive integer, or is too large.
     """
     _process.threads = None if count is None else _checked(count, "the number of threads")
-    for pool in _process.pools.values():
+    for pool in list(_process.pools.values()):
         pool.resize(num_threads())
 
 
@@ -77,7 +81,7 @@ class NativeCode:
     """Objects linked with each other and with this process. Their code is freed with this."""
 
     def __init__(self, objects: Sequence[bytes], support: bytes) -> None:
-        pool = _process.pools.get("cpu") or _process.pools.setdefault("cpu", _Pool(support))
+        pool = _process.pools.get(support) or _process.pools.setdefault(support, _Pool(support))
         self._image = LoadedImage(objects)
         self.context = pool.context
         """The second argument of every kernel."""

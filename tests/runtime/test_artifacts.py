@@ -21,6 +21,14 @@ from weft.runtime.artifacts.reading import read_version
 
 SAMPLES = Path(__file__).parent / "samples"
 """`support.programs` when each version was new, compiled for "llvm -mcpu=x86-64"."""
+NAME_THREADS = """
+@T.prim_func
+def main(A: T.Buffer((12,), "uint64")):
+    for i in T.parallel(12):
+        T.call_extern("int32", "usleep", 10000)
+        A[i] = T.call_extern("uint64", "pthread_self")
+"""
+"""The source of the sample with threads."""
 
 
 @pytest.fixture
@@ -94,6 +102,35 @@ def test_the_sample_of_each_version_still_runs(version):
     sample = load_module(path)
     np.testing.assert_allclose(sample(X, W).numpy(), main_reference(), rtol=1e-5)
     assert sample["twice"](sample["adder"](PAIR), PAIR).numpy().tolist() == [5, 10]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the sample is x86-64 code")
+@pytest.mark.parametrize("order", ["old new", "new old"])
+def test_artifacts_of_two_versions_each_run_on_their_own_thread_pool(order, tmp_path):
+    kernel = weft.parse(NAME_THREADS)
+    weft.compile(kernel).save(tmp_path / "new")
+    weft.compile(kernel, "llvm -mcpu=x86-64").save(tmp_path / "other")
+    shutil.copy(SAMPLES / "version-1-threads-x86_64.weft", tmp_path / "old")
+    script = """
+import sys, threading
+import numpy as np
+from weft.runtime import load_module, native
+native.set_num_threads(3)
+workers, contexts = {}, {}
+for name in [*sys.argv[1:], "other", *sys.argv[1:]]:
+    executable, names = load_module(name), np.zeros(12, "uint64")
+    executable(names)
+    workers.setdefault(name, set()).update(set(names.tolist()) - {threading.get_ident()})
+    contexts[name] = executable.linked.code.context
+assert all(workers.values()) and not workers["old"] & workers["new"]
+assert len(workers["new"] | workers["other"]) <= 2
+assert contexts["old"] != contexts["new"] == contexts["other"]
+native.set_num_threads(1)
+for name in sys.argv[1:]:
+    load_module(name)(names)
+    assert set(names.tolist()) == {threading.get_ident()}
+"""
+    subprocess.run([sys.executable, "-c", script, *order.split()], cwd=tmp_path, check=True)
 
 
 def test_it_runs_with_only_the_runtime(path, tmp_path):
