@@ -102,7 +102,7 @@ def _from_artifact(executable: Any, args: argparse.Namespace) -> Runner:
 
 
 def _from_module(module: IRModule, args: argparse.Namespace) -> Runner:
-    from ..codegen.vm.functions import hint_for
+    from ..codegen.vm.operands import hint_for
 
     runnable = (relax.Function, tir.PrimFunc)
     public = [n for n, each in module.items() if isinstance(each, runnable) and not each.is_private]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ...analysis.call_graph import EXTERN_CALLS, CallGraph
 from ...ir import dtype_info, tir
@@ -10,13 +10,11 @@ from ...passes.loop.buffer_layout import symbolic_sizes
 from ...passes.loop.rewriting import walk_code
 from ..failures import Failure, refusal
 from .convention import MOST_NESTED_CALLS, from_slot, result_dtype, to_slot
-from .frame import Service
+from .frame import Frame, Service
+from .memory import Location
 from .numbers import convert, from_memory, memory_type, register_type
 from .prefetching import prefetch
-from .text import I8, I32, I64, VOID, Value
-
-if TYPE_CHECKING:
-    from .expressions import Expressions
+from .text import I8, I32, I64, VOID, Function, Value
 
 PACKED_CALLS = ("tvm_call_packed", "tvm_call_cpacked")
 _HINTS = ("assume", "ignore_loop_partition", "start_profile_intrinsic", "end_profile_intrinsic")
@@ -29,7 +27,20 @@ _LLVM_ON_INTEGERS = {
 """With their arities. Every target has these; LLVM aborts the process on one that it lacks."""
 
 
-def emit_call(emitter: Expressions, call: tir.Call) -> Value:
+class Emitter(Protocol):
+    """What emits a call's arguments, which may be calls themselves."""
+
+    frame: Frame
+    code: Function
+
+    def value(self, expr: tir.PrimExpr) -> Value: ...
+
+    def value_as(self, expr: tir.PrimExpr, dtype: str) -> Value: ...
+
+    def location(self, access: tir.BufferLoad | tir.BufferStore) -> Location: ...
+
+
+def emit_call(emitter: Emitter, call: tir.Call) -> Value:
     code, result = emitter.code, register_type(call.dtype)
     if (callee := emitter.frame.unit.graph.callee(call)) is not None:
         return _call_prim_func(emitter, call, callee)
@@ -66,7 +77,7 @@ def emit_call(emitter: Expressions, call: tir.Call) -> Value:
             raise refusal(f"a kernel can call only prim_funcs, and `{target!r}` is none", call)
 
 
-def _nothing(emitter: Expressions, call: tir.Call) -> Value:
+def _nothing(emitter: Emitter, call: tir.Call) -> Value:
     result = register_type(call.dtype)
     return emitter.code.fresh(VOID) if result == VOID else emitter.code.constant(result, 0)
 
@@ -75,7 +86,7 @@ def _moved(pointer: Value, count: Value, dtype: str) -> Value:
     return pointer.code.element(pointer, I8, count * dtype_info(dtype).itemsize)
 
 
-def _call_llvm(emitter: Expressions, call: tir.Call, name: str, args: list[tir.PrimExpr]) -> Value:
+def _call_llvm(emitter: Emitter, call: tir.Call, name: str, args: list[tir.PrimExpr]) -> Value:
     is_float = register_type(call.dtype).is_float
     known = _LLVM_ON_FLOATS if is_float else _LLVM_ON_INTEGERS
     family = next((each for each in known if f"{name}.".startswith(f"{each}.")), None)
@@ -90,7 +101,7 @@ def _call_llvm(emitter: Expressions, call: tir.Call, name: str, args: list[tir.P
     return first.intrinsic(family, *others)
 
 
-def _call_c(emitter: Expressions, call: tir.Call, symbol: str, args: list[tir.PrimExpr]) -> Value:
+def _call_c(emitter: Emitter, call: tir.Call, symbol: str, args: list[tir.PrimExpr]) -> Value:
     if not symbol.isidentifier() or not symbol.isascii():
         raise refusal(f"{symbol!r} is not the name of a C function", call)
     code, arguments = emitter.code, [_c_argument(emitter, arg) for arg in args]
@@ -100,7 +111,7 @@ def _call_c(emitter: Expressions, call: tir.Call, symbol: str, args: list[tir.Pr
     return code.call(register_type(call.dtype), symbol, arguments, "nobuiltin", variadic)
 
 
-def _c_argument(emitter: Expressions, arg: tir.PrimExpr) -> Value:
+def _c_argument(emitter: Emitter, arg: tir.PrimExpr) -> Value:
     """C passes what is smaller than an `int` as one."""
     info = dtype_info(arg.dtype)
     if info.kind == "void":
@@ -109,7 +120,7 @@ def _c_argument(emitter: Expressions, arg: tir.PrimExpr) -> Value:
     return emitter.value_as(arg, "int32" if promoted else arg.dtype)
 
 
-def _call_prim_func(emitter: Expressions, call: tir.Call, func: tir.PrimFunc) -> Value:
+def _call_prim_func(emitter: Emitter, call: tir.Call, func: tir.PrimFunc) -> Value:
     frame, code = emitter.frame, emitter.code
     args = CallGraph.arguments(call)
     if len(args) != len(func.params):
@@ -140,9 +151,7 @@ def _call_prim_func(emitter: Expressions, call: tir.Call, func: tir.PrimFunc) ->
     return convert(value, returned, call.dtype).splat(dtype_info(call.dtype).lanes)
 
 
-def _call_packed(
-    emitter: Expressions, call: tir.Call, name: str, args: list[tir.PrimExpr]
-) -> Value:
+def _call_packed(emitter: Emitter, call: tir.Call, name: str, args: list[tir.PrimExpr]) -> Value:
     """Call a registered function; `runtime.native.packed` says how its arguments are laid out."""
     frame, code = emitter.frame, emitter.code
     kinds, slots = [_kind(call)], [code.constant(I64, 0)]
@@ -172,7 +181,7 @@ def _kind(value: tir.PrimExpr) -> str:
     return "string" if isinstance(value, tir.StringImm) else info.kind
 
 
-def _tensor_parts(emitter: Expressions, array: tir.Call) -> tuple[str, Value, list[Value]]:
+def _tensor_parts(emitter: Emitter, array: tir.Call) -> tuple[str, Value, list[Value]]:
     match array.args:
         case (
             data,

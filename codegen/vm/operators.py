@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from ...ir import dtype_info, relax, tir
 from ...ir.relax import Call, Expr
@@ -15,18 +14,16 @@ from ...runtime.vm.bytecode import Kind
 from .assembler import Assembler
 from .kernel_calls import Unboxed, call_kernel
 from .matching import Facts, check_type, record, share_memory, sizes_of, unbox
+from .operands import Operands
 from .overlap import Region
 from .scalars import byte_count
-
-if TYPE_CHECKING:
-    from .functions import FunctionGenerator
 
 Sizes = tuple[bc.Scalar, ...]
 
 TO_DEVICE = "vm.builtin.to_device"
 
 
-def _text(gen: FunctionGenerator, leaf: Expr, what: str) -> str:
+def _text(gen: Operands, leaf: Expr, what: str) -> str:
     if not isinstance(leaf, (relax.StringImm, relax.DataTypeImm)):
         raise gen.asm.error(f"{what} must be known at compile time")
     return leaf.value
@@ -40,7 +37,7 @@ def _element_type(asm: Assembler, sizes: Sizes, dtype: str) -> tuple[Sizes, str]
     return (*sizes, asm.immediate(info.lanes)) if info.is_vector else sizes, info.scalar
 
 
-def _integer(gen: FunctionGenerator, leaf: Expr, subject: str) -> bc.Scalar:
+def _integer(gen: Operands, leaf: Expr, subject: str) -> bc.Scalar:
     if isinstance(leaf, relax.PrimValue):
         return gen.scalar(tir.cast(leaf.value, "int64"))
     return unbox(gen.asm, gen.value(leaf), "int64", subject)
@@ -92,18 +89,18 @@ def _checked_view(
     return _make_view(asm, source, offset, sizes, dtype, size)
 
 
-def _alloc_tensor(gen: FunctionGenerator, call: Call) -> bc.Value:
+def _alloc_tensor(gen: Operands, call: Call) -> bc.Value:
     return _new_tensor(gen.asm, gen.sizes(call.args[0]), _text(gen, call.args[1], "a dtype"))
 
 
-def _alloc_storage(gen: FunctionGenerator, call: Call) -> bc.Value:
+def _alloc_storage(gen: Operands, call: Call) -> bc.Value:
     asm = gen.asm
     asm.subject = "allocating storage"
     size = byte_count(asm, gen.sizes(call.args[0]), _text(gen, call.args[2], "a dtype"))
     return _record_allocation(asm, asm.make(bc.AllocStorage, size, "cpu"), (size,), "uint8", size)
 
 
-def _tensor_in_storage(gen: FunctionGenerator, call: Call) -> bc.Value:
+def _tensor_in_storage(gen: Operands, call: Call) -> bc.Value:
     storage, offset, shape, dtype, *_ = call.args
     start, element = _integer(gen, offset, "the offset"), _text(gen, dtype, "a dtype")
     asm, memory = gen.asm, gen.value(storage)
@@ -115,7 +112,7 @@ def _tensor_in_storage(gen: FunctionGenerator, call: Call) -> bc.Value:
     return out
 
 
-def _view(gen: FunctionGenerator, call: Call) -> bc.Value:
+def _view(gen: Operands, call: Call) -> bc.Value:
     asm, (data, *rest), info = gen.asm, call.args, call.struct_info
     # An operand that is left out is an empty tuple.
     shape, _, offset = (
@@ -131,7 +128,7 @@ def _view(gen: FunctionGenerator, call: Call) -> bc.Value:
     return _checked_view(asm, source, start, sizes, info.dtype)
 
 
-def _reshape(gen: FunctionGenerator, call: Call) -> bc.Value:
+def _reshape(gen: Operands, call: Call) -> bc.Value:
     asm, (data, shape), info = gen.asm, call.args, call.struct_info
     assert isinstance(info, relax.TensorStructInfo)
     source, sizes = gen.value(data), gen.sizes(info.shape or shape)
@@ -147,12 +144,12 @@ def _rank(call: Call) -> int:
     return call.struct_info.ndim
 
 
-def _shape_of(gen: FunctionGenerator, call: Call) -> bc.Value:
+def _shape_of(gen: Operands, call: Call) -> bc.Value:
     wanted = Facts(Kind.TENSOR, _rank(call))
     return gen.make_shape(sizes_of(gen.asm, gen.value(call.args[0]), wanted, "the operand"))
 
 
-def _tensor_to_shape(gen: FunctionGenerator, call: Call) -> bc.Value:
+def _tensor_to_shape(gen: Operands, call: Call) -> bc.Value:
     asm, source, count = gen.asm, gen.value(call.args[0]), _rank(call)
     site = asm.site(f"the sizes of a shape must be a tensor of {count} integer(s)")
     sizes = tuple(asm.new_scalar() for _ in range(count))
@@ -161,7 +158,7 @@ def _tensor_to_shape(gen: FunctionGenerator, call: Call) -> bc.Value:
     return gen.make_shape(sizes)
 
 
-def _shape_to_tensor(gen: FunctionGenerator, call: Call) -> bc.Value:
+def _shape_to_tensor(gen: Operands, call: Call) -> bc.Value:
     asm, sizes = gen.asm, gen.sizes(call.args[0])
     target = tir.decl_buffer([len(sizes)], "int64", "sizes")
     params = [tir.Var(f"size{axis}", "int64") for axis in range(len(sizes))]
@@ -172,7 +169,7 @@ def _shape_to_tensor(gen: FunctionGenerator, call: Call) -> bc.Value:
     return out
 
 
-def _to_vdevice(gen: FunctionGenerator, call: Call) -> bc.Value:
+def _to_vdevice(gen: Operands, call: Call) -> bc.Value:
     (data,), target = call.args, call.attrs.dst_vdevice
     origin = getattr(data.struct_info, "vdevice", None)
     source = _device_kind((origin.target if origin else gen.asm.tables.target).kind)
@@ -186,7 +183,14 @@ def _device_kind(target_kind: str) -> str:
     return target_kind if target_kind in DLPACK_DEVICE_TYPES else "cpu"
 
 
-def truth_of(asm: Assembler, value: bc.Value, info: relax.StructInfo) -> bc.Scalar:
+def condition_of(gen: Operands, leaf: Expr) -> bc.Scalar:
+    """A scalar that is not zero if a leaf is true."""
+    if isinstance(leaf, relax.PrimValue):
+        return gen.scalar(tir.cast(leaf.value, "bool"), wraps=True)
+    return _truth_of(gen.asm, gen.value(leaf), leaf.struct_info)
+
+
+def _truth_of(asm: Assembler, value: bc.Value, info: relax.StructInfo) -> bc.Scalar:
     """A scalar that is not zero if `value`, a number or a tensor of one, is not."""
     dtype = getattr(info, "dtype", "") or "bool"
     element = dtype_info(dtype)
@@ -206,14 +210,14 @@ def _without_sign(asm: Assembler, scalar: bc.Scalar, bits: int) -> bc.Scalar:
     return asm.compute("and", scalar, asm.immediate((1 << (bits - 1)) - 1))
 
 
-def _assert(gen: FunctionGenerator, call: Call) -> None:
+def _assert(gen: Operands, call: Call) -> None:
     condition, template, *shown = call.args
-    holds, values = gen.condition(condition), gen.pack(shown)
+    holds, values = condition_of(gen, condition), gen.pack(shown)
     gen.asm.emit(bc.Assert(holds, values, gen.asm.site(_text(gen, template, "the format"))))
     gen.asm.emit(bc.Kill(values))
 
 
-def _make_closure(gen: FunctionGenerator, call: Call) -> bc.Value:
+def _make_closure(gen: Operands, call: Call) -> bc.Value:
     function, captured = call.args
     tables = gen.asm.tables
     if not isinstance(function, relax.GlobalVar) or not hasattr(tables.mod[function], "params"):
@@ -224,11 +228,11 @@ def _make_closure(gen: FunctionGenerator, call: Call) -> bc.Value:
     return gen.asm.make(bc.MakeClosure, tables.function(function), values)
 
 
-def _invoke_closure(gen: FunctionGenerator, call: Call) -> bc.Value:
+def _invoke_closure(gen: Operands, call: Call) -> bc.Value:
     return gen.call_value(call.args[0], gen.unpack(call.args[1]), call.struct_info)
 
 
-OPERATORS: dict[str, Callable[[FunctionGenerator, Call], bc.Value | None]] = {
+OPERATORS: dict[str, Callable[[Operands, Call], bc.Value | None]] = {
     "assert_op": _assert,
     "builtin.alloc_tensor": _alloc_tensor,
     "invoke_closure": _invoke_closure,
