@@ -62,7 +62,7 @@ def _source_files() -> list[str]:
 
 def _package_files(folder: str) -> Iterator[str]:
     for entry in list(os.scandir(folder)):
-        if entry.name.endswith((".py", ".ll")):
+        if entry.name.endswith(".py"):
             yield entry.path
         elif os.path.exists(os.path.join(entry.path, "__init__.py")):
             yield from _package_files(entry.path)

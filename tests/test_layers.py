@@ -44,9 +44,6 @@ BACKWARD_IMPORTS = {
     ("passes/patterns/match.py", "passes/patterns/language.py"),
     ("passes/patterns/uses.py", "passes/patterns/language.py"),
     ("passes/patterns/uses.py", "passes/patterns/graph.py"),
-    # A code generator hands itself to the functions that emit each kind of call.
-    ("codegen/llvm/calls.py", "codegen/llvm/expressions.py"),
-    ("codegen/vm/operators.py", "codegen/vm/functions.py"),
     # The grammar of the IR is mutually recursive.
     ("ir/relax/expr.py", "ir/relax/operator.py"),
     ("ir/relax/struct_info.py", "ir/relax/expr.py"),

@@ -10,11 +10,11 @@ if TYPE_CHECKING:
         Check,
         Kernel,
         KernelLibrary,
-        compile_ir,
         compile_kernels,
         kernel_assembly,
         kernel_ir,
     )
+    from .object_cache import compile_ir
 
 __getattr__, __dir__ = lazy_exports(__name__)
 

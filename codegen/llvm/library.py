@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from hashlib import sha256
 from typing import NamedTuple
 
 from ...analysis.call_graph import CallGraph
@@ -17,11 +16,12 @@ from ...passes.loop.buffer_layout import symbolic_sizes
 from ...passes.loop.devices.launches import LAUNCHES_ON
 from ...runtime.cpu import CPU
 from ...runtime.native.code import num_threads
-from ..cache import cached, find_entry, store_entry
+from ..cache import find_entry, store_entry
 from ..workers import Workers
 from .jobs import compile_request, submit_ir
 from .kernel import emit_kernel
-from .support import support_ir
+from .object_cache import object_key
+from .routines.objects import kernel_support
 
 _NODES_PER_WORKER = 2500
 """LLVM takes about twice as long over so many nodes of kernels as a worker takes to start."""
@@ -76,7 +76,7 @@ def compile_kernels(
     cpu, compiled = target_cpu(target), {**(ready or {}), **compile_objects(funcs, target)}
     objects = {kernel.symbol: code for kernel, code in compiled.values()}
     kernels = {name: each.kernel for name, each in compiled.items()}
-    return KernelLibrary(tuple(objects.values()), compile_ir(support_ir(cpu), cpu), kernels, cpu)
+    return KernelLibrary(tuple(objects.values()), kernel_support(cpu), kernels, cpu)
 
 
 def compile_objects(
@@ -87,7 +87,7 @@ def compile_objects(
     cpu, graph = target_cpu(target), CallGraph(funcs)
     groups = {name: [func, *graph.reached_from(func.body)] for name, func in funcs.items()}
     keys = {
-        name: _key(cpu, *[structural_digest(_anonymous(each)) for each in group])
+        name: object_key(cpu, *[structural_digest(_anonymous(each)) for each in group])
         for name, group in groups.items()
     }
     distinct = {key: groups[name] for name, key in keys.items()}
@@ -166,17 +166,6 @@ def _sites(group: Sequence[tir.PrimFunc]) -> Iterator[tuple[Node, Span | None]]:
             pending += [(child, span) for child in reversed(inside)]
 
 
-def compile_ir(text: str, cpu: CPU, optimize: bool = True) -> bytes:
-    """Compile LLVM IR that names no target to a position-independent object."""
-
-    def build() -> bytes:
-        from .machine import object_code
-
-        return object_code(text, cpu, optimize)
-
-    return cached(_key(cpu, b"optimized" if optimize else b"plain", text.encode()), build)
-
-
 def kernel_ir(funcs: Mapping[str, tir.PrimFunc], target: TargetLike = "llvm") -> dict[str, str]:
     """The LLVM IR of each lowered prim_func, before LLVM optimises it."""
     funcs = _host_functions(funcs)
@@ -192,9 +181,3 @@ def kernel_assembly(
 
     cpu = target_cpu(target)
     return {name: assembly(text, cpu) for name, text in kernel_ir(funcs, target).items()}
-
-
-def _key(cpu: CPU, *parts: bytes) -> str:
-    machine = repr((cpu.triple, cpu.name, cpu.tuning, sorted(cpu.features))).encode()
-    digests = [sha256(part).digest() for part in (machine, *parts)]
-    return sha256(b"".join(digests)).hexdigest()

@@ -8,15 +8,17 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
 
 from ...runtime.cpu import CPU
 from ...runtime.forking import llvm_lock
 from ..failures import CodegenError
-from .text import SCALAR_LOOP
+from .text import LIGHT_OPTIMIZATION, SCALAR_LOOP
 
 _ARCHITECTURES = {"x86_64": "x86-64", "aarch64": "generic", "hexagon": "hexagonv67"}
 """The processor that each supported architecture starts from, before its features."""
+_LEAKING_VERSIONS = tuple(f"0.{minor}." for minor in range(45, 51))
 _DEFINITION = re.compile(r"^(define .*) \{$", re.MULTILINE)
 _VECTOR_ACCESS = re.compile(r"(load|store) <\d")
 
@@ -75,31 +77,37 @@ def _prepared(text: str, cpu: CPU, optimize: bool) -> Iterator[tuple[Any, Any]]:
             except RuntimeError as error:
                 raise CodegenError(f"LLVM refuses the generated code: {error}") from None
             if optimize:
-                _optimize(
-                    module,
-                    machine,
-                    vectorize=SCALAR_LOOP in text or not _VECTOR_ACCESS.search(text),
-                )
+                _optimize(module, machine, text)
             yield machine, module
 
 
-def _optimize(module: Any, machine: Any, vectorize: bool) -> None:
+def _optimize(module: Any, machine: Any, text: str) -> None:
     """Code that a schedule has vectorised keeps its shape: only scalar code is widened."""
     options = llvm.create_pipeline_tuning_options(speed_level=2)
+    vectorize = SCALAR_LOOP in text or not _VECTOR_ACCESS.search(text)
     options.loop_vectorization = options.loop_interleaving = vectorize
     options.slp_vectorization = options.loop_unrolling = False
     with llvm.create_pass_builder(machine, options) as builder:
-        passes = builder.getModulePassManager()
+        is_light = text.startswith(LIGHT_OPTIMIZATION)
+        passes = _light_passes() if is_light else builder.getModulePassManager()
         passes.run(module, builder)
         _free(passes)
 
 
+def _light_passes() -> Any:
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    return passes
+
+
 def _free(passes: Any) -> None:
-    """`close` misses this: a pass manager inherits the empty `_dispose` of its first base."""
-    base = getattr(llvm.newpassmanagers, "NewPassManager", None)
-    if dispose := getattr(base, "_dispose", None):
-        dispose(passes)
+    """In these versions, `close` leaks 50 KiB, since it runs the wrong base's `_dispose`."""
+    if llvmlite.__version__.startswith(_LEAKING_VERSIONS):
+        llvm.newpassmanagers.NewPassManager._dispose(passes)
         passes.detach()
+    passes.close()
 
 
 def object_code(text: str, cpu: CPU, optimize: bool = True) -> bytes:

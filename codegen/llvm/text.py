@@ -19,6 +19,8 @@ _FOLDED = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 
 SCALAR_LOOP = "; scalar loop"
 """A comment that asks LLVM to vectorise, although other loops of the module are vector code."""
+LIGHT_OPTIMIZATION = "; light optimisation"
+"""A first line that asks only for inlining and registers, which is several times quicker."""
 
 
 class Type(NamedTuple):
@@ -194,6 +196,16 @@ class Value:
 
     def __gt__(self, other: Operand) -> Value:
         return self.compare("ogt" if self.type.is_float else "sgt", other)
+
+    def __le__(self, other: Operand) -> Value:
+        return self.compare("ole" if self.type.is_float else "sle", other)
+
+    def __ge__(self, other: Operand) -> Value:
+        return self.compare("oge" if self.type.is_float else "sge", other)
+
+    def below(self, other: Operand) -> Value:
+        """`<` of unsigned integers."""
+        return self.compare("ult", other)
 
     def equals(self, other: Operand) -> Value:
         return self.compare("oeq" if self.type.is_float else "eq", other)

@@ -6,10 +6,8 @@ time. A view that only kernels see is never made: they get its address, a sum.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...runtime.cpu import CPU, describe_cpu
 from ...runtime.dtypes import DTYPE_CODES
@@ -18,8 +16,8 @@ from ...runtime.vm import bytecode as bc
 from ...runtime.vm.arithmetic import integer_limits, is_float, to_bits
 from ...runtime.vm.bytecode import Kind
 from ...runtime.vm.failures import Reason
-from ..llvm import compile_ir
-from .macros import OFFSETS, read_routines
+from ..llvm.object_cache import compile_ir
+from ..llvm.routines.objects import PROGRAM_SUPPORT, program_support, python_bridge
 
 _COMPARISONS = {"eq": "eq", "ne": "ne", "lt": "slt", "le": "sle", "min": "slt", "max": "sgt"}
 _DIVISIONS = ("floordiv", "floormod", "truncdiv", "truncmod")
@@ -27,15 +25,12 @@ _DIVISIONS = ("floordiv", "floormod", "truncdiv", "truncmod")
 
 def compile_program(program: bc.Program, cpu: CPU) -> tuple[tuple[bytes, ...], tuple[bytes, ...]]:
     """The objects of a program's functions, and those of the bridge from Python."""
-    # Nothing here gains from vectors, and one build of the routines serves every processor.
-    plain = describe_cpu(cpu.triple, "generic")
-    support = read_routines("support.ll")
-    functions = compile_ir(program_ir(program, support), plain, optimize=False)
-    bridge = compile_ir(support + read_routines("bridge.ll"), plain)
-    return (functions, compile_ir(support, plain)), (bridge,)
+    plain, support = describe_cpu(cpu.triple, "generic"), program_support(cpu)
+    functions = compile_ir(program_ir(program), plain, optimize=False)
+    return (functions, support), (python_bridge(cpu), support)
 
 
-def program_ir(program: bc.Program, support: str) -> str:
+def program_ir(program: bc.Program) -> str:
     symbols = {kernel.symbol: None for kernel in program.kernels}
     rows = [
         f"{{ptr, i64}} {{ptr @function.{index}, i64 {len(function.parameters)}}}"
@@ -45,7 +40,7 @@ def program_ir(program: bc.Program, support: str) -> str:
     most_captured = max((len(op.captured) for op in closures), default=0)
     return "\n".join(
         [
-            _declarations(support),
+            *(routine.declaration(symbol) for symbol, routine in PROGRAM_SUPPORT.items()),
             *(f'declare i32 @"{symbol}"(ptr, ptr)' for symbol in symbols),
             f"@{abi.FUNCTION_TABLE} = constant [{len(rows)} x {{ptr, i64}}] [{', '.join(rows)}]",
             *(
@@ -54,12 +49,6 @@ def program_ir(program: bc.Program, support: str) -> str:
             ),
         ]
     )
-
-
-@cache
-def _declarations(support: str) -> str:
-    routines = re.findall(r"^define (\w+ @weft_vm_\w+\(.*\))", support, re.MULTILINE)
-    return "\n".join(f"declare {routine}" for routine in routines)
 
 
 class _Address(NamedTuple):
@@ -142,8 +131,8 @@ class _Lowering:
     def _word(self, base: str, index: int) -> str:
         return self._new(f"getelementptr i64, ptr {base}, i64 {index}")
 
-    def _field(self, base: str, name: str, kind: str = "i64", item: int = 0) -> str:
-        return self._new(f"load {kind}, ptr {self._word(base, OFFSETS[name] // 8 + item)}")
+    def _field(self, base: str, field: Any, kind: str = "i64", item: int = 0) -> str:
+        return self._new(f"load {kind}, ptr {self._word(base, field.offset // 8 + item)}")
 
     def _value_slot(self, value: bc.Value) -> str:
         return self._word("%frame", self._slots[value])
@@ -153,7 +142,7 @@ class _Lowering:
 
     def _value(self, value: bc.Value) -> str:
         if value < 0:
-            slot = self._word(self._field("%m", "constants", "ptr"), ~value)
+            slot = self._word(self._field("%m", abi.Machine.constants, "ptr"), ~value)
         else:
             slot = (
                 self._value_slot(value) if value in self._slots else self._word("%arguments", value)
@@ -175,7 +164,7 @@ class _Lowering:
 
     def _data(self, tensor: bc.Value) -> str:
         root, offsets = self._views.get(tensor) or _Address(tensor)
-        return self._sum(self._field(self._value(root), "data"), offsets)
+        return self._sum(self._field(self._value(root), abi.Value.data), offsets)
 
     def _list(self, operands: Sequence[int], kinds: str, room: int = 0) -> str:
         """Store values ("v"), scalars ("s") or tensors' addresses ("t") in a row."""
@@ -276,13 +265,13 @@ class _Lowering:
         )
 
     def _load_size(self, op: bc.LoadSize) -> None:
-        self._set_scalar(op.out, self._field(self._value(op.value), "items", item=op.axis))
+        self._set_scalar(op.out, self._field(self._value(op.value), abi.Value.items, item=op.axis))
 
     def _load_bytes(self, op: bc.LoadBytes) -> None:
-        self._set_scalar(op.out, self._field(self._value(op.tensor), "bytes"))
+        self._set_scalar(op.out, self._field(self._value(op.tensor), abi.Value.bytes))
 
     def _load_writable(self, op: bc.LoadWritable) -> None:
-        read_only = self._field(self._value(op.tensor), "read_only")
+        read_only = self._field(self._value(op.tensor), abi.Value.read_only)
         self._set_scalar(op.out, self._new(f"xor i64 {read_only}, 1"))
 
     def _overlap(self, op: bc.Overlap) -> None:
@@ -323,7 +312,9 @@ class _Lowering:
         )
 
     def _get_field(self, op: bc.GetField) -> None:
-        self._share(op.out, self._field(self._value(op.fields), "items", "ptr", op.position))
+        self._share(
+            op.out, self._field(self._value(op.fields), abi.Value.items, "ptr", op.position)
+        )
 
     def _alloc_storage(self, op: bc.AllocStorage) -> None:
         self._give("alloc_storage", op.out, op.site, f"i64 {self._scalar(op.size)}")

@@ -1,7 +1,8 @@
 """The structures that compiled mode shares between machine code, Python and C.
 
 This is their one definition: the code generator and the C exporter read their fields from here.
-Every field is a 64-bit word.
+Saved artifacts hold machine code that reads them, so a field never moves; add new ones at the end
+of `Machine` or `Bridge`. The fields of `Value` and `Machine` are 64-bit words.
 """
 
 from __future__ import annotations
@@ -90,7 +91,7 @@ class Bridge(ctypes.Structure):
 
 
 class Array(ctypes.Structure):
-    """The start of NumPy's `PyArrayObject`, which is the same in all versions of its ABI."""
+    """The start of NumPy's `PyArrayObject`, in version 2 of its binary interface."""
 
     _fields_ = (
         ("head", c_void_p * 2),

@@ -7,9 +7,11 @@ For any other value it calls back to `_encode` and `_decode` here.
 from __future__ import annotations
 
 import ctypes
+import sys
 import weakref
-from ctypes import PYFUNCTYPE, c_int64, c_void_p, py_object
+from ctypes import PYFUNCTYPE, c_int64, c_uint, c_void_p, py_object
 from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,27 +31,33 @@ from .failures import Reason, failure, locate
 if TYPE_CHECKING:
     from .linking import LinkedProgram
 
-# Positions in NumPy's table of C functions, which never change.
-_NEW_FROM_DESCR, _SET_BASE_OBJECT = 94, 282
+_NUMPY_ABI = 0x02000000
+"""The version of NumPy's binary interface that `abi.Array` and the positions below belong to."""
+_ABI_VERSION, _NEW_FROM_DESCR, _SET_BASE_OBJECT = 0, 94, 282
 
 
 class _Failed(Exception):
     """The program failed, and its machine holds the reason."""
 
 
+@cache
 def is_supported() -> bool:
-    """Whether this Python lays its objects out as the bridge expects."""
-    return object.__basicsize__ == abi.Array.elements.offset == 16
+    """Whether Python and NumPy are as the bridge expects. If not, programs run as bytecode."""
+    # A free-threaded or a tracing build of CPython has longer headers on its objects.
+    if sys.implementation.name != "cpython" or object.__basicsize__ != abi.Array.elements.offset:
+        return False
+    functions = _numpy_functions()
+    return functions is not None and PYFUNCTYPE(c_uint)(functions[_ABI_VERSION])() == _NUMPY_ABI
 
 
-def _numpy_function(position: int) -> int:
-    from numpy._core import _multiarray_umath  # pyright: ignore[reportAttributeAccessIssue]
-
-    open_capsule = PYFUNCTYPE(c_void_p, py_object, c_void_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
-    table = open_capsule(_multiarray_umath._ARRAY_API, None)
-    return ctypes.cast(table, ctypes.POINTER(c_void_p))[position]
+def _numpy_functions() -> Any:
+    """NumPy's table of C functions, from where its own headers take it; None if it has moved."""
+    try:
+        capsule = import_module("numpy._core._multiarray_umath")._ARRAY_API
+    except (ImportError, AttributeError):
+        return None
+    signature = PYFUNCTYPE(ctypes.POINTER(c_void_p), py_object, c_void_p)
+    return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
 
 
 class _Bridge:
@@ -75,8 +83,8 @@ class _Bridge:
             encode=_encode,
             decode=_decode,
             decode_dtype=lambda code: numpy_dtype(DTYPE_NAMES[code]),
-            new_array=_numpy_function(_NEW_FROM_DESCR),
-            set_base=_numpy_function(_SET_BASE_OBJECT),
+            new_array=_numpy_functions()[_NEW_FROM_DESCR],
+            set_base=_numpy_functions()[_SET_BASE_OBJECT],
             descriptors=tuple(map(numpy_dtype, NUMPY_OWN_DTYPES)),
             codes=tuple(DTYPE_CODES[name] for name in NUMPY_OWN_DTYPES),
         )
