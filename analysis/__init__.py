@@ -1,4 +1,9 @@
-"""Facts about IR of both levels. An analysis changes nothing."""
+"""Analyses of both levels of the IR. None of them changes the IR.
+
+For graphs, start with `variables.py` (uses and definitions) and `struct_info.py` (subtyping). For
+kernels, start with `arith/` (integer arithmetic) and `dependence/` (memory accesses).
+`well_formedness.py` is the verifier of both.
+"""
 
 from typing import TYPE_CHECKING
 

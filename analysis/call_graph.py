@@ -1,4 +1,4 @@
-"""Which functions of a module refer to which."""
+"""The call graph of a module: which functions refer to which."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What is known about a graph before its inputs are."""
+"""Find the values of a graph that can be computed at compile time."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The calls of kernels that return their outputs, and what each does to its tensors."""
+"""Find the kernel calls of a graph, and how each one reads and writes its tensors."""
 
 from __future__ import annotations
 

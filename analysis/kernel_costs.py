@@ -1,4 +1,4 @@
-"""How much a kernel computes, and how much memory it allocates."""
+"""Estimate a kernel's arithmetic operations and allocated memory."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where a kernel defines its variables and uses its buffers."""
+"""Find where a kernel defines its variables and uses its buffers."""
 
 from __future__ import annotations
 

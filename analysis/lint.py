@@ -1,4 +1,4 @@
-"""Find the mistakes in kernels that leave a program well formed, and its results meaningless.
+"""Find mistakes in kernels that are well formed but whose results would be meaningless.
 
 As for accesses out of bounds, a mistake is reported only if it is certain.
 """

@@ -1,4 +1,4 @@
-"""Which calls and kernels have effects besides their results."""
+"""Purity analysis: find the calls and kernels that have side effects."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Recognise the kernels that only give their input another shape."""
+"""Recognise kernels that only reshape their input."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How two struct infos relate: which describes more values, and what describes both."""
+"""Subtyping of struct info, and the least common ancestor of two struct infos."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The variables of a graph: which it binds, which it uses, and who uses each."""
+"""Use-def analysis of graphs: bound variables, free variables, and the users of each."""
 
 from __future__ import annotations
 

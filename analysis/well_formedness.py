@@ -1,4 +1,4 @@
-"""Check that a module, or a function of either level, keeps the rules of the IR."""
+"""The IR verifier: check that a module, or a function of either level, is well formed."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Build IR from Python: graphs with `BlockBuilder`, and kernels with tensor expressions."""
+"""Build IR from Python: graphs with `BlockBuilder`, and kernels with tensor expressions.
+
+Start with `block_builder.py`, which emits graph bindings and has `normalizer.py` deduce their
+struct info. `te/` has tensor expressions. `frames/` has the `IRBuilder`, which the parser drives.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -1,6 +1,7 @@
 """Arithmetic, mathematical functions and bit operations, as `T` and `te` offer them.
 
-The early dialect writes `dtype=` after each; it is accepted, and the operands decide.
+The early dialect passes `dtype=` to each function. It is accepted and ignored, since the operands
+determine the dtype.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The scopes and blocks that are open while a graph is built, and what is defined in them."""
+"""Track the open scopes and blocks while a graph is built, and the variables defined in them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Fix some of a kernel's parameters."""
+"""Specialise a kernel by binding some of its parameters to values."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Turn the words of a command line into the arguments of a function."""
+"""Convert command-line words to the arguments of the function that is run."""
 
 from __future__ import annotations
 

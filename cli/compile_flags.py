@@ -1,4 +1,4 @@
-"""The flags that say how to compile, for the commands that do."""
+"""The compilation flags that several commands share."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The one way in which commands read a program: a script, a document, JSON, ONNX or Relay."""
+"""Load the program that a command names: a script, a document, JSON, ONNX or Relay."""
 
 from __future__ import annotations
 

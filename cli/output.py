@@ -1,4 +1,4 @@
-"""What commands write: results on standard output, errors and progress on standard error."""
+"""The output of commands: results on standard output, errors and progress on standard error."""
 
 from __future__ import annotations
 

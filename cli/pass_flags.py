@@ -1,4 +1,4 @@
-"""The flags with which `opt`, `compile` and `run` steer, watch and check the passes."""
+"""The flags of `opt`, `compile` and `run` that configure and instrument the passes."""
 
 from __future__ import annotations
 

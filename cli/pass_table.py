@@ -1,4 +1,4 @@
-"""The passes that `weft.passes` cannot name: those of later layers, and users' own."""
+"""Look up passes outside `weft.passes`: those of later layers, and those that users define."""
 
 from __future__ import annotations
 

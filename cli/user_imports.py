@@ -1,6 +1,6 @@
-"""Run the Python that a command line names: with `--import`, `--load`, `-p` or `--instrument`.
+"""Import the Python code named by `--import`, `--load`, `-p` or `--instrument`.
 
-Nothing else in the command runs a user's code.
+No other part of the command runs a user's code.
 """
 
 from __future__ import annotations

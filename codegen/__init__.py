@@ -1,4 +1,9 @@
-"""Generate code: kernels through LLVM or for devices, and programs for the VM."""
+"""Generate code: kernels through LLVM or for devices, and programs for the VM.
+
+Start with `driver.py`, which is `weft.compile`, and then `building.py`. `llvm/` compiles kernels
+for the CPU, `device/` writes OpenCL and CUDA, `vm/` compiles graph functions, and `external/`
+offloads to vendors' libraries.
+"""
 
 from typing import TYPE_CHECKING
 

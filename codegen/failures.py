@@ -1,4 +1,4 @@
-"""How a kernel fails: while it is compiled, and while it runs."""
+"""Describe a kernel's failures, both at compile time and at run time."""
 
 from __future__ import annotations
 

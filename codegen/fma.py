@@ -1,4 +1,4 @@
-"""The one place where the back ends fuse a multiplication with an addition."""
+"""Decide when a multiplication and an addition become one FMA. All back ends use this rule."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What `import tvm` changes about Weft's classes, and `uninstall` changes back."""
+"""Apply the changes that `import tvm` makes to Weft's classes, and undo them on `uninstall`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What TVM's builds give: an executable that can also show its generated source."""
+"""The executable that TVM's build functions return, which can also show its generated source."""
 
 from __future__ import annotations
 

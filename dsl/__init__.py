@@ -1,4 +1,9 @@
-"""TVMScript: the namespaces `I`, `R` and `T`, their decorators, and the reader of text."""
+"""TVMScript: the namespaces `I`, `R` and `T`, their decorators, and `parse`.
+
+`ir.py` is `I`, `relax/` is `R`, and `tir/` is `T`. Their functions build IR through the frames of
+`weft.builder`, and `weft.parser` calls them as it reads a script. Start with `relax/functions.py`
+or `tir/functions.py`, which have the decorators.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""`I`: modules, and what belongs to a module as a whole."""
+"""`I`: modules and their global attributes."""
 
 from __future__ import annotations
 

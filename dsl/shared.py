@@ -1,4 +1,4 @@
-"""What the namespaces have in common: symbolic sizes, annotations and refusals."""
+"""Helpers that `I`, `R` and `T` share: symbolic sizes, annotations and errors for unknown names."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Read TVMScript from text, with `I`, `R` and `T` at hand."""
+"""Parse TVMScript text, with `I`, `R` and `T` predefined."""
 
 from __future__ import annotations
 

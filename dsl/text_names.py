@@ -1,4 +1,4 @@
-"""The names that a text can use or import. They are all that it can reach."""
+"""The names that script text can use or import. It has access to nothing else."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Completion and signature help. The line is half typed, so both go by its tokens."""
+"""Completion and signature help. Both work on tokens, since the line is still being typed."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Say what a script's value is: in full for a hover, and briefly for an inlay hint."""
+"""Describe a script's value: in full for a hover, and briefly for an inlay hint."""
 
 from __future__ import annotations
 

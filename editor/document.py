@@ -1,4 +1,4 @@
-"""An open file or notebook, and what is known about its present version."""
+"""An open file or notebook, and the analysis of its current version."""
 
 from __future__ import annotations
 

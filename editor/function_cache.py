@@ -1,4 +1,4 @@
-"""Remember each function's reading, with all that it depended on, from one edit to the next."""
+"""Cache the parse of each function, with its dependencies, from one edit to the next."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A cache whose size stays flat over any number of edits."""
+"""A cache that drops unused entries, so that its size is bounded over any number of edits."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Hovers and inlay hints: what was deduced about the value at a place."""
+"""Hovers and inlay hints, which show the struct info or type that was deduced for a value."""
 
 from __future__ import annotations
 

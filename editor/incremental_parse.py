@@ -1,4 +1,4 @@
-"""Cut a text into pieces that Python can parse one by one, and reuse those that an edit leaves.
+"""Split a text into pieces that Python can parse separately, and reuse the unchanged ones.
 
 A piece begins at a top-level definition or at a member of a top-level class, and runs up to the
 next. It is a `Source` of its own whose lines count from 1, so that its syntax tree and its spans

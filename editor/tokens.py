@@ -1,4 +1,4 @@
-"""Semantic tokens: what the Pygments lexer tells apart in a script, and Python's own does not."""
+"""Semantic tokens for the TVMScript constructs that a Python highlighter does not distinguish."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the names of `I`, `R` and `T` stand for in a file, under whatever names it imports them."""
+"""Resolve the members of `I`, `R` and `T` in a file, under whatever aliases it imports them."""
 
 from __future__ import annotations
 

@@ -1,6 +1,7 @@
-"""The reference meaning of both levels of the IR, on NumPy, with every access checked.
+"""The reference interpreter, which runs both levels of the IR on NumPy and checks every access.
 
-It shares nothing with the code generator or the simplifier, so that it can judge them.
+It shares no code with the code generator or the simplifier, so tests can use it to judge them.
+Start with `graph.py`, which runs Relax functions, and `kernel.py`, which runs prim_funcs.
 """
 
 from .errors import InterpreterError

@@ -1,4 +1,4 @@
-"""Pass arguments as compiled code does: strided arrays as copies, and overlapping ones by rule."""
+"""Pass arguments as compiled code does: copy strided arrays, and apply the rule for overlap."""
 
 from __future__ import annotations
 

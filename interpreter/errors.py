@@ -1,4 +1,4 @@
-"""The error of a program that goes wrong while it is interpreted."""
+"""The error that the interpreter raises when a program fails."""
 
 from ..ir import DiagnosticError
 

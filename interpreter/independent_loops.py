@@ -1,8 +1,8 @@
 """Find the loops of a nest whose iterations can run at once, as NumPy index arrays.
 
-Nothing is taken on trust, neither a loop's kind nor a block's axes, and nothing is proved:
-the sizes are known by now, so the addresses are simply computed. A loop is independent if
-no element that it writes is touched by two of its iterations.
+The analysis trusts neither a loop's kind nor a block's axes, and it needs no proofs: all sizes are
+known at run time, so it computes the addresses. A loop is independent if no element that it writes
+is accessed by two of its iterations.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""A reduction over no elements still gives its `init` value. This finds what must run for that."""
+"""Find the `init` statements that must run when a reduction's loops have no iterations."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Pointers, and the checked views of memory that buffers stand for.
+"""Pointers, and the bounds-checked memory views that implement buffers.
 
 An index may be an array, with one element for each of the iterations that run at once;
 a `mask` then says which of them really make the access.

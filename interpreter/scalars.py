@@ -1,4 +1,4 @@
-"""The meaning of TensorIR's arithmetic and intrinsics, on NumPy scalars and arrays."""
+"""The semantics of TensorIR's arithmetic and intrinsics, on NumPy scalars and arrays."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Keep a kernel's long float sums accurate, by compensating each addition for the one before."""
+"""Compensated summation, which keeps a kernel's long float sums accurate."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The meaning of the operators that deal with memory and effects, and not with numbers.
+"""The semantics of the operators that manage memory or have effects.
 
 Each rule takes the operator and the values of its operands.
 """

@@ -1,4 +1,9 @@
-"""The IR of both levels: immutable nodes, and what follows from their fields."""
+"""The IR of both levels: immutable nodes, with generic traversal, comparison and serialisation.
+
+Start with `node.py`, which explains how a node declares its fields. `relax/` has the nodes of the
+graph level and `tir/` those of the loop level. `traverse.py`, `structural.py` and `serialize.py`
+work on any node.
+"""
 
 from . import relax, tir
 from .attrs import ArrayData, Attrs

@@ -1,4 +1,4 @@
-"""What the functions of both levels share."""
+"""The base class of the functions of both levels."""
 
 from __future__ import annotations
 

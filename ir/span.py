@@ -1,4 +1,4 @@
-"""Places in the user's source."""
+"""Source files, and spans of text in them."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """Check and normalise an operator's attributes by their annotations.
 
-Each value has one form, so that `axis=1` and `axis=[1]` give structurally equal calls.
+Each value has one canonical form, so `axis=1` and `axis=[1]` give structurally equal calls.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""`R.builtin`: what passes say to one another."""
+"""`R.builtin`: internal operators that one pass emits and a later pass lowers."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Deduce the struct info of calls as a script's helper function makes them."""
+"""Deduce the struct info of each call immediately, while a script's helper function runs."""
 
 from __future__ import annotations
 

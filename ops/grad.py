@@ -1,4 +1,4 @@
-"""`R.grad`: marks that steer the Gradient pass, and gradients that need a kernel of their own."""
+"""`R.grad`: markers for the Gradient pass, and backward operators that need their own kernels."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`R.inspect`: a tensor's rank, dtype and layout, as scalars of the running program."""
+"""`R.inspect`: read a tensor's rank, dtype and layout as scalars at run time."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
-"""Floats narrower than float32, and bools, are stored as they are but computed wider.
+"""Helpers that compute narrow floats and bools in a wider dtype than they are stored in.
 
-An operator rounds once, at its result, in its kernel and in its NumPy meaning alike.
+An operator rounds only its result, both in its kernel and in its NumPy reference.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
 """Find operators by name. A family's module is imported when one of its names is first used.
 
-A namespace (`ops`, `ops.nn`) lists its families in `FAMILIES`; one without that table is
-its own only family. A listed name is an `Operator` subclass of the family, or else a plain
-function there that builds calls of other operators.
+A namespace (`ops`, `ops.nn`) lists the modules of its families in `FAMILIES`. A namespace without
+that table defines its operators itself. A listed name is either an `Operator` subclass or a plain
+function that builds calls of other operators.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
-"""What struct-info rules share: axes, dtypes, broadcasting, and conditions on sizes.
+"""Helpers for the operators' struct-info inference: axes, dtypes, broadcasting and size checks.
 
-A condition that symbolic sizes leave open is not dropped: while an operator is lowered
-it is collected, and becomes a check at the start of the kernel.
+A condition that cannot be decided for symbolic sizes is collected while the operator is lowered,
+and becomes a run-time check at the start of the kernel.
 """
 
 from __future__ import annotations

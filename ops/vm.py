@@ -1,4 +1,4 @@
-"""`R.vm`: memory and calls as the VM's instructions have them."""
+"""`R.vm`: allocations and calls in the form that maps directly to the VM's instructions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Facts about Python's syntax trees, which hold whatever the names in them mean."""
+"""Syntactic queries on Python's AST, which do not depend on what names refer to."""
 
 from __future__ import annotations
 

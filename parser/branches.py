@@ -1,4 +1,4 @@
-"""Read a Relax `if`, whose value is the name that both branches end by assigning."""
+"""Read a Relax `if`. Its value is the variable that both branches assign last."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The functions that a script defines for compile time: lambdas, helpers and macros."""
+"""The compile-time functions that a script can define: lambdas, helpers and macros."""
 
 from __future__ import annotations
 

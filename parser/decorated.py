@@ -1,4 +1,4 @@
-"""Read decorated Python. It is the user's own program, so it may use any of their values."""
+"""Parse decorated Python definitions. They are trusted, and may use any value in their scope."""
 
 from __future__ import annotations
 

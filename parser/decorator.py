@@ -1,4 +1,4 @@
-"""What a decorator says about the definition under it."""
+"""Read the kind of a definition, and its options, from its decorator."""
 
 from __future__ import annotations
 

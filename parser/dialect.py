@@ -1,4 +1,4 @@
-"""Tell which generation of TVMScript a text is written in."""
+"""Detect which dialect of TVMScript a text is written in."""
 
 from __future__ import annotations
 

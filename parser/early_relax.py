@@ -1,4 +1,4 @@
-"""The ways of early Relax: bare `Tensor`, and sizes that are never declared."""
+"""Support for the early Relax dialect, which has a bare `Tensor` and undeclared symbolic sizes."""
 
 from __future__ import annotations
 

@@ -1,8 +1,8 @@
-"""Recognise common mistakes, so that their messages name the real cause and a fix.
+"""Recognise common mistakes, so that error messages name the real cause and suggest a fix.
 
-All of this runs only after something has failed. `clarified` looks at the expression or statement
-and at its operands' values. What goes wrong inside a helper that Python runs is known only by its
-exception, so `_ADVICE` goes by the message.
+This code runs only after an error. `clarified` inspects the failed expression or statement and the
+values of its operands. For an error inside a helper that Python runs, only the exception is
+available, so `_ADVICE` matches its message.
 """
 
 from __future__ import annotations

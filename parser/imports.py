@@ -1,4 +1,4 @@
-"""What a text's imports mean. None is carried out: it can only rename what the text was handed."""
+"""Resolve the imports in script text. They are never executed, and only alias predefined names."""
 
 from __future__ import annotations
 

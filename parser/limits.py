@@ -1,4 +1,4 @@
-"""The limits on a script, and the meter that holds a text's compile-time work to them."""
+"""The limits on a script's size, and the meter that bounds its compile-time work."""
 
 from __future__ import annotations
 

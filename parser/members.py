@@ -1,4 +1,4 @@
-"""What scripts can read of a node, with a dot or an index, beyond what Python can."""
+"""The attributes and subscripts that scripts can use on IR nodes, beyond the nodes' own."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Read whole definitions: a module's functions in an order that lets each see the others."""
+"""Parse modules and functions.
+
+A module's functions are ordered so that they can call each other.
+"""
 
 from __future__ import annotations
 

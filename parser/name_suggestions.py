@@ -1,4 +1,4 @@
-"""Weft's spellings of what users know from NumPy, PyTorch and Python's `math`."""
+"""Suggest Weft's name for a function that users know from NumPy, PyTorch or `math`."""
 
 from __future__ import annotations
 

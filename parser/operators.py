@@ -1,4 +1,4 @@
-"""What Python's operators mean in a script: on plain values, on expressions and on tensors."""
+"""The semantics of Python's operators in a script, on plain values, expressions and tensors."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What text may touch. Text is data: it reaches only the names that are listed or handed in."""
+"""The sandbox for script text, which can reach only listed names and values passed in."""
 
 from __future__ import annotations
 

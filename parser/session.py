@@ -1,4 +1,4 @@
-"""What one reading of a script shares: its builder, its errors, its index and its limits."""
+"""The state of one parse: its builder, diagnostics, span index and limits."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What reading a body means at both levels: statement by statement, going on after errors."""
+"""The base class that reads a function body of either level, and recovers after errors."""
 
 from __future__ import annotations
 

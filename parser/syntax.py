@@ -1,4 +1,4 @@
-"""Turn a script's text into Python's syntax tree, within limits, and going on after errors."""
+"""Parse script text to a Python AST, with size limits and recovery from syntax errors."""
 
 from __future__ import annotations
 

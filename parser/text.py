@@ -1,4 +1,4 @@
-"""Read scripts from text. The text is data: it is interpreted within limits, and never run."""
+"""Parse scripts from text. The text is interpreted within limits, and Python never executes it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Tell the user's own lines from Weft's in tracebacks."""
+"""Separate the user's frames from Weft's in tracebacks."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Give every kernel a schedule, and say in the graph how the schedules want weights packed."""
+"""Apply the default schedule to every kernel, and add the weight packing to the graph."""
 
 from __future__ import annotations
 

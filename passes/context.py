@@ -1,4 +1,4 @@
-"""The settings under which passes run, and the hooks that watch them."""
+"""`PassContext`, the settings under which passes run, and the base class of instruments."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Find the Python that defines a module's own operators, so that a new process can load it."""
+"""Find the source files that define a module's custom operators, for a crash reproducer to load."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
-"""Dictionary keys that equal operators, struct infos and values share.
+"""Hashable keys that are equal for structurally equal operators, struct infos and values.
 
-They tell apart all that `structural_key` does, and take the usual cases several times faster.
-As with that, keep what a key was made from alive beside it.
+They distinguish everything that `structural_key` does, and are several times faster in the common
+cases. As with that function, the caller must keep the original alive while it uses the key.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The built-in instruments that show, time and check what passes do."""
+"""The built-in instruments, which print, time and verify each pass."""
 
 from __future__ import annotations
 

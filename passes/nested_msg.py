@@ -1,4 +1,4 @@
-"""Facts about values that may be nested tuples, for passes that propagate one fact a tensor."""
+"""`NestedMsg`: a tree of per-tensor facts that has the structure of a nested tuple."""
 
 from __future__ import annotations
 

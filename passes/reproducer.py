@@ -1,4 +1,4 @@
-"""Save what is needed to make a pass's crash happen again."""
+"""Save a reproducer when a pass crashes: its input, and the command that runs it again."""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Show IR as TVMScript: text that parses back to an equal value, plain or highlighted."""
+"""Print IR as TVMScript that parses back to an equal value, as plain or highlighted text.
+
+Printing has two stages. `top_level.py` and the files for each kind of node, such as `statements.py`
+and `graph_values.py`, build a document tree (`doc.py`). `line_breaking.py` then turns the tree into
+lines. Start with `text.py`, which runs both. `display.py` adds colour.
+"""
 
 from typing import TYPE_CHECKING
 

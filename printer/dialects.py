@@ -1,4 +1,4 @@
-"""What the two printed dialects call things."""
+"""The names that differ between the two printed dialects."""
 
 from __future__ import annotations
 

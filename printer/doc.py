@@ -1,7 +1,7 @@
-"""The document tree: what a script says, and where its lines may break.
+"""The document tree, which holds a script's text and the places where its lines may break.
 
 A string is a document that never breaks. The constructors join short pieces into one string
-at once, so that only long expressions pay for a tree. `layout` decides on the breaks.
+immediately, so only long expressions need a tree. `line_breaking.py` chooses the breaks.
 """
 
 from __future__ import annotations

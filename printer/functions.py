@@ -1,4 +1,4 @@
-"""What the printed functions of both levels share: decorator, attributes and declarations."""
+"""Print the parts that functions of both levels have: decorator, attributes and declarations."""
 
 from __future__ import annotations
 

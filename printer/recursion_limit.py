@@ -1,4 +1,4 @@
-"""Room on Python's stack for code that follows the brackets of a script."""
+"""Raise Python's recursion limit while parsing or printing deeply nested expressions."""
 
 from __future__ import annotations
 

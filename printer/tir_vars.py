@@ -1,4 +1,4 @@
-"""Pass a kernel's sizes among its inputs, as the current dialect must: it has no `tir_vars`."""
+"""Move a call's `tir_vars` among its inputs, for the current dialect, which lacks `tir_vars`."""
 
 from __future__ import annotations
 

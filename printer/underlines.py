@@ -1,8 +1,8 @@
 """Underline or annotate chosen nodes in the printed text.
 
-A node may be printed in many places, and some are not printed at all. So a mark is the whole
-trail of nodes from the root to its target: each printed node of the trail is a candidate, and
-the deepest one wins, at the place that lies inside most of its ancestors.
+A node may be printed in many places, or not at all. So a mark is the path of nodes from the root to
+its target. Each printed node on the path is a candidate. The deepest one is chosen, at the
+occurrence that lies inside most of its ancestors.
 """
 
 from __future__ import annotations

@@ -1,4 +1,9 @@
-"""Run compiled programs. This package imports nothing else of Weft."""
+"""Run compiled programs. This package imports nothing else of Weft.
+
+Start with `executable.py`, which is what the compiler returns, and `tensors.py`. `vm/` runs
+programs, `native/` loads machine code, `artifacts/` saves and loads executables, and `drivers/` has
+the accelerators.
+"""
 
 import os
 import time

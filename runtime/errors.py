@@ -1,4 +1,4 @@
-"""The root of Weft's errors, and those that a running program raises."""
+"""The base class of Weft's errors, and the errors that a running program raises."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the compiler gives: a program with its machine code, which can be run, saved or exported."""
+"""`Executable`: a compiled program with its machine code, which can be run, saved or exported."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Write files without losing what was there: not to a failure, a kill or a clash of names."""
+"""Write files atomically, so that a failure, a kill or a name clash loses no existing file."""
 
 import os
 import stat

@@ -1,4 +1,4 @@
-"""What the compiler said about how it scheduled the kernels of a program."""
+"""The optimisation remarks that an executable keeps about its kernels' schedules."""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Checked rewrites of loop nests, their traces, and the default rules for each target."""
+"""Schedules: checked rewrites of loop nests, their traces, and the default rules for each target.
+
+Start with `schedule.py`. Each of its methods calls a function in `primitives/`, which checks
+legality and rebuilds the function through `loop_tree.py`. `trace.py` records the calls, and
+`rules/` chooses them automatically.
+"""
 
 from .block_info import (
     BlockInfo,

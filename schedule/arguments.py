@@ -1,4 +1,4 @@
-"""What a schedule's instructions take, and the checks of it that need no analysis."""
+"""The argument types of schedule instructions, and their validation."""
 
 from __future__ import annotations
 

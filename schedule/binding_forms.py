@@ -1,6 +1,6 @@
-"""Write the bindings and predicates of blocks in the form that a reader of loop nests expects.
+"""Rewrite the bindings and predicates of blocks into the conventional forms that TVM prints.
 
-Nothing here changes a value. The analyses read any form; these are the ones that TVM prints.
+No value changes, and the analyses accept any form.
 """
 
 from __future__ import annotations

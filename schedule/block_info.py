@@ -1,4 +1,4 @@
-"""What a scheduling rule needs to know about blocks, and the steps that most rules begin with."""
+"""Block classification and loop normalisation, for users' scheduling rules."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Why a primitive refused."""
+"""The error that a schedule primitive raises when a rewrite is not legal."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a schedule hands out: names for blocks, loops and sampled numbers."""
+"""The handles through which a schedule refers to blocks, loops and sampled values."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What an index map does to a box: the box that it maps into, and the way back."""
+"""Compute the shape that an index map produces from a given shape, and the inverse map."""
 
 from __future__ import annotations
 

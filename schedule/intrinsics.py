@@ -1,4 +1,4 @@
-"""Users' tensor intrinsics: what a tile computes, and a faster way to compute it."""
+"""Users' tensor intrinsics: a description of what a tile computes, and its implementation."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Conditions that several primitives share. Each `require_` raises a `ScheduleError`."""
+"""Legality checks that several primitives share. Each `require_*` raises a `ScheduleError`."""
 
 from __future__ import annotations
 

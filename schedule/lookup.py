@@ -1,4 +1,4 @@
-"""The instructions that change no function: they find blocks and loops, or draw numbers."""
+"""The instructions that leave the function unchanged: finding blocks and loops, and sampling."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Find the loops and blocks of a function, and rebuild it around a changed one."""
+"""The tree of a function's loops and blocks, and how to rebuild the function after a change."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Pieces of loop nests that several primitives build."""
+"""Helpers that build and edit loop nests for several primitives."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A schedule's bookkeeping: its functions, what its handles mean, and its trace."""
+"""The state of a schedule: its functions, the targets of its handles, and its trace."""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Help with testing programs and passes: comparisons, marks, verification and reduction."""
+"""Tools for testing programs and passes: comparisons, marks, verification and reduction.
+
+Start with `compare.py` for assertions, and `before_after.py` for tests of passes. `plugin.py` is
+the pytest plugin. `verify.py` finds a miscompiling pass, `reduction.py` shrinks a failing module,
+and `fuzz/` generates random programs.
+"""
 
 from typing import TYPE_CHECKING
 

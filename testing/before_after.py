@@ -1,4 +1,4 @@
-"""A test of a pass, written as a class with the program before it and the one expected after."""
+"""The base class of tests that compare a pass's output with an expected program."""
 
 from __future__ import annotations
 

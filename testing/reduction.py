@@ -1,4 +1,4 @@
-"""Shrink a module for as long as it still shows a fault."""
+"""Test-case reduction: shrink a module for as long as it still shows a fault."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The error of training."""
+"""The error that training raises."""
 
 from ..ir import IRError
 

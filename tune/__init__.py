@@ -1,4 +1,9 @@
-"""Search for faster schedules by measuring them, and keep the results in a database."""
+"""Search for faster schedules by measuring them, and keep the results in a database.
+
+Start with `integration.py`, the entry points, and `tuner.py`, the main loop. `tasks.py` finds the
+kernels, `spaces.py` and `search.py` propose schedules, `executors.py` measures them, and
+`database.py` stores the results.
+"""
 
 from typing import TYPE_CHECKING
 

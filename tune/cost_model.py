@@ -1,4 +1,4 @@
-"""Predict a schedule's speed from its decisions, with a forest learned from the task's trials."""
+"""The cost model: a random forest that predicts a schedule's speed from its decisions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Every measurement, one JSON object a line, in a file that survives a kill at any moment."""
+"""The tuning database: one JSON object a line, in a file that survives a kill at any moment."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The error of tuning."""
+"""The error that tuning raises."""
 
 from ..ir import DiagnosticError
 

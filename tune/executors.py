@@ -1,4 +1,4 @@
-"""Where candidates are built and measured."""
+"""Executors, which build and measure candidate schedules."""
 
 from __future__ import annotations
 

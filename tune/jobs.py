@@ -1,6 +1,6 @@
-"""What a worker is asked to do: build a candidate, or check and time it beside the default.
+"""The jobs of a worker: build a candidate, or verify it and time it against the default.
 
-A job and its reply are JSON with some blobs of bytes. Nothing in them is run but the artifacts.
+A job and its reply are JSON with attached byte strings. Only the artifacts in them are executed.
 """
 
 from __future__ import annotations

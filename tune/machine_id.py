@@ -1,4 +1,4 @@
-"""Name the processor that a measurement is true of."""
+"""Identify the processor on which a measurement was taken."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Say what tuning found: a row for each task, each trial, and a plot of the progress."""
+"""Report the results of tuning: tables of tasks and trials, and a plot of the progress."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Evolutionary search: breed points, rank them by the cost model, and propose the best."""
+"""Evolutionary search: generate points, rank them with the cost model, and propose the best."""
 
 from __future__ import annotations
 

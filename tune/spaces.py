@@ -1,4 +1,4 @@
-"""The schedules that a search may try for a task, as points: decisions by name."""
+"""The search space of a task. A point in it assigns a value to each named decision."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The process that does jobs, so that a candidate which crashes or hangs costs only itself."""
+"""The worker process, which isolates candidates that crash or hang from the tuner."""
 
 from __future__ import annotations
 

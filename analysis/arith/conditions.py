@@ -1,4 +1,4 @@
-"""Take conditions apart."""
+"""Split boolean conditions into their terms."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Between expressions and polynomials."""
+"""Convert expressions to polynomials and back."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What is known at one place of a program, with the answers that were worked out from it."""
+"""The ranges and assumptions that hold at one program point, and the results cached for them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Which elements a kernel reads and writes, and what that allows its loops to do."""
+"""Dependence analysis: which elements a kernel accesses, and which loop orders are legal.
+
+Start with `access.py`, which describes one memory access. `collect.py` lists a kernel's accesses,
+and `queries.py` answers questions about them.
+"""
 
 from .access import Access, Loop, Place
 from .collect import collect_accesses, place_of

@@ -1,4 +1,4 @@
-"""A place in a kernel, and an access to memory there, both in terms of loop variables."""
+"""Describe a program point of a kernel, and a memory access there, in terms of loop variables."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""List a kernel's accesses, with their places, in the order of its text."""
+"""List a kernel's memory accesses in program order."""
 
 from __future__ import annotations
 

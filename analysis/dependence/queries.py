@@ -1,4 +1,4 @@
-"""Questions about the order in which a kernel's accesses must happen."""
+"""Dependence queries: which of a kernel's accesses must keep their order."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Recognise a block that folds values into an element, in an order that does not matter."""
+"""Recognise reduction blocks whose updates can run in any order."""
 
 from __future__ import annotations
 

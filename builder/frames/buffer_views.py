@@ -1,4 +1,4 @@
-"""What scripts can do with a buffer besides indexing it: vectors, pointers and mutable locals."""
+"""Buffer operations other than indexing: vector accesses, pointers and mutable local scalars."""
 
 from __future__ import annotations
 

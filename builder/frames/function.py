@@ -1,4 +1,4 @@
-"""The frames of modules, and what the frames of both kinds of function share."""
+"""The frame of a module, and the base class of the frames of both kinds of function."""
 
 from __future__ import annotations
 

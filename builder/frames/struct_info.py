@@ -1,4 +1,4 @@
-"""Read what a script writes where struct info is expected."""
+"""Convert the annotations that a script writes to struct info."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Tensor expressions: say what each element is, and get the loops that compute it."""
+"""Tensor expressions: define each element by a formula, and get the loops that compute it.
+
+Start with `stages.py`, which has `placeholder`, `compute` and `extern`. `prim_func.py` turns the
+result into a kernel.
+"""
 
 from ..scalar_functions import (
     abs,

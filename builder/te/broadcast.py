@@ -1,4 +1,4 @@
-"""NumPy's broadcasting for tensor expressions, also where only the run shows which size is 1."""
+"""NumPy-style broadcasting for tensor expressions, including sizes that may be 1 at run time."""
 
 from __future__ import annotations
 

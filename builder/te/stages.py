@@ -1,4 +1,4 @@
-"""The ways to make a tensor: as an input, element by element, or by a statement."""
+"""Constructors of tensors: `placeholder`, `compute` and `extern`."""
 
 from __future__ import annotations
 

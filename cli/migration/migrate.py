@@ -1,4 +1,4 @@
-"""Choose, for each definition of a file, between editing it and printing it again."""
+"""Migrate each definition of a file, either by editing it in place or by printing it again."""
 
 from __future__ import annotations
 

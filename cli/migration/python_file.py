@@ -1,4 +1,4 @@
-"""A Python file as text with a syntax tree: where its scripts are, and how to edit it."""
+"""Find the scripts in a Python file's syntax tree, and apply edits to its text."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The edits that change a definition's spellings in place, and what they cannot reach."""
+"""Rename dialect-specific spellings in place, and detect definitions that need more than that."""
 
 from __future__ import annotations
 

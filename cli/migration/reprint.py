@@ -1,4 +1,4 @@
-"""Print a definition afresh, with the comments of its old text beside the same statements."""
+"""Print a definition again, and attach its original comments to the same statements."""
 
 from __future__ import annotations
 

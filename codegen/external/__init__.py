@@ -1,4 +1,8 @@
-"""Hand parts of a graph to other libraries and compilers."""
+"""Hand parts of a graph to other libraries and compilers.
+
+Start with `offload.py`, which partitions a module. `registry.py` lists the back ends, and `dnnl.py`
+is a short example of one.
+"""
 
 from typing import TYPE_CHECKING
 

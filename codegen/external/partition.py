@@ -1,4 +1,4 @@
-"""What a back end's compiler is given, and its conversion to the JSON graph form."""
+"""The partition that a back end's compiler receives, and its conversion to a JSON graph."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What nodes hold besides nodes: dtypes, attributes, containers and spans."""
+"""TVM's interfaces for the fields of nodes: dtypes, attributes, containers and spans."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`tvm.topi.testing` and its kin: expected results, from the operators' meaning on NumPy."""
+"""`tvm.topi.testing` and related modules: expected results, computed with NumPy."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""`R`: the names of Relax scripts. Besides those listed here, there is every operator."""
+"""`R`: the names of Relax scripts. Every operator is also a member.
+
+Start with `functions.py`, which has `R.function`. `struct_info.py` has the annotations, and
+`operators.py` looks up operators in `weft.ops`.
+"""
 
 import builtins
 import typing

@@ -1,4 +1,4 @@
-"""Blocks: the units of computation that schedules move about."""
+"""`T.block` and the statements that declare a block's regions, predicate and `init`."""
 
 from __future__ import annotations
 

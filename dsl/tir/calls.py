@@ -1,4 +1,4 @@
-"""Calls that leave Weft: external functions, runtime built-ins and vendors' intrinsics."""
+"""Calls of external functions, runtime built-ins and vendors' intrinsics."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The capitalised names: each builds exactly one node, and never folds it."""
+"""Node constructors such as `T.Add`. Each builds exactly one node, without constant folding."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`T.prim_func`, macros, and what describes a kernel as a whole."""
+"""`T.prim_func`, macros, and the attributes of a kernel."""
 
 from __future__ import annotations
 

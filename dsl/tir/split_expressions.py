@@ -1,4 +1,4 @@
-"""Write an expression in parts, where Python could not read it in one piece."""
+"""`T.part` and `T.assemble`, for expressions nested too deeply for Python's parser."""
 
 from __future__ import annotations
 

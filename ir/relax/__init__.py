@@ -1,4 +1,8 @@
-"""Relax: the graph level."""
+"""Relax: the graph level.
+
+Start with `expr.py` for expressions and bindings, `struct_info.py` for their types, and
+`operator.py` for the base class of operators.
+"""
 
 # `struct_info` must load before `expr`, which it imports at its end.
 # ruff: noqa: I001

@@ -1,4 +1,4 @@
-"""What the compiler says about how it optimised a kernel."""
+"""Optimisation remarks, which record how the compiler scheduled a kernel."""
 
 from __future__ import annotations
 

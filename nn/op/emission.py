@@ -1,4 +1,4 @@
-"""What all operators share: apply one of `weft.ops` to tensors, and bind the result."""
+"""Apply one of `weft.ops` to tensors, and bind the result. All the operators here use this."""
 
 from __future__ import annotations
 

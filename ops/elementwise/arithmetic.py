@@ -1,4 +1,4 @@
-"""Arithmetic on matching elements, with broadcasting."""
+"""Binary arithmetic, with broadcasting."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The bases of operators that combine matching elements of their operands."""
+"""The base classes of elementwise operators."""
 
 from __future__ import annotations
 

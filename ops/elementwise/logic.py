@@ -1,4 +1,4 @@
-"""Comparisons, logical connectives and operations on bits, with broadcasting."""
+"""Comparisons, logical operators and bitwise operators, with broadcasting."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Operators that choose, for each element, one of several values."""
+"""Elementwise selection: `where`, `minimum`, `maximum`, `clip` and triangular masks."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Functions of each element of one tensor."""
+"""Unary elementwise operators."""
 
 from __future__ import annotations
 

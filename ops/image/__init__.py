@@ -1,4 +1,7 @@
-"""`R.image`: operators that resample images."""
+"""`R.image`: operators that resample images.
+
+Start with `resize.py`. `interpolation.py` has the formulas that it shares with `grid_sampling.py`.
+"""
 
 from ..registry import namespace_exports
 

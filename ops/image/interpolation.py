@@ -1,6 +1,6 @@
-"""Formulas of coordinates are written once, for NumPy's arrays and for the IR's expressions.
+"""Coordinate and interpolation formulas that work on both NumPy arrays and IR expressions.
 
-Python's operators serve both. A formula gets the few other functions as an `Arithmetic`.
+Python's operators serve both. A formula receives the few other functions in an `Arithmetic`.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Join tensors along an axis, and cut one into several."""
+"""Concatenate, stack and split tensors."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
-"""Read the elements that tensors of indices name.
+"""Gather operators, which read the elements that index tensors select.
 
-Negative indices count from the end. One outside its axis is an error when the program runs.
+Negative indices count from the end. An index outside its axis is an error at run time.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Move each element of a tensor to the position that an index map gives."""
+"""`R.layout_transform`, which moves each element to the position that an index map gives."""
 
 from __future__ import annotations
 

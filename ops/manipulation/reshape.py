@@ -1,4 +1,4 @@
-"""Operators that give the same elements other axes."""
+"""Operators that reshape, permute, add or remove axes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Python's slices of tensors: to read, and to replace."""
+"""Read and replace strided slices of tensors, with Python's slicing rules."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The operators of neural networks: `ops.nn.relu(x)` builds what `R.nn.relu(x)` does."""
+"""The operators of neural networks: `ops.nn.relu(x)` builds the same call as `R.nn.relu(x)`.
+
+`FAMILIES` says which file defines each operator. Start with `activations.py`. `windows.py` and
+`layout_view.py` are helpers for convolution and pooling.
+"""
 
 from ..registry import namespace_exports
 

@@ -1,4 +1,4 @@
-"""Means over windows whose sizes follow from the size that is asked for."""
+"""Adaptive average pooling, whose window sizes follow from the requested output size."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Operators that only move or add elements."""
+"""Padding, pixel shuffle, flattening and dropout."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""See a tensor of any layout, such as "NHWC" or "NCHW4c", with its axes in the usual order."""
+"""View a tensor of any layout, such as "NHWC" or "NCHW4c", with its axes in a standard order."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Losses over the logarithms of probabilities."""
+"""Loss functions on log-probabilities."""
 
 from __future__ import annotations
 

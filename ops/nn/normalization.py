@@ -1,4 +1,7 @@
-"""Normalisation. The variance is that of the centred elements, so a large mean does no harm."""
+"""Batch, layer, group, instance and RMS normalisation.
+
+The variance is computed from the centred elements, so a large mean costs no precision.
+"""
 
 from __future__ import annotations
 

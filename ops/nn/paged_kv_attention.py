@@ -1,4 +1,4 @@
-"""Attention over keys and values that lie in pages, which a table lists for each sequence."""
+"""Attention over a paged KV cache, in which a table lists the pages of each sequence."""
 
 from __future__ import annotations
 

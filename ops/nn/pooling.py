@@ -1,4 +1,4 @@
-"""The greatest element or the mean of each window, in one to three dimensions."""
+"""Max pooling and average pooling, in one to three dimensions."""
 
 from __future__ import annotations
 

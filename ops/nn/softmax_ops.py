@@ -1,4 +1,4 @@
-"""Softmax and its logarithm. Both subtract the greatest element first, so nothing overflows."""
+"""Softmax and log-softmax. Both subtract the maximum first, so that nothing overflows."""
 
 from __future__ import annotations
 

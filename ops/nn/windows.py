@@ -1,4 +1,4 @@
-"""What the operators with sliding windows share: their attributes, sizes and padding."""
+"""The attributes, output sizes and padding that convolution and pooling share."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Reductions over axes: sums, extremes, their positions, and statistics."""
+"""Reductions over axes: sums, minima and maxima, argmin and argmax, and statistics."""
 
 from __future__ import annotations
 

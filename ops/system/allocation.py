@@ -1,4 +1,4 @@
-"""What the operators of `R.builtin`, `R.memory` and `R.vm` share."""
+"""The base classes of the allocation operators in `R.builtin`, `R.memory` and `R.vm`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What stands in for a constant in a script that was printed without its constants."""
+"""The placeholder for a constant in a script that was printed without its constants."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Move sizes between tensors and shapes."""
+"""Operators that convert between tensors and shape values."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The operators' loop lowerings under TVM's `topi` names, for `emit_te` and `te.create_prim_func`.
+"""The operators' lowerings under TVM's `topi` names, for `emit_te` and `te.create_prim_func`.
 
 The functions here are those whose name or arguments differ from the operator's. Every other
 operator with a lowering, such as `topi.add` or `topi.sum`, takes the arguments of its `R.` name.

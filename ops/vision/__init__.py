@@ -1,4 +1,7 @@
-"""`R.vision`: the operators of object detection."""
+"""`R.vision`: the operators of object detection.
+
+Each file can be read alone. `boxes.py` is the simplest.
+"""
 
 from ..registry import namespace_exports
 

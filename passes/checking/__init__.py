@@ -1,1 +1,4 @@
-"""Made-up arguments and compared results: how verification and tuning judge a rewrite."""
+"""Generate test inputs and compare results, for pass verification and for the tuner.
+
+`arguments.py` generates the inputs, and `results.py` compares the outputs.
+"""

@@ -1,4 +1,4 @@
-"""Make up arguments that fit a function's signature."""
+"""Generate arguments that fit a function's signature."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which values of a graph share memory, and which of them may be written after they are made.
+"""Alias analysis: find the values of a graph that share memory or may be written in place.
 
 A pass must not merge, fold, delay a read of, or make a view of a value that may be written.
 """

@@ -1,4 +1,4 @@
-"""Make a function of some bindings, so that one call can take their place."""
+"""Outline a group of bindings into a function, so that one call can replace them."""
 
 from __future__ import annotations
 

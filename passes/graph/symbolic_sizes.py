@@ -1,4 +1,4 @@
-"""Find the symbolic sizes that variables define, and put values in their place."""
+"""Find the symbolic sizes that variables define, and substitute values for them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The steps of `LowerOpaqueBlock` one at a time, for pipelines that want to see them."""
+"""The steps of `LowerOpaqueBlock` as separate passes, for pipelines written for TVM."""
 
 from __future__ import annotations
 

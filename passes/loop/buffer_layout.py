@@ -1,4 +1,4 @@
-"""Where a buffer's elements lie in its memory. All offsets are int64, and count elements."""
+"""Strides, flat indices and sizes of buffers. All offsets are int64, and count elements."""
 
 from __future__ import annotations
 

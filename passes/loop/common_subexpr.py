@@ -1,4 +1,4 @@
-"""Compute each repeated scalar expression of a kernel once."""
+"""Common subexpression elimination for the scalar expressions of a kernel."""
 
 from __future__ import annotations
 

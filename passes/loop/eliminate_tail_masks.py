@@ -1,4 +1,4 @@
-"""Compute whole vectors at an edge, where the lanes beyond it land in a buffer's unused part."""
+"""Remove the mask from a partial vector whose extra lanes fall in a buffer's unused padding."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Give every access one int64 index, and simplify."""
+"""Flatten every buffer access to one int64 index, and simplify the result."""
 
 from __future__ import annotations
 

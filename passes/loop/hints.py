@@ -1,4 +1,4 @@
-"""Remove what a kernel says only for the compiler's sake, and what it asks to have checked."""
+"""Remove or rewrite assumptions, undefined stores, assertions and unsafe selects."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Compute the digits of a fused loop's variable once in each iteration."""
+"""Hoist the quotients and remainders of a fused loop's variable to the top of its body."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Passes over a module's kernels as a whole: their attributes, their calls, and which remain."""
+"""Module-level passes over kernels: set attributes, filter, inline and convert to SSA form."""
 
 from __future__ import annotations
 

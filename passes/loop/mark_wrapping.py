@@ -1,4 +1,4 @@
-"""Settle which integer arithmetic may wrap, before any pass rearranges it."""
+"""Mark the integer arithmetic that may wrap, before any pass rearranges it."""
 
 from __future__ import annotations
 

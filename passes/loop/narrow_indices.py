@@ -1,4 +1,4 @@
-"""Compute indices in narrower integers."""
+"""Narrow index arithmetic to smaller integer types."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Bring `vectorized` loops into the form that becomes vector code: short, constant, independent."""
+"""Normalise `vectorized` loops so that each has a short, constant extent and independent lanes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Cut a loop into consecutive parts, so that its tests are decided in the longest of them."""
+"""Loop partitioning: split a loop's range so that its conditions are constant in the main part."""
 
 from __future__ import annotations
 

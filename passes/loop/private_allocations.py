@@ -1,4 +1,4 @@
-"""Find the buffers whose place and shape a function is free to change."""
+"""Find the buffers that are private to a function, so that a pass may move or reshape them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Small questions and rewrites that the loop passes share."""
+"""Queries and rewrites that the loop passes share."""
 
 from __future__ import annotations
 

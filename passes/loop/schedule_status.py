@@ -1,4 +1,4 @@
-"""Tell the kernels that have a schedule from those that wait for the default rules."""
+"""Distinguish kernels that are already scheduled from those that need the default rules."""
 
 from __future__ import annotations
 

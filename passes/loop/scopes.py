@@ -1,4 +1,4 @@
-"""What the optional loop passes share: what holds at a statement, and exact integers for proofs."""
+"""Helpers for the optional loop passes, which rewrite statements under the facts in scope."""
 
 from __future__ import annotations
 

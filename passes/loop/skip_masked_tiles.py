@@ -1,4 +1,4 @@
-"""Skip the tiles of a product that a mask hides, as in causal attention."""
+"""Skip the tiles of a matrix product that are entirely masked, as in causal attention."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Move conditions and bindings out of the loops that they do not depend on."""
+"""Loop unswitching: hoist loop-invariant conditions and bindings out of loops."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Give each tile a version without the tests that only the tiles at an edge need."""
+"""Loop versioning: give interior tiles a copy of the body without the boundary checks."""
 
 from __future__ import annotations
 

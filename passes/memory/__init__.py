@@ -1,4 +1,8 @@
-"""Make memory and run-time checks explicit: the last passes before code generation."""
+"""The last passes before code generation, which make memory and run-time checks explicit.
+
+`memory_passes` below gives their order. Start with `call_tir.py`, which allocates kernels' outputs,
+and then `plan.py`, which places them in arenas.
+"""
 
 from ..manager import Pass
 from .builtin_lower import VMBuiltinLower

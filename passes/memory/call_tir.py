@@ -1,4 +1,4 @@
-"""Allocate the outputs of kernels in the graph."""
+"""Lower `call_tir` to an explicit allocation of the outputs and a plain call of the kernel."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the passes share that give pure functions calls with effects."""
+"""Helpers for the lowering passes that add impure calls to pure functions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Make a module's functions visible from outside."""
+"""Attach a global symbol to each function of a module, which makes it public."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Let go of each value as soon as nothing needs it."""
+"""Release each value after its last use."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How long the tensors that a sequence allocates are needed, and which of them outlive it."""
+"""Liveness analysis: the live range of each allocated tensor, and whether it escapes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Place a function's intermediate tensors in a few arenas, at offsets found at compile time.
+"""Static memory planning: place intermediate tensors in a few arenas, at precomputed offsets.
 
 A size in bytes is a constant times a symbolic unit, such as `1536 * (batch * tokens)`.
 Tensors of one unit share an arena. Their offsets are multiples of that unit too, so packing

@@ -1,4 +1,4 @@
-"""Turn what a program only claims about its values into checks."""
+"""Insert run-time checks for the struct info that a program declares but does not prove."""
 
 from __future__ import annotations
 

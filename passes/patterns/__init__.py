@@ -1,4 +1,9 @@
-"""The dataflow pattern language: describe subgraphs, find them, and rewrite them."""
+"""The dataflow pattern language: describe subgraphs, find them, and rewrite them.
+
+Start with `language.py`, which has the pattern classes, and `constructors.py`, which has functions
+such as `is_op`. `rewriting.py` replaces matches. `uses.py` and `graph.py` match several patterns at
+once, and `text.py` parses patterns from text.
+"""
 
 from typing import TYPE_CHECKING
 

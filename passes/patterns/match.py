@@ -1,4 +1,4 @@
-"""The state of a match: what each pattern stands for so far."""
+"""The state of a match: the expression that each pattern has matched so far."""
 
 from __future__ import annotations
 

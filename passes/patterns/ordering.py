@@ -1,4 +1,4 @@
-"""Put the bindings of a dataflow block back in an order in which they can run."""
+"""Sort the bindings of a dataflow block topologically after a rewrite."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Replace what patterns match."""
+"""Replace the expressions that patterns match."""
 
 from __future__ import annotations
 

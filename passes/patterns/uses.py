@@ -1,4 +1,4 @@
-"""State which patterns use which, for matches that span a whole dataflow block."""
+"""Use-def constraints between patterns, for matches that span a whole dataflow block."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
-"""Make users' kernels safe: what an optimisation relies on is proved, or else checked.
+"""Make users' kernels safe, by proving or checking everything that optimisations rely on.
 
-`pipeline.py` lists the passes, and is the place to start. `bounds.py` finds what each access
-needs, `scopes.py` holds what is known there, and `checks.py` writes the assertions. The passes
-run before legalisation, so the kernels that Weft's own operators become never meet them.
+Start with `pipeline.py`, which lists the passes. `bounds.py` finds the condition that each access
+needs, `scopes.py` holds the facts known there, and `checks.py` writes the assertions. The passes
+run before legalisation, so they never see the kernels generated for Weft's own operators.
 """

@@ -1,4 +1,4 @@
-"""Fill with zeros the memory that a kernel may read, or return, without having written it."""
+"""Zero-fill the memory that a kernel may read or return without having written it."""
 
 from __future__ import annotations
 

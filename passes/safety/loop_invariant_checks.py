@@ -1,7 +1,7 @@
 """Derive a test of a kernel's sizes under which a condition holds in all iterations of its loops.
 
-The extreme values of an index are worked out in exact arithmetic, while the kernel's own arithmetic
-wraps. So the test also estimates, in floats, that no step of that arithmetic is large enough to.
+The minimum and maximum of an index are derived in exact arithmetic, but the kernel's own arithmetic
+wraps. So the test also estimates, in floats, that no intermediate value overflows.
 """
 
 from __future__ import annotations

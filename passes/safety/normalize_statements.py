@@ -1,4 +1,4 @@
-"""Bring a kernel's statements into a form in which a check can stand before each of them."""
+"""Normalise a kernel's statements so that a check can be inserted before each of them."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
-"""Apply the rule for overlapping arguments, which `analysis/overlap.py` states, between kernels.
+"""Apply the overlap rule of `analysis/overlap.py` to calls from one kernel to another.
 
-The parameters of a kernel are apart by that same rule. So two arguments can overlap only if they
-point into one of its parameters or allocations, and their offsets there say whether they do.
+The same rule keeps the caller's parameters disjoint. So two arguments can overlap only if they
+point into the same parameter or allocation, and their offsets then decide whether they do.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The order of the passes that make users' kernels safe."""
+"""The pipeline of passes that make users' kernels safe."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Follow each pointer of a kernel to the memory that it points into."""
+"""Points-to analysis: find the memory that each pointer of a kernel refers to."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What surrounds a point of a kernel, and what can be proved there."""
+"""The loops, conditions and bindings that enclose a program point, and proofs under them."""
 
 from __future__ import annotations
 

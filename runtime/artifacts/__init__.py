@@ -1,1 +1,4 @@
-"""An executable as one file, which is data and machine code and nothing that Python evaluates."""
+"""Save and load an executable as one file. It holds data and machine code, and no Python.
+
+Start with `layout.py`, which defines the format. `writing.py` and `reading.py` implement it.
+"""

@@ -1,4 +1,4 @@
-"""Remove from an executable what it knows about its author's files, before it is shared."""
+"""Remove source text and file paths from an executable, before it is shared."""
 
 from __future__ import annotations
 

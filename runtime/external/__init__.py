@@ -1,4 +1,8 @@
-"""Run the parts of a program that were handed to another library."""
+"""Run the parts of a program that were handed to another library.
+
+Start with `modules.py`, which defines an external module, and `graph.py`, its JSON form. Each
+library then has a file of its own name.
+"""
 
 from .graph import Graph
 from .modules import ExternalError, ExternalModule, modules_in, register_runtime

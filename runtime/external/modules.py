@@ -1,4 +1,4 @@
-"""What a back end makes of one function, in the form that modules and artifacts hold."""
+"""`ExternalModule`: one offloaded function as a back end compiled it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One sequence of a paged KV cache: its pages, its sliding window, and its tree of guesses."""
+"""One sequence of a paged KV cache: its pages, its sliding window, and its speculative tokens."""
 
 from __future__ import annotations
 

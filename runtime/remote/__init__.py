@@ -1,4 +1,8 @@
-"""Run executables on another machine, over gRPC. An executable is machine code: see the manual."""
+"""Run executables on another machine, over gRPC.
+
+An executable is machine code, so a client can do anything that the server's user can. Start with
+`client.py` and `server.py`. `wire.py` defines the protocol, and `worker.py` serves one client.
+"""
 
 from typing import TYPE_CHECKING
 

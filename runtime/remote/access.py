@@ -1,4 +1,4 @@
-"""Who may reach a server, and how: addresses, tokens and certificates."""
+"""Access control for a server: addresses, tokens and certificates."""
 
 from __future__ import annotations
 

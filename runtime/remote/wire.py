@@ -1,4 +1,4 @@
-"""What a client and its worker say to each other.
+"""The wire protocol between a client and its worker.
 
 A session is one gRPC stream of bytes in each direction, which the server only relays. A message
 in it is two lengths, a JSON header, and a payload that holds the elements of its tensors.

@@ -1,4 +1,4 @@
-"""A program as text for people."""
+"""Disassemble a program to readable text."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where one call spends its time: a table by kernel, and a trace of every call."""
+"""Profile one call: a table of times by kernel, and a trace of every kernel call."""
 
 from __future__ import annotations
 

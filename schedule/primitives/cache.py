@@ -1,4 +1,4 @@
-"""Stage a buffer through a copy: before it is read, or after it is written."""
+"""`cache_read` and `cache_write`: stage a buffer through a copy."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Move a block under another's loop, computing in each iteration only what belongs to it."""
+"""`compute_at`: move a block under another's loop, to compute only what each iteration needs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Remove an intermediate buffer by joining its producer and its consumers."""
+"""Remove an intermediate buffer by inlining its producer or its consumer."""
 
 from __future__ import annotations
 

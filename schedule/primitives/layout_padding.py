@@ -1,4 +1,4 @@
-"""Give a value to the elements of a transformed buffer that no old element maps to."""
+"""Fill the padding that a layout transformation adds to a buffer."""
 
 from __future__ import annotations
 

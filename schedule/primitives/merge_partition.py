@@ -1,4 +1,4 @@
-"""Make one loop of several that follow each other, or several of one."""
+"""Merge consecutive loops into one, or partition one loop into consecutive loops."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Take a reduction apart: into its start and its steps, or into partial results."""
+"""Decompose a reduction into its initialisation and update, or factor it into partial results."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Fold an intermediate buffer to the window that slides over it, and skip the overlaps."""
+"""Shrink an intermediate buffer to a sliding window, and avoid recomputing the overlaps."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Default schedules, chosen from a loop nest's structure and the machine's sizes."""
+"""Default schedules, chosen from a loop nest's structure and the machine's sizes.
+
+Start with `cpu.py` or `gpu.py`, which apply the other rules in order. `stage.py` has the view of a
+block that the rules work on, and `inlining.py` is a short rule.
+"""
 
 from .choices import Choices
 from .cpu import Scheduled, schedule_for_cpu

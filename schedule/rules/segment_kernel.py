@@ -1,6 +1,6 @@
-"""Cut a kernel of very many stages into runs that are scheduled apart.
+"""Split a kernel with very many stages into segments that are scheduled separately.
 
-Each primitive looks at its whole function, so without this the work would grow quadratically.
+Each primitive inspects its whole function, so the work would otherwise grow quadratically.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
-"""Run all of a kernel's stages under shared outer loops, so that what they pass on stays in cache.
+"""Run a kernel's stages under shared outer loops, so that their intermediates stay in cache.
 
-That makes softmax and the norms work row by row, and attention head by head.
+Softmax and the norms then work row by row, and attention head by head.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Schedule a stage that passes over its data once: elementwise, a reduction, a window."""
+"""Schedule a stage that reads its data once: an elementwise operation, a reduction or pooling."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What must hold of every program: it survives being stored, transformed and compiled."""
+"""The properties that every program must keep when it is stored, transformed and compiled."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """Random kernels whose indices may be out of range, and calls whose arguments may overlap.
 
-Every way to run one must refuse the same calls, and change no memory outside the arguments.
+Every execution mode must reject the same calls, and must write no memory outside the arguments.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
-"""Random layers that are larger than a tile, a chunk or a block, and meet infinities and NaN.
+"""Random layers that are larger than a tile, a chunk or a block, with infinities and NaN.
 
-Their tensors hold small whole numbers. So a sum of any length is exact in any order, and a single
-term that is lost or repeated shows.
+Their tensors hold small integers, so a sum of any length is exact in any order. A single lost or
+repeated term then changes the result.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
-"""The tensors that a random graph has so far, and how exactly each is known.
+"""The tensors that a random graph has so far, each with a bound on its rounding error.
 
-A compiler may reorder sums, fuse multiply-add and approximate `exp`. So each tensor carries a
-bound on its size and on its rounding error: steps that round take only bounded operands, steps
-that jump (comparisons, `floor`) take only exact ones, and results are compared within the bound.
+A compiler may reorder sums, fuse multiply-add and approximate `exp`. So each tensor carries a bound
+on its magnitude and on its error. Steps that round take only bounded operands, discontinuous steps
+(comparisons, `floor`) take only exact ones, and results are compared within the bound.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
-"""Random scalar expressions whose value is defined, and the same however they are compiled.
+"""Random scalar expressions whose value is defined, and does not depend on how they are compiled.
 
-So no integer is divided by zero, unless `and` or `or` keep that from happening. A product of floats
-never feeds a sum, which a compiler may fuse with it.
+No integer is divided by zero, unless `and` or `or` guards the division. A product of floats never
+feeds a sum, since a compiler may fuse the two.
 """
 
 from __future__ import annotations

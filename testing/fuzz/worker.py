@@ -1,4 +1,4 @@
-"""Run functions in another process, so that a crash or a hang is a finding and not the end."""
+"""Run functions in another process, so that a crash or a hang is reported and fuzzing goes on."""
 
 from __future__ import annotations
 

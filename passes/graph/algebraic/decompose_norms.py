@@ -1,4 +1,4 @@
-"""Write the norms as the arithmetic that they stand for."""
+"""Decompose normalisation operators into elementwise arithmetic and reductions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""At inference a batch norm is a scale and a shift, which a convolution's weights can absorb."""
+"""Fold an inference-mode batch norm into the weights and bias of the preceding convolution."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Rearrange matrix products by associativity and distributivity, as low-rank adapters want."""
+"""Rearrange matrix products by associativity and distributivity, as for LoRA adapters."""
 
 from __future__ import annotations
 

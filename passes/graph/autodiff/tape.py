@@ -1,4 +1,4 @@
-"""The forward half of a gradient function: its bindings in order, and what is recomputed."""
+"""The tape of a gradient function: the forward bindings, and those that checkpoints recompute."""
 
 from __future__ import annotations
 

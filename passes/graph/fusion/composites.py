@@ -1,4 +1,4 @@
-"""Put calls of new functions in the place of groups of bindings, for back ends to compile.
+"""Replace groups of bindings with calls of new functions, for external back ends to compile.
 
 A "Composite" function holds one matched pattern. A "Codegen" function holds one or more of
 them as local functions, and is what one back end compiles as a unit.

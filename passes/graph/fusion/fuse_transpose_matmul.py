@@ -1,4 +1,4 @@
-"""Make one kernel of a product and the transpose of its second operand."""
+"""Fuse a matrix product with the transpose of its second operand."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Make local functions functions of the module."""
+"""Lambda lifting: move local functions to the top level of the module."""
 
 from __future__ import annotations
 

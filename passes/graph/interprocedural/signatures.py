@@ -1,4 +1,4 @@
-"""Change what functions take and return, and keep their callers in step."""
+"""Helpers that change a function's parameters or result, and update its callers to match."""
 
 from __future__ import annotations
 

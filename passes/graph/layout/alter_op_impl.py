@@ -1,4 +1,4 @@
-"""Replace kernels with others that want their operands in other layouts."""
+"""Replace kernels with implementations that use other layouts for their operands."""
 
 from __future__ import annotations
 

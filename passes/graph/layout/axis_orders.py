@@ -1,4 +1,4 @@
-"""Rearrange a tensor's axes, cutting some of them into blocks, and put them back."""
+"""`Order`: a permutation of a tensor's axes, optionally with blocked axes, and its inverse."""
 
 from __future__ import annotations
 

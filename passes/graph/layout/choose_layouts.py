@@ -1,8 +1,8 @@
 """Choose the layouts in which the default schedules run each convolution fastest.
 
-With the channels last, a vector holds several filters, which suits every size and stride. In a
-network that costs two transposes in all. A convolution on its own would pay for both, so it mostly
-stays as it is, and its schedule transposes what it must while that is in cache.
+With channels last, a vector holds several filters, which suits every size and stride. A whole
+network needs only two transposes for that, at its input and its output. A single convolution would
+pay for both, so it usually keeps its layout, and its schedule transposes tiles in cache.
 """
 
 from __future__ import annotations

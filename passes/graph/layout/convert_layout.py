@@ -1,4 +1,4 @@
-"""Run convolutions in another order of axes, and carry that order through what follows them."""
+"""Convert convolutions to another layout, and propagate it to the operators that follow."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Let elementwise operators overwrite an operand that nothing needs any more."""
+"""Make elementwise operators run in place on an operand that has no later use."""
 
 from __future__ import annotations
 

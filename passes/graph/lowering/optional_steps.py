@@ -1,4 +1,4 @@
-"""Lowering steps that Weft's code generator does not need, for pipelines that want to see them."""
+"""Lowering passes that Weft's code generator does not need, for pipelines written for TVM."""
 
 from __future__ import annotations
 

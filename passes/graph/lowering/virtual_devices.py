@@ -1,4 +1,4 @@
-"""Say on which of a module's virtual devices each tensor lives."""
+"""Assign each tensor to one of the module's virtual devices."""
 
 from __future__ import annotations
 

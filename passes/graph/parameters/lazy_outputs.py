@@ -1,4 +1,4 @@
-"""Hand each result of a function to a callback as soon as it exists, so that none is held."""
+"""Pass each result of a function to a callback as soon as it is computed, to lower peak memory."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Change how a function receives its weights: as one tuple, or one at a time when it needs them."""
+"""Change how a function receives its weights: bundled in one tuple, or fetched lazily."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Run products and convolutions on float16, and keep what follows them in float16 where it can."""
+"""Mixed precision: run matrix products and convolutions in float16, and what follows where safe."""
 
 from __future__ import annotations
 

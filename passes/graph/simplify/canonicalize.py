@@ -1,4 +1,4 @@
-"""Bring bindings to one form: normal, and free of copies."""
+"""Normalise bindings, and propagate copies and constants."""
 
 from __future__ import annotations
 

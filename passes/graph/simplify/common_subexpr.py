@@ -1,4 +1,4 @@
-"""Compute each pure value once."""
+"""Common subexpression elimination for graphs."""
 
 from __future__ import annotations
 

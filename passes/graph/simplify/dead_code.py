@@ -1,4 +1,4 @@
-"""Remove the bindings and the functions that no result and no effect needs."""
+"""Dead-code elimination: remove unused pure bindings and unreachable functions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Remove the operators that imported models are full of, and that compute nothing."""
+"""Remove identity operations, which are common in imported models."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Put barriers between the accesses of a block's threads to shared memory."""
+"""Insert barriers between conflicting accesses of a thread block to shared memory."""
 
 from __future__ import annotations
 

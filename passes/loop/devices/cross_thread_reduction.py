@@ -1,4 +1,4 @@
-"""Combine the partial results of a block's threads, through a tree in shared memory."""
+"""Lower cross-thread reductions to a reduction tree in shared memory."""
 
 from __future__ import annotations
 

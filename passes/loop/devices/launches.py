@@ -1,4 +1,4 @@
-"""What the device passes share: how launches, barriers and kernels look in the IR."""
+"""Helpers that build and recognise thread launches, barriers and device kernels in the IR."""
 
 from __future__ import annotations
 

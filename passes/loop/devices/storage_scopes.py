@@ -1,4 +1,4 @@
-"""Put each buffer that is not global inside its kernel, or else make it global."""
+"""Move each shared or local allocation into its device kernel, or else make it global."""
 
 from __future__ import annotations
 

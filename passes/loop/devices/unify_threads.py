@@ -1,4 +1,4 @@
-"""Give each kernel one launch of each thread axis, at its top."""
+"""Unify thread bindings, so that each kernel launches each thread axis once, at its top."""
 
 from __future__ import annotations
 
