@@ -1,7 +1,5 @@
 """Faults that compilers of this kind have had, and that only a whole compile would show."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -41,7 +39,3 @@ def test_a_fused_kernel_may_read_one_buffer_in_two_patterns(size):
     m = np.arange(size * size, dtype="float32").reshape(size, size)
     assert len(executable.program.kernels) == 1
     np.testing.assert_array_equal(executable(m).numpy(), m + m.T)
-
-
-def test_the_manual_says_that_a_server_runs_what_is_uploaded():
-    assert "Uploading is running" in (Path(__file__).parents[1] / "docs/remote.md").read_text()

@@ -10,6 +10,13 @@ from weft.ir import assert_structural_equal
 pytestmark = pytest.mark.oracle
 
 CUDA = {"kind": "cuda", "arch": "sm_80", "max_shared_memory_per_block": 49152, "host": "llvm"}
+# A part of each call that TVM cannot legalise, with the words of TVM's error.
+NOT_LEGALISED = {
+    "window_size=": "sliding-window attention is not supported",
+    "R.nn.attention_var_len(": "attention_var_len op is not supported",
+    "R.nn.pixel_shuffle(": "no attribute 'pixel_shuffle'",
+    "R.concat((g, g), axis=None)": "Cannot convert from type `None`",
+}
 
 
 def read(text, is_checked=True):
@@ -24,11 +31,13 @@ def test_an_operator_and_its_legalised_form(call):
 
     module = tvm.script.from_source(module_of(call))
     read(module.script(show_meta=True))
-    try:
-        legalised = tvm.relax.transform.LegalizeOps()(module)
-    except Exception:
-        return  # TVM has no lowering for this call, so there is nothing more to read.
-    read(legalised.script(show_meta=True))
+    legalize = tvm.relax.transform.LegalizeOps()
+    refusal = next((words for part, words in NOT_LEGALISED.items() if part in call), None)
+    if refusal is None:
+        read(legalize(module).script(show_meta=True))
+    else:
+        with pytest.raises(Exception, match=refusal):
+            legalize(module)
 
 
 @pytest.mark.parametrize("target", ["llvm", CUDA], ids=["llvm", "cuda"])
