@@ -1,13 +1,18 @@
-"""`tvm.arith.Analyzer`, with TVM's arguments. Its solvers and its integer sets are left out."""
+"""`tvm.arith.Analyzer`, with TVM's arguments. Its solvers and its integer sets are left out.
+
+Weft's normal form is made for proofs, and people expect shorter results from a simplifier, so
+`arith_short_forms.py` chooses how a result is written.
+"""
 
 from __future__ import annotations
 
 import enum
-import math
 from typing import Any, NamedTuple
 
 from ..analysis import arith
-from ..ir import tir
+from ..ir import rewrite, tir
+from .arith_bounds import interval, progression
+from .arith_short_forms import Shortener
 
 
 class ProofStrength(enum.IntEnum):
@@ -41,6 +46,12 @@ class ModularSet(NamedTuple):
     base: int
 
 
+def _subtracting(expr: Any) -> Any:
+    """`x + -1` as `x - 1`."""
+    is_negative = isinstance(expr, tir.Add) and isinstance(expr.b, tir.IntImm) and expr.b.value < 0
+    return expr.a - -expr.b if is_negative else expr
+
+
 class Analyzer(arith.Analyzer):
     """Simplifies and bounds integer expressions, given the ranges of variables."""
 
@@ -63,19 +74,26 @@ class Analyzer(arith.Analyzer):
         return super().constraint_scope(True if constraint is None else constraint)
 
     def simplify(self, expr: Any, steps: int = 2) -> tir.PrimExpr:
-        return super().simplify(expr)
+        """The normal form of `expr`, shortened."""
+        return rewrite(self.rewrite_simplify(self.canonical_simplify(expr)), after=_subtracting)
+
+    def canonical_simplify(self, expr: Any) -> tir.PrimExpr:  # pyright: ignore[reportIncompatibleMethodOverride]
+        """Weft's normal form of `expr`."""
+        return arith.Analyzer(self).simplify(expr)
+
+    def rewrite_simplify(self, expr: Any) -> tir.PrimExpr:  # pyright: ignore[reportIncompatibleMethodOverride]
+        """`expr`, changed only where that makes it shorter."""
+        return Shortener(arith.Analyzer(self)).shorten(tir.convert(expr))
 
     def can_prove(self, expr: Any, strength: Any = ProofStrength.DEFAULT) -> bool:  # pyright: ignore[reportIncompatibleMethodOverride]
-        return super().can_prove(expr)
+        return arith.Analyzer(self).can_prove(expr) or tir.is_const(self.simplify(expr), 1)
 
     def const_int_bound(self, expr: Any) -> ConstIntBound:
-        least, greatest = super().const_int_bound(expr)
+        least, greatest = interval(tir.convert(expr), arith.Analyzer(self))
         return ConstIntBound(
             max(least, ConstIntBound.NEG_INF), min(greatest, ConstIntBound.POS_INF)
         )
 
     def modular_set(self, expr: Any) -> ModularSet:
         """The step between the values of `expr`, and its remainder."""
-        terms, offset = self.linear_form(tir.convert(expr))
-        step = math.gcd(*(coefficient for _, coefficient in terms))
-        return ModularSet(step, offset % step if step else offset)
+        return ModularSet(*progression(tir.convert(expr), arith.Analyzer(self)))
