@@ -27,18 +27,18 @@ def race(contenders, rounds=7, seconds=0.15, pause=0.0, clock=time.perf_counter)
 
     The contenders take turns, so that all meet the same machine. A turn gives the median of its
     calls, and the best turn counts. A `pause` before a turn lets the last one's threads go idle.
+    A turn's first call warms the caches, and counts only if it takes the whole turn.
     """
     best = dict.fromkeys(contenders, float("inf"))
     for _ in range(rounds):
         for name, call in contenders.items():
             time.sleep(pause)
-            call()
             samples, deadline = [], clock() + seconds
             while not samples or clock() < deadline:
                 start = clock()
                 call()
                 samples.append(clock() - start)
-            best[name] = min(best[name], statistics.median(samples))
+            best[name] = min(best[name], statistics.median(samples[1:] or samples))
     return best
 
 

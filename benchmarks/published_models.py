@@ -17,7 +17,7 @@ from peers import onnx_runtime, openvino
 import weft
 
 
-def measure(model, static):
+def measure(model, static, profile):
     """The seconds that each system takes, and Weft's kernels from the slowest down."""
     path, inputs = model.path(), model.inputs()
     session, request = onnx_runtime(path), openvino(path)
@@ -34,8 +34,9 @@ def measure(model, static):
         "OpenVINO": lambda: request(inputs),
         "Weft": ours,
     }
-    times = checked_race(contenders, tolerance=2e-3, rounds=5, seconds=0.4, pause=0.2)
-    rows = sorted(machine.profile("main", *inputs).rows, key=lambda row: -row.microseconds)
+    times = checked_race(contenders, tolerance=2e-3, rounds=5, seconds=0.15, pause=0.1)
+    rows = machine.profile("main", *inputs).rows if profile else []
+    rows = sorted(rows, key=lambda row: -row.microseconds)[:profile]
     return times, [[row.name[:60], row.calls, row.microseconds / 1e3, row.schedule] for row in rows]
 
 
@@ -49,7 +50,7 @@ def main(args):
             ratio = times["Weft"] / min(times["ONNX Runtime"], times["OpenVINO"])
             rows.append([name, MODELS[name].size, *[t * 1e3 for t in times.values()], ratio])
             if args.profile:
-                print_table(name, ["kernel", "calls", "ms", "schedule"], kernels[: args.profile])
+                print_table(name, ["kernel", "calls", "ms", "schedule"], kernels)
         rows.append(["geometric mean", "", "", "", "", geometric_mean(row[-1] for row in rows)])
         columns = ["model", "size", "ONNX Runtime", "OpenVINO", "Weft", "of the faster peer's"]
         print_table(f"Milliseconds, threads: {count}", columns, rows)
@@ -63,6 +64,6 @@ if __name__ == "__main__":
     parser.add_argument("--measure", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.measure:
-        print(json.dumps(measure(MODELS[args.measure], args.static)))
+        print(json.dumps(measure(MODELS[args.measure], args.static, args.profile)))
     else:
         main(args)
