@@ -14,7 +14,14 @@ from ...analysis.dependence import Accesses, as_reduction, decided_loops
 from ...analysis.regions import with_inferred_regions
 from ...ir import children, find_all, rewrite, structural_equal, substitute, tir
 from ..loop_tree import Outline, paths_below, with_distinct_block_names
-from ..nest_builders import buffer_like, mentions, nest, predicated, renamed
+from ..nest_builders import (
+    buffer_like,
+    domain,
+    mentions,
+    nest,
+    predicated,
+    renamed,
+)
 
 _LARGEST_FORMULA = 512
 """In nodes."""
@@ -46,11 +53,43 @@ def as_stages(func: tir.PrimFunc) -> tir.PrimFunc:
             parts.append(_as_one_block(stmt, func))
             message = f"the loops keep their body, since {reason}"
             remarks.append(tir.Remark("declined", "lifting", "", message, span=stmt.span))
+    parts = [each for part in parts for each in _with_results_of_its_own(part, func)]
     changed = len(parts) != len(tir.statements(func.body)) or any(
         new is not old for new, old in zip(parts, tir.statements(func.body), strict=True)
     )
     func = with_distinct_block_names(func.with_body(tir.seq(parts)))[0] if changed else func
     return func.replace(remarks=remarks) if remarks or func.remarks else func
+
+
+def _with_results_of_its_own(stmt: tir.Stmt, func: tir.PrimFunc) -> list[tir.Stmt]:
+    """Let a reduction into a buffer of unrelated sizes fill one of its own sizes, and copy that.
+
+    The copy then runs on each finished tile, which needs a stage with the reduction's own domain.
+    """
+    loops: tuple[tir.For, ...] = ()
+    block = stmt
+    while isinstance(block, tir.For) and _is_rectangular(block, loops):
+        loops, block = (*loops, block), block.body
+    if not isinstance(block, tir.Block) or not isinstance(init := block.init, tir.BufferStore):
+        return [stmt]
+    is_whole = {*block.iter_values} == {loop.loop_var for loop in loops}
+    if not is_whole or not all(tir.is_const(domain(axis).min, 0) for axis in block.iter_vars):
+        return [stmt]
+    target, point = init.buffer, substitute(list(init.indices), block.bindings)
+    spatial = _spatial_loops(_Store(loops, init.replace(indices=point)))
+    extents: dict[Any, tir.PrimExpr] = {loop.loop_var: loop.extent for loop in spatial}
+    if {*point} != extents.keys() or block.predicate is not None or block.match_buffers:
+        return [stmt]
+    shape = [extents[index] for index in point]
+    if all(map(can_prove_equal, shape, target.shape)) or not (step := as_reduction(block.body)):
+        return [stmt]
+    is_same = step.store.buffer is target and structural_equal(step.store.indices, init.indices)
+    is_box = all(analyzer_for(func).can_prove(size >= 0) for size in shape)
+    if not (is_same and is_box) or mentions(init.value, {target.data}):
+        return [stmt]
+    own = buffer_like(target, f"{target.name}_results", "global", shape)
+    copy = _stage(spatial, init.replace(value=own[point], indices=point))
+    return [tir.AllocBuffer(own), substitute(stmt, {target: own}), copy]
 
 
 def _with_scalars_in_loops(func: tir.PrimFunc) -> tir.PrimFunc:

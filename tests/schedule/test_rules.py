@@ -95,6 +95,14 @@ def accumulating(A: T.Buffer((13, 9)), B: T.Buffer((9, 40)), C: T.Buffer((13, 40
         C[i, j] += A[i, k] * B[k, j]
 
 
+@T.prim_func
+def into_a_corner(A: T.Buffer((n, 9)), B: T.Buffer((9, 40)), C: T.Buffer((m, 50))):
+    for i, j in T.grid(n, 40):
+        C[i, j] = T.float32(0)
+        for k in range(9):
+            C[i, j] += A[i, k] * B[k, j]
+
+
 PRODUCTS = {
     "symbolic rows": lambda: dense(n, 40),
     "symbolic columns": lambda: dense(13, m),
@@ -110,6 +118,7 @@ PRODUCTS = {
     "attention": attention,
     "three plain loops": lambda: three_loops,
     "accumulating": lambda: accumulating,
+    "a result of unrelated sizes": lambda: into_a_corner,
 }
 
 
