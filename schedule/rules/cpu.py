@@ -18,6 +18,7 @@ from .match_contraction import product_operands
 from .merge_axes import with_axes_merged, with_parameters, without_unit_loops
 from .segment_kernel import Segment, segments_of
 from .share_outer_loops import share_outer_loops
+from .single_query import for_one_query, query_count, with_both_versions, with_shared_heads_as_rows
 from .split_divided_axes import with_digit_axes
 from .stage import Plan
 from .streaming import is_window, schedule_streaming
@@ -29,7 +30,7 @@ class Scheduled(NamedTuple):
     func: tir.PrimFunc
     packings: dict[int, tir.IndexMap]
     trace: Trace
-    """Empty for a kernel of so many stages that it was scheduled in segments."""
+    """Empty for a kernel that was scheduled in segments, or in two versions."""
 
 
 def schedule_for_cpu(
@@ -40,8 +41,18 @@ def schedule_for_cpu(
     A rule whose primitives refuse gives way to a simpler one, or to the loops as written.
     The result's `remarks` say which.
     """
-    staged, choices = as_stages(func), choices or Choices()
-    segments = segments_of(with_digit_axes(staged))
+    staged = as_stages(func)
+    general = _schedule_stages(staged, cpu, constants, choices or Choices())
+    if general.packings or (count := query_count(staged)) is None:
+        return general
+    single = _schedule_stages(for_one_query(staged, count), cpu, (), Choices())
+    return Scheduled(with_both_versions(general.func, single.func, count), {}, Trace())
+
+
+def _schedule_stages(
+    staged: tir.PrimFunc, cpu: CPU, constants: Collection[int], choices: Choices
+) -> Scheduled:
+    segments = segments_of(with_digit_axes(with_shared_heads_as_rows(staged)))
     results = [_schedule_segment(each, cpu, constants, choices) for each in segments]
     remarks = [*staged.remarks, *(remark for each in results for remark in each.func.remarks)]
     if len(results) == 1:
@@ -52,11 +63,11 @@ def schedule_for_cpu(
         for part in (*segment.before, result.func.body)
     ]
     packings = {at: packing for each in results for at, packing in each.packings.items()}
-    params = list(func.params)
+    params = list(staged.params)
     for result in results:
         for position in result.packings:
             params[position] = result.func.params[position]
-    whole = func.replace(params=params, body=tir.seq(parts), remarks=remarks)
+    whole = staged.replace(params=params, body=tir.seq(parts), remarks=remarks)
     return Scheduled(whole, packings, Trace())
 
 

@@ -7,6 +7,7 @@ and nor has the group of a convolution's output.
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from ...analysis.arith import Analyzer, simplify_stmt
@@ -66,25 +67,31 @@ def _without_divisions(stmt: tir.Stmt, splits_spatial_axes: bool) -> tir.Stmt:
     block = stage_block(stmt)
     if block is None or not block.is_reduction or not find_all(block.body, tir.FloorDiv):
         return stmt
-    bases = {
-        each.a: each.b.value
-        for each in find_all(block.body, tir.FloorDiv)
-        if isinstance(each.b, tir.IntImm)
-    }
+    divisors, bases = constant_divisors(block), {}
+    least_spatial = _FEWEST_LANES if splits_spatial_axes else math.inf
+    for axis in block.iter_vars:
+        base, extent = divisors.get(axis.var, 0), domain(axis).extent
+        least = 2 if axis.kind is tir.IterKind.REDUCE else least_spatial
+        if isinstance(extent, tir.IntImm) and base >= least and extent.value % base == 0:
+            bases[axis.var] = base
+    return with_axes_split(block, bases)
+
+
+def constant_divisors(block: tir.Block) -> dict[tir.PrimExpr, int]:
+    """What the block divides by a constant, and by which."""
+    quotients = find_all(block.body, tir.FloorDiv)
+    return {each.a: each.b.value for each in quotients if isinstance(each.b, tir.IntImm)}
+
+
+def with_axes_split(block: tir.Block, bases: Mapping[tir.Var, int]) -> tir.Stmt:
+    """Loops that run `block` with two digits for each axis in `bases`, which divide the extents."""
     axes: list[tir.IterVar] = []
     values: dict[tir.Var, tir.PrimExpr] = {}
     for axis in block.iter_vars:
-        base, extent = bases.get(axis.var, 0), domain(axis).extent
-        least = (
-            2
-            if axis.kind is tir.IterKind.REDUCE
-            else _FEWEST_LANES
-            if splits_spatial_axes
-            else math.inf
-        )
-        if not isinstance(extent, tir.IntImm) or base < least or extent.value % base:
+        if (base := bases.get(axis.var)) is None:
             axes.append(axis)
             continue
+        extent = domain(axis).extent
         high, low = renamed(axis.var, "_high"), renamed(axis.var, "_low")
         for digit, count in ((high, extent // base), (low, tir.const(base, extent.dtype))):
             axes.append(axis.replace(var=digit, dom=tir.Range(0, count)))

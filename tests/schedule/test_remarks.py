@@ -182,8 +182,28 @@ def test_attention_with_grouped_heads_keeps_its_tiles(queries, keys, options, ta
 def main(q: R.Tensor((1, {queries}, 8, 64), "float32"), k: {shared}, v: {shared}):
     return R.nn.attention(q, k, v, {options})
 """)
-    rules = [each.rule for each in assert_fast(weft.IRModule.from_expr(mod), TARGETS[target])]
+    remarks = assert_fast(weft.IRModule.from_expr(mod), TARGETS[target])
+    rules = [each.rule for each in remarks if "for one row" not in each.message]
     assert rules.count("product") == 2 and "shared loops" in rules
+
+
+def test_decoding_reads_the_cache_in_place_and_once_for_the_heads_that_share_it():
+    shared, bias = 'R.Tensor((2, "m", 2, 16), "float32")', 'R.Tensor((8, "n", "m"), "float32")'
+    func = weft.parse(f"""
+@R.function
+def main(q: R.Tensor((2, "n", 8, 16), "float32"), k: {shared}, v: {shared}, bias: {bias}):
+    return R.nn.attention(q, k, v, bias, causal_mask="BottomRight", window_size=30)
+""")
+    mod = weft.IRModule.from_expr(func)
+    executable = weft.compile(mod)
+    tiles = [r for r in executable.remarks if r.rule == "product" and "for one row" in r.message]
+    assert len(tiles) == 2 and all(tile.details["rows"] > 1 for tile in tiles)
+    assert not any(f"`{name}` is packed" in tile.message for tile in tiles for name in "kv")
+    for n, m in (1, 37), (1, 1), (1, 0), (0, 5), (3, 37):
+        shapes = (2, n, 8, 16), (2, m, 2, 16), (2, m, 2, 16), (8, n, m)
+        arrays = [np.random.default_rng(m).normal(size=each).astype("float32") for each in shapes]
+        expected = weft.interpret(mod)["main"](*arrays)
+        np.testing.assert_allclose(executable(*arrays), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", [*KINDS, "softmax", "transpose", "concat", "instance_norm"])

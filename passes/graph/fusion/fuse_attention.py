@@ -22,6 +22,7 @@ def FuseAttention() -> Pass:
     """Replace `softmax(q @ k * scale + bias) @ v`, on three or four axes, with `R.nn.attention`.
 
     The scale and the bias may be absent, and a `where(isnan(p), 0, p)` may follow the softmax.
+    Keys and values that the model repeats for several heads are read without that copy.
     Infinities and NaN reach the same results as before.
 
     Examples:
@@ -107,6 +108,9 @@ class _FuseAttention(Peephole):
             operands = [ops.expand_dims(each, 2) for each in operands]
             bias = ops.expand_dims(bias, 1) if 3 in map(rank_of, biases) else bias
         else:
+            keys, values = self._unrepeated(key), self._unrepeated(value)
+            if keys is not None and values is not None and _are_heads(keys, values):
+                key, value = keys, values
             orders = (query, _SWAP_HEADS), (key, (0, 3, 1, 2)), (value, _SWAP_HEADS)
             operands = [self._permuted(each, order) for each, order in orders]
         attended = ops.nn.attention(*operands, bias, scale=scale, undefined_weights=undefined)
@@ -115,6 +119,40 @@ class _FuseAttention(Peephole):
             if rank_of(result) == 3
             else ops.permute_dims(attended, _SWAP_HEADS)
         )
+
+    def _unrepeated(self, tensor: Expr) -> Expr | None:
+        """`tensor` with one of each run of equal heads, if the model made those by repeating."""
+        call = self.source(tensor, [*_SCALINGS, "permute_dims", "repeat", "reshape"])
+        if call is None or rank_of(call) != 4:
+            return None
+        operand = call.args[0]
+        match operator_name(call):
+            case "repeat":
+                return operand if call.attrs.axis in (1, -3) else None
+            case "reshape":
+                return self._before_broadcast(call)
+            case "permute_dims":
+                if call.attrs.order(4)[1] != 1:
+                    return None
+            case _:
+                if (found := _scaling(call)) is None:
+                    return None
+                operand = found[0]
+        if (inner := self._unrepeated(operand)) is None:
+            return None
+        return self.emit(Call(call.op, [inner if arg is operand else arg for arg in call.args]))
+
+    def _before_broadcast(self, reshape: Call) -> Expr | None:
+        """The heads of which `reshape` merges copies, if a new axis after theirs counts those."""
+        if (copies := self.source(reshape.args[0], ["broadcast_to"])) is None:
+            return None
+        own, full, merged = (tensor_dims(each) or () for each in (copies.args[0], copies, reshape))
+        if len(own) != 5 or not merged or not tir.is_const(own[2], 1):
+            return None
+        dims = [*own[:2], *own[3:]]
+        is_repeat = same_dims(dims, [*full[:2], *full[3:]])
+        is_merge = same_dims([dims[0], *dims[2:]], [merged[0], *merged[2:]])
+        return self.emit(ops.reshape(copies.args[0], dims)) if is_repeat and is_merge else None
 
     def _permuted(self, tensor: Expr, order: Sequence[int]) -> Expr:
         """Transpose `tensor` before it is scaled, where the model's own transpose cancels that."""

@@ -178,6 +178,27 @@ def test_attention_keeps_infinities_and_nan(weights, dtype):
         np.testing.assert_allclose(actual, expected, rtol=1e-2, atol=1e-2)
 
 
+REPEATS = {
+    "R.repeat({}, 3, axis=1)": True,
+    "R.reshape(R.broadcast_to(R.expand_dims({}, 2), (1, 2, 3, n, 4)), (1, 6, n, 4))": True,
+    "R.reshape(R.broadcast_to(R.expand_dims({}, 1), (1, 3, 2, n, 4)), (1, 6, n, 4))": False,
+    "R.reshape(R.broadcast_to(R.expand_dims({}, 3), (1, 2, n, 3, 4)), (1, 6, n, 4))": False,
+}
+
+
+@pytest.mark.parametrize("repeat", REPEATS)
+def test_attention_reads_shared_heads_without_their_copies(repeat):
+    shared = 'R.Tensor((1, 2, "n", 4), "float32")'
+    before = function(
+        f'q: R.Tensor((1, 6, 5, 4), "float32"), k: {shared}, v: {shared}',
+        f"t = R.permute_dims({repeat.format('k')}, [0, 1, 3, 2]) * R.const(0.5)",
+        f"y = R.nn.softmax(q @ t) @ {repeat.format('v')}",
+    )
+    names = set(calls(check(passes.FuseAttention(), before)))
+    assert "nn.attention" in names
+    assert names.isdisjoint({"repeat", "broadcast_to"}) == REPEATS[repeat]
+
+
 def test_a_scale_of_the_queries_joins_their_projection():
     before = function(
         'x: R.Tensor((2, "n", 12), "float32"), w: R.Tensor((12, 12), "float32")',
