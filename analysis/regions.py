@@ -32,7 +32,8 @@ def infer_block_regions(
     """What one instance of `block` reads and writes, as one box for each outer buffer.
 
     A block with `init` does not list its outputs among its reads. Inner blocks are taken at
-    their word. Any of `buffers` whose pointer the body uses counts as wholly read and written.
+    their word. A buffer counts as wholly read and written if the body takes the address of one
+    of its elements, or if it is one of `buffers` and the body uses its pointer.
     """
     finder = _AccessFinder(buffers)
     accesses = finder.in_block_body(block)
@@ -138,6 +139,11 @@ class _AccessFinder:
                 ):
                     accesses += self._through_pointer(data, mode.value)
                     stack += reversed(rest)
+                case tir.Call(op="prefetch", args=(tir.Call(op="address_of") as pointer, *rest)):
+                    stack += reversed((*pointer.args, *rest))
+                case tir.Call(op="address_of", args=(tir.BufferLoad() as load,)):
+                    accesses += _whole(load.buffer, _READ | _WRITE)
+                    stack += reversed(load.indices)
                 case tir.Let():
                     accesses += self._in_values(value.value)
                     inside = self._in_values(value.body)
@@ -148,10 +154,13 @@ class _AccessFinder:
 
     def _through_pointer(self, var: tir.Var, mode: int) -> list[_Access]:
         buffer = self._pointers().get(var) if var.dtype == "handle" else None
-        if buffer is None:
-            return []
-        whole = buffer.full_region().region
-        return [_Access(buffer, whole, bit == _WRITE) for bit in (_READ, _WRITE) if mode & bit]
+        return [] if buffer is None else _whole(buffer, mode)
+
+
+def _whole(buffer: Buffer, mode: int) -> list[_Access]:
+    """The accesses that a pointer into `buffer` allows, which may reach any of its elements."""
+    box = buffer.full_region().region
+    return [_Access(buffer, box, bit == _WRITE) for bit in (_READ, _WRITE) if mode & bit]
 
 
 def _with_values(access: _Access, values: Mapping[tir.Var, PrimExpr]) -> _Access:

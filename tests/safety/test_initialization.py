@@ -243,3 +243,33 @@ def main(x: R.Tensor((64,), "float32")):
     main = weft.compile(mod, exec_mode=mode)
     for value in (3, -1):
         assert set(main(np.full(64, value, "float32")).numpy()) == {2 * max(value, 0)}
+
+
+def test_a_block_that_passes_an_address_may_write_the_whole_buffer():
+    mod = weft.parse("""
+@I.ir_module
+class Module:
+    @T.prim_func(private=True)
+    def fill(X: T.Buffer((4,), "int32"), Y: T.Buffer((4,), "int32")):
+        for i in range(4):
+            Y[i] = X[i] + 7
+
+    @T.prim_func(private=True)
+    def kernel(A: T.Buffer((8,), "int32"), B: T.Buffer((8,), "int32")):
+        C = T.alloc_buffer((8,), "int32")
+        for i in range(2):
+            with T.block("fill"):
+                v = T.axis.remap("S", [i])
+                Module.fill(T.address_of(A[v * 4]), T.address_of(C[v * 4]))
+        for i in range(8):
+            with T.block("double"):
+                v = T.axis.remap("S", [i])
+                B[v] = C[v] * 2
+
+    @R.function
+    def main(a: R.Tensor((8,), "int32")):
+        return R.call_tir(Module.kernel, (a,), R.Tensor((8,), "int32"))
+""")
+    assert weft.analysis.find_mistakes(mod) == []
+    a = np.arange(8, dtype="int32")
+    np.testing.assert_array_equal(weft.compile(mod)["main"](a).numpy(), (a + 7) * 2)
