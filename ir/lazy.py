@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from functools import cache
 from importlib import import_module
 from typing import Any
 
 
+@cache
 def _later(package: str) -> Any:
     return import_module(f"..{package}", __package__)
 
@@ -57,8 +59,12 @@ def struct_info_of(expr: Any) -> Any:
     return _later("ops.signature").struct_info_of(expr)
 
 
-def refuse_truth_test() -> None:
-    _later("ops.deduction").refuse_truth_test()
+def compares_elements(left: Any, right: Any) -> bool:
+    return _later("ops.deduction").compares_elements(left, right)
+
+
+def refuse_truth_test(call: Any) -> None:
+    _later("ops.deduction").refuse_truth_test(call)
 
 
 def subscript(value: Any, key: Any) -> Any:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from numbers import Number
 from typing import Any, NoReturn
 
 import numpy as np
 
 from .. import ops, runtime
+from ..builder import BlockBuilder
 from ..ir import Diagnostic, relax, tir
 from ..ir.dtype import canonical_dtype
 from ..runtime.tensors import as_tensor, host_array
@@ -57,11 +59,22 @@ def _binary(operator: str, name: str, reflected: bool = False) -> Any:
     return apply
 
 
+def _equality(operator: str) -> Any:
+    elementwise = _binary(operator, operator)
+
+    def apply(self: Tensor, other: Any) -> Any:
+        is_operand = isinstance(other, (Tensor, Number, tir.PrimExpr))
+        is_exporting = BlockBuilder.current() is not None
+        return elementwise(self, other) if is_operand and is_exporting else NotImplemented
+
+    return apply
+
+
 class Tensor:
     """A symbolic tensor. It has a shape and a dtype, and operating on it emits a binding.
 
-    Python's arithmetic and `<`, `<=`, `>`, `>=` broadcast, and take numbers and sizes too.
-    `==` compares identity; `op.equal` compares elements.
+    Python's arithmetic and comparisons broadcast, and take numbers and sizes too. As in PyTorch,
+    `==` in a model's methods compares elements, and `is` compares identity.
 
     Examples:
         >>> run(lambda x: x[:, -1] * 2 + 1, [[1, 2], [3, 4]])
@@ -162,6 +175,9 @@ class Tensor:
     __pow__, __matmul__ = _binary("power", "power"), _binary("matmul", "matmul")
     __lt__, __le__ = _binary("less", "less"), _binary("less_equal", "less_equal")
     __gt__, __ge__ = _binary("greater", "greater"), _binary("greater_equal", "greater_equal")
+    __eq__: Any = _equality("equal")
+    __ne__: Any = _equality("not_equal")
+    __hash__ = object.__hash__
     maximum, minimum = _binary("maximum", "maximum"), _binary("minimum", "minimum")
 
     def __neg__(self) -> Tensor:

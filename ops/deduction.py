@@ -6,14 +6,17 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from numbers import Number
 
 from .. import analysis
-from ..ir import Diagnostic, IRError, ShapeError, relax
+from ..builder import BlockBuilder
+from ..ir import Diagnostic, IRError, ShapeError, relax, tir
 from ..ir.node import set_field
 from ..ir.relax import UNDEDUCED, Call, Expr
 from .signature import struct_info_of
 
 _AT_ONCE = ContextVar("weft_deduces_at_once", default=False)
+_HELPER_INTERPRETERS = ("parser.helpers", "parser.operators", "parser.sandbox")
 
 
 @contextmanager
@@ -40,13 +43,37 @@ def made(call: Expr) -> Expr:
     return call
 
 
-def refuse_truth_test() -> None:
-    """Raise if a helper has asked whether a comparison holds. Python would always say yes."""
-    asker = str(sys._getframe(3).f_globals.get("__name__")).split(".")
-    is_helper = asker[0] != __name__.partition(".")[0] or asker[1:2] == ["parser"]
-    if _AT_ONCE.get() and is_helper:
+def compares_elements(left: Expr, right: object) -> bool:
+    """Whether `left == right` means `R.equal`, as it does in a script.
+
+    It does in a helper. Inside `with builder.function(...)` it does only for a number, since code
+    there also asks whether two expressions are the same node. Elsewhere `==` is identity.
+    """
+    if not _user_is_writing_a_graph():
+        return False
+    if isinstance(right, Expr):
+        return _AT_ONCE.get() and _is_tensor(left) and _is_tensor(right)
+    return isinstance(right, (Number, tir.PrimExpr)) and _is_tensor(left)
+
+
+def refuse_truth_test(call: Call) -> None:
+    """Raise if a user has asked whether a comparison holds. Python would always say yes."""
+    if _user_is_writing_a_graph() and getattr(struct_info_of(call), "dtype", None) == "bool":
         help = "use R.where(condition, a, b), or put the `if` in the @R.function or an @R.macro"
         raise IRError(Diagnostic("this has no truth value until the program runs", help=help))
+
+
+def _user_is_writing_a_graph() -> bool:
+    """Whether a user's code applied the operator, in a helper or in a builder's function."""
+    if not _AT_ONCE.get() and BlockBuilder.current() is None:
+        return False
+    # The frames between are the caller, its entry in `ir.lazy`, and the node's method.
+    package, _, module = str(sys._getframe(4).f_globals.get("__name__")).partition(".")
+    return package != __name__.partition(".")[0] or module in _HELPER_INTERPRETERS
+
+
+def _is_tensor(expr: Expr) -> bool:
+    return isinstance(struct_info_of(expr), relax.TensorStructInfo)
 
 
 def _deduce(expr: Expr) -> bool:

@@ -76,6 +76,15 @@ def _binary(name: str, reflected: bool = False) -> Callable[[Expr, Any], Call]:
     return apply
 
 
+def _equality(name: str, by_identity: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def apply(self: Expr, other: Any) -> Any:
+        if lazy.compares_elements(self, other):
+            return lazy.call_operator(name, self, other)
+        return by_identity(self, other)
+
+    return apply
+
+
 class Expr(Node):
     """A graph-level value. Python's operators build the calls of the same meaning."""
 
@@ -98,6 +107,9 @@ class Expr(Node):
     __matmul__, __rmatmul__ = _binary("matmul"), _binary("matmul", True)
     __lt__, __le__ = _binary("less"), _binary("less_equal")
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+    __eq__: Any = _equality("equal", object.__eq__)
+    __ne__: Any = _equality("not_equal", object.__ne__)
+    __hash__ = object.__hash__
 
     def __neg__(self) -> Call:
         return lazy.call_operator("negative", self)
@@ -371,8 +383,7 @@ class Call(Expr):
     struct_info: StructInfo = field(Role.DERIVED, default=UNDEDUCED)
 
     def __bool__(self) -> bool:
-        if getattr(self.struct_info, "dtype", None) == "bool":
-            lazy.refuse_truth_test()
+        lazy.refuse_truth_test(self)
         return True
 
     @property
