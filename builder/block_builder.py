@@ -59,7 +59,10 @@ class BlockBuilder(Normalizer):
         self._signatures: dict[str, StructInfo] = {}
         self._names_by_digest: dict[bytes, str] = {}
         self._undigested: dict[Hashable, list[str]] | None = None
-        """By outline. A digest reads every constant, so it waits until a like function comes."""
+        """Functions by `_outline`.
+
+        A digest reads every constant, so it waits for a similar function.
+        """
         self._next_suffix: dict[str, int] = {}
         self._open_functions: list[_OpenFunction] = []
 
@@ -272,7 +275,7 @@ class BlockBuilder(Normalizer):
         if (params is None) == (opened.params is None):
             raise IRError("give the parameters either to `function` or to `emit_func_output`")
         parameters = _parameters(params) or opened.params or ()
-        # A cast may have seemed to define a size that parameters given this late define.
+        # A cast may have appeared to define a size that these late parameters really define.
         self._keep_in_scope(parameters)
         result = self.normalize_argument(_through_outputs(relax.as_expr(output), opened.blocks))
         body = self.make_sequence([*opened.blocks, self.end_block()], result)
@@ -340,7 +343,7 @@ class BlockBuilder(Normalizer):
 
 
 def _through_outputs(result: Expr, blocks: Sequence[relax.BindingBlock]) -> Expr:
-    """`result`, with each dataflow variable replaced by the output that was bound to it."""
+    """Replace each dataflow variable in `result` with the output that was bound to it."""
     wanted = [var for var in used_vars(result) if isinstance(var, relax.DataflowVar)]
     outputs: dict[Expr, Expr] = {}
     for binding in (each for block in blocks if wanted for each in block.bindings):
@@ -357,7 +360,7 @@ def _through_outputs(result: Expr, blocks: Sequence[relax.BindingBlock]) -> Expr
 
 
 def _outline(func: BaseFunc) -> Hashable:
-    """What equal functions share, and is quick to find."""
+    """Return a cheap key that is the same for equal functions."""
     blocks = func.body.blocks if isinstance(func, relax.Function) else ()
     sizes = len(getattr(func, "params", ())), sum(len(block.bindings) for block in blocks)
     return type(func), func.is_private, sizes

@@ -96,7 +96,7 @@ def layout(layout_str: str | Layout, dtype: str = "int64") -> Layout:
 
 
 def _joined(source: Layout, values: Sequence[Any], inner_counts: bool) -> dict[str, tir.PrimExpr]:
-    """The value along each whole axis, from one value for each position of `source`."""
+    """Combine one value for each position of `source` into one value for each unsplit axis."""
     if len(values) != len(source):
         raise IRError(f"the layout {source.name} has {len(source)} axes, not {len(values)}")
     by_letter = dict(zip(source, as_dims(values), strict=True))

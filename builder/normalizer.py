@@ -209,7 +209,7 @@ class Normalizer(BindingScopes):
             >>> BlockBuilder().normalize(ops.permute_dims(x)).struct_info
             R.Tensor((4, 2), dtype="float32")
         """
-        # Each entry is an expression, its operands, and those of them that are leaves by now.
+        # Each entry is an expression, its operands, and the operands that are normalised so far.
         pending: list[tuple[Expr, Sequence[Expr], list[Expr]]] = []
         current = as_expr(expr)
         operands, leaves = _operands(current), []
@@ -425,7 +425,7 @@ def check_annotation(
 
 
 def _as_annotation(info: StructInfo) -> str:
-    """The text of `info`, with its symbolic sizes as strings, so that it can stand anywhere."""
+    """Print `info` with its symbolic sizes as strings, so that the text is valid anywhere."""
 
     def quoted(node: Any) -> Any:
         is_symbolic = isinstance(node, tir.PrimExpr) and not isinstance(node, tir.IntImm)
@@ -471,7 +471,7 @@ def _can_decide(info: StructInfo) -> bool:
 
 
 def _flat(block: BindingBlock) -> list[BindingBlock]:
-    """`block` with the bindings of nested sequences, such as a macro's, moved out into it."""
+    """Flatten the nested sequences in `block`, such as a macro's, into its own bindings."""
     if not any(isinstance(binding.value, SeqExpr) for binding in block.bindings):
         return [block]
     parts: list[BindingBlock] = []

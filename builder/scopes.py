@@ -35,9 +35,9 @@ class _OpenBlock:
 class _Scope:
     block_depth: int
     sizes: list[Any] = field(default_factory=list)
-    """The symbolic sizes that end with this scope."""
+    """The symbolic sizes that go out of scope with this scope."""
     cast_sizes: set[Any] = field(default_factory=set)
-    """Those of them that its casts define, which its result cannot mention."""
+    """The subset of `sizes` that casts define, which the scope's result cannot mention."""
     bindings: list[Binding] = field(default_factory=list)
 
 
@@ -50,7 +50,7 @@ class BindingScopes:
         self._sizes: set[Any] = set()
         self._values: dict[Var, Expr] = {}
         self._unindexed: list[Binding] = []
-        """Those not yet in `_values`. Most passes look nothing up, and a large table is slow."""
+        """The bindings not yet in `_values`, which is filled lazily since few passes read it."""
         self._name_counts = {"lv": 0, "gv": 0}
         self._span: Span | None = None
 
@@ -189,7 +189,7 @@ class BindingScopes:
 
 
 def _may_write(value: Expr) -> bool:
-    """Whether what was computed before `value` might come out differently after it."""
+    """Whether `value` may write memory, so that earlier values cannot be reused after it."""
     if isinstance(value, relax.Call):
         in_place = isinstance(value.op, (relax.CallTIRInplace, relax.CallInplacePacked))
         return in_place or is_impure_call(value)

@@ -19,7 +19,7 @@ class TracedKernel(NamedTuple):
     inputs: list[relax.Expr]
     outputs: list[relax.TensorStructInfo]
     sizes: list[tir.PrimExpr]
-    """The graph's symbolic sizes that the kernel uses and no buffer's shape gives it."""
+    """The symbolic sizes that the kernel uses and cannot read from any buffer's shape."""
 
 
 def trace_kernel(
@@ -46,7 +46,7 @@ class _Tracer:
         self._vdevice: VDevice | None = None
 
     def convert(self, value: Any) -> Any:
-        """`value` as the kernel's function sees it."""
+        """Convert a graph value to the argument that the kernel's function receives."""
         if isinstance(value, relax.Expr):
             return self._convert_expr(self._as_leaf(value))
         if isinstance(value, (tir.PrimExpr, tir.IndexMap)):

@@ -30,7 +30,7 @@ class Decorates(Protocol[_Made]):
 
 
 class UnknownName(IRError, AttributeError):
-    """A namespace has no such name, or Weft leaves that part of the language out."""
+    """A namespace has no such name, or Weft does not support that part of the language."""
 
 
 def out_of_scope(name: str, feature: str) -> UnknownName:
@@ -43,7 +43,7 @@ def meta_var(value: _V) -> _V:
 
 
 def as_size(size: Any) -> Any:
-    """A size, with a string, a `TypeVar` or a scalar of known value made an expression."""
+    """Convert a string, a `TypeVar` or a scalar of known value to a size expression."""
     if type(size) is int or isinstance(size, tir.PrimExpr):
         return size
     if isinstance(size, str):
@@ -71,10 +71,11 @@ def constant(value: Any, dtype: Any = None) -> relax.Constant:
 
 
 def annotation(make: _C) -> _C:
-    """Mark a function that annotations call.
+    """Decorate a function that is called in annotations.
 
-    Python evaluates a signature before its decorator runs. A fault in it is left for the
-    decorator, which reads the annotation again and reports it with its place and the other errors.
+    Python evaluates a signature before the function's decorator runs. So errors are suppressed
+    here. The decorator reads the annotation again, and reports them with their spans and any other
+    errors.
     """
 
     @wraps(make)

@@ -136,7 +136,7 @@ def parse(
 
 
 def choose_definition(found: Sequence[tuple[str, Any]], name: str | None, filename: str) -> Any:
-    """Of a file's modules and functions, with their names, the one that `parse` gives."""
+    """Choose the definition that `parse` returns, among a file's named modules and functions."""
     values = dict(found)
     if not found:
         help = "a script has an @I.ir_module, a @T.prim_func or an @R.function"

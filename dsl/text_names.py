@@ -28,7 +28,7 @@ class _Metadata:
         self._table = table
 
     def __getitem__(self, key: Any) -> _Constants:
-        # Each generation has its own key for tensors.
+        # Each dialect has its own key for tensors.
         tensors = [name for name in self._table if "Const" in name]
         if key not in self._table and not (tensors and "Const" in str(key)):
             raise IRError(f"the table of constants has no key {key!r}")
@@ -64,7 +64,7 @@ def constants(entries: Any = None, *, file: Any = None, directory: Any = None) -
 
 
 class _TextModule(Namespace):
-    """`I` for a text, whose files of constants lie beside it."""
+    """The `I` that script text sees, which looks for files of constants next to the script."""
 
     is_complete = True
 
@@ -135,7 +135,7 @@ _TENSOR_EXPRESSIONS = Namespace(
 
 
 def names_for_text(directory: str) -> dict[str, Any]:
-    """What a text in `directory` starts with, and the packages that it may import from."""
+    """Return the predefined names and the importable packages for a script in `directory`."""
     module = _TextModule(directory)
     decorators = {"ir_module": I.ir_module, "prim_func": T.prim_func, "function": R.function}
     levels = {"ir": module, "relax": R, "tir": T, "tirx": T}

@@ -103,7 +103,7 @@ def _union(members: tuple[Any, ...]) -> tuple[str, Converter]:
 
 
 def _rule(annotation: Any) -> tuple[str, Converter]:
-    """The words for a type, and the function that gives a value its form."""
+    """Return a description of a type, and the function that converts a value to canonical form."""
     origin, members = typing.get_origin(annotation), typing.get_args(annotation)
     if annotation in _PLAIN:
         return _PLAIN[annotation]
@@ -127,7 +127,7 @@ def _rules(cls: Any) -> list[tuple[str, str, Converter]]:
 
 
 def normalized_attributes(operator: relax.Operator) -> dict[str, Any]:
-    """Each attribute of `operator` in its one form."""
+    """Return each attribute of `operator` in canonical form."""
     values = {}
     for name, expected, convert in _rules(type(operator)):
         given = getattr(operator, name)

@@ -85,7 +85,7 @@ class TakeBackward(TypedOperator):
 
     def evaluate(self, output_grad: np.ndarray, x: np.ndarray, indices: np.ndarray) -> np.ndarray:
         places = np.arange(x.size, dtype=np.float64).reshape(x.shape)
-        # The mode "nan" marks in the same way the results that come from nowhere.
+        # The mode "nan" marks the results of out-of-range indices in the same way.
         sources = np.asarray(self.forward.evaluate(places, indices))
         found = ~np.isnan(sources)
         weights = output_grad[found].astype(np.float64)
@@ -154,7 +154,7 @@ class _PoolBackward(Pooling):
         return data
 
     def share_arrays(self, upstream: np.ndarray, x: np.ndarray) -> list[np.ndarray]:
-        """For each element of the window, what it gets at every place."""
+        """Return, for each position in the window, its share of the gradient at every output."""
         raise NotImplementedError
 
     def share(self, upstream: te.Tensor, data: te.Tensor) -> Any:

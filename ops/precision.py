@@ -18,7 +18,7 @@ from ..ir.dtype import truncation_bits
 
 
 def working_dtype(dtype: str) -> str:
-    """The dtype in which arithmetic on `dtype` is done and sums are kept."""
+    """Return the dtype in which arithmetic on `dtype` is done and sums are accumulated."""
     info = dtype_info(dtype)
     if info.kind == "bool":
         return "int32"
@@ -39,7 +39,7 @@ def widen_array(value: Any) -> np.ndarray:
 
 
 def summand(value: tir.PrimExpr) -> tir.PrimExpr:
-    """A term of an average, which integers sum in int64."""
+    """Widen a term of an average. Integers are summed in int64."""
     return widen(value) if is_float(value) else value.astype("int64")
 
 
@@ -69,14 +69,14 @@ def cast_array(array: np.ndarray, dtype: str) -> np.ndarray:
 
 
 def long_sum_dtype(x: np.ndarray, terms: int) -> np.dtype[Any]:
-    """A dtype in which so many of `x`'s elements add up accurately in any order."""
+    """Choose a dtype in which `terms` elements of `x` add up accurately in any order."""
     if x.dtype.kind != "f" or terms <= SUM_BLOCKING.short:
         return x.dtype
     return np.dtype(np.longdouble if x.dtype == np.float64 else np.float64)
 
 
 def sum_array(x: np.ndarray, axis: Any = None, keepdims: bool = False) -> np.ndarray:
-    """Like `np.sum`, which is accurate only along the last axis."""
+    """Like `np.sum`, but accurate along every axis, and not only the last."""
     if x.dtype.kind != "f":
         return np.sum(x, axis, keepdims=keepdims)
     terms = (
@@ -86,7 +86,7 @@ def sum_array(x: np.ndarray, axis: Any = None, keepdims: bool = False) -> np.nda
 
 
 def matmul_arrays(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Like `np.matmul`, whose accuracy for a long inner axis depends on the library under it."""
+    """Like `np.matmul`, but accurate for a long inner axis with any BLAS library."""
     if a.dtype != np.float32 or a.shape[-1] <= PRODUCT_BLOCKING.short:
         return a @ b
     return (a.astype(np.float64) @ b).astype(a.dtype)

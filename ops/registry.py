@@ -35,7 +35,7 @@ class UnknownOperator(IRError, AttributeError):
 
 
 def register_operator(cls: _O) -> _O:
-    """Make `cls` known by its name, to scripts as `R.name` and to saved modules."""
+    """Register `cls` by its name, so that scripts can call `R.name` and saved modules can load."""
     if not (isinstance(cls, type) and issubclass(cls, Operator) and hasattr(cls, "name")):
         raise IRError(f"an operator is a subclass of Operator with a `name`, not {cls!r}")
     if cls.name in _listing(cls.name.rpartition(".")[0]):
@@ -100,7 +100,7 @@ def find_operator(name: str) -> type[Operator]:
 
 @cache
 def operator_function(name: str) -> OperatorFunction:
-    """`R.name`: it takes the operands and then the attributes, and gives an undeduced call."""
+    """Return the function `R.name`, which takes operands and attributes and builds a call."""
     if name not in _registered and (name in _CORE_CALLS or name not in _defined_in(_family(name))):
         return vars(_family(name))[name.rpartition(".")[2]]
     cls: Any = find_operator(name)

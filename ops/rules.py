@@ -27,7 +27,7 @@ _open_conditions: ContextVar[list[Check] | None] = ContextVar("open_conditions",
 
 @contextmanager
 def collect_conditions() -> Iterator[list[Check]]:
-    """Gather the conditions that `require` can neither prove nor refute."""
+    """Collect the conditions that `require` can neither prove nor refute."""
     conditions: list[Check] = []
     token = _open_conditions.set(conditions)
     try:
@@ -41,7 +41,7 @@ def _refuse(op: Operator, problem: str, values: Sequence[Any], help: str = "") -
 
 
 def show(value: Any) -> str:
-    """A size, a shape or a struct info's shape, as a message gives it."""
+    """Format a size, a shape or the shape of some struct info for an error message."""
     if isinstance(value, TensorStructInfo) and value.dims is not None:
         value = value.dims
     if isinstance(value, (tuple, list)):
@@ -50,9 +50,10 @@ def show(value: Any) -> str:
 
 
 def require(op: Operator, condition: Any, problem: str, *values: Any, help: str = "") -> None:
-    """Refuse with "R.name `problem`" if `condition` is false: now if known, else when run.
+    """Require `condition`, at compile time if it can be decided, or else at run time.
 
-    `values` fill the `{}` of `problem`, so that a call which fits formats nothing.
+    The error message is "R.name `problem`". `values` fill the `{}` of `problem`, so that nothing is
+    formatted unless there is an error.
     """
     condition = tir.convert(condition)
     if tir.is_const(condition, 1):
@@ -63,7 +64,7 @@ def require(op: Operator, condition: Any, problem: str, *values: Any, help: str 
 
 
 def require_equal(op: Operator, a: Any, b: Any, problem: str, *values: Any, help: str = "") -> None:
-    """`require` that two sizes are equal."""
+    """Require two sizes to be equal, as `require` does."""
     a, b = tir.cast(a, "int64"), tir.cast(b, "int64")
     if same_size(a, b):
         return
@@ -79,7 +80,7 @@ def require_same_sizes(
     problem: str,
     *values: Any,
 ) -> None:
-    """`require_equal` along each axis that both shapes have, if both are known."""
+    """Require two shapes to be equal along the axes that both have, if both are known."""
     for one, other in zip(first or (), second or (), strict=False):
         require_equal(op, one, other, problem, *values)
 
@@ -91,7 +92,7 @@ def require_broadcasts(
     problem: str,
     *values: Any,
 ) -> None:
-    """`require` that each size of `shape`, from the last, is 1 or else that of `goal`."""
+    """Require `shape` to broadcast to `goal`: each size, from the last, is 1 or equal."""
     for size, wanted in zip(reversed(shape or ()), reversed(goal or ()), strict=False):
         if not (tir.is_const(size, 1) or same_size(size, wanted)):
             require(op, tir.logical_or(size == 1, size == wanted), problem, *values)
@@ -119,7 +120,7 @@ def require_min_rank(op: Operator, info: TensorStructInfo, ndim: int) -> None:
 def require_kind(
     op: Operator, info: TensorStructInfo | PrimStructInfo, kinds: str, what: str = "its input"
 ) -> None:
-    """Refuse a known dtype whose kind is not among `kinds`, such as "int uint"."""
+    """Reject a known dtype whose kind is not among `kinds`, such as "int uint"."""
     if info.dtype and dtype_info(info.dtype).kind not in kinds.split():
         expected = " or ".join(kinds.split())
         problem = f"needs {what} to have a dtype of kind {expected}, not {info.dtype}"
@@ -137,7 +138,7 @@ def require_integer(
 
 
 def common_dtype(op: Operator, *infos: TensorStructInfo | PrimStructInfo) -> str:
-    """The one dtype of all `infos`, or "" if that of any is unknown."""
+    """Return the dtype that all `infos` must share, or "" if any of them is unknown."""
     known = list(dict.fromkeys([each.dtype for each in infos if each.dtype]))
     if len(known) > 1:
         problem = f"needs operands of one dtype, not {' and '.join(known)}"
@@ -154,14 +155,14 @@ def tensor_fields(op: Operator, info: TupleStructInfo) -> list[TensorStructInfo]
 
 
 def normalize_axis(op: Operator, axis: int, ndim: int) -> int:
-    """`axis` counted from the front."""
+    """Convert an axis that may be negative to one counted from the front."""
     if not -ndim <= axis < ndim:
         raise _refuse(op, f"cannot use axis {axis} of a tensor with {ndim} axes", ())
     return axis % ndim
 
 
 def normalize_axes(op: Operator, axes: Iterable[int] | None, ndim: int) -> list[int]:
-    """Distinct axes counted from the front, in the given order; all of them for None."""
+    """Normalise distinct axes, keeping their order. None means all axes."""
     if axes is None:
         return list(range(ndim))
     counted = [normalize_axis(op, axis, ndim) for axis in axes]
@@ -171,14 +172,14 @@ def normalize_axes(op: Operator, axes: Iterable[int] | None, ndim: int) -> list[
 
 
 def tensor_info(dims: Iterable[Any] | None, dtype: str, ndim: int = -1) -> TensorStructInfo:
-    """A tensor of the simplified `dims`, or else of `ndim` axes."""
+    """Build the struct info of a tensor from `dims`, which are simplified, or else from `ndim`."""
     if dims is None:
         return TensorStructInfo(None, dtype, ndim=ndim)
     return TensorStructInfo([simplify_size(size) for size in dims], dtype)
 
 
 def analyzer_of_sizes(*sizes: tir.PrimExpr) -> Analyzer:
-    """An analyzer that takes each variable in `sizes` not to be negative."""
+    """Make an analyzer that assumes every variable in `sizes` to be non-negative."""
     analyzer = Analyzer()
     analyzer.assume_sizes(find_all(sizes, tir.Var))
     return analyzer
@@ -204,12 +205,12 @@ def as_int(size: tir.PrimExpr) -> int:
 
 
 def replaced(items: Sequence[Any], position: int, *values: Any) -> list[Any]:
-    """`items` with `values`, which may be none, in the place of the one at `position`."""
+    """Replace the item at `position` with any number of `values`."""
     return [*items[:position], *values, *items[position + 1 :]]
 
 
 def broadcast_dims(op: Operator, *shapes: Dims) -> Dims | None:
-    """The shape that `shapes` broadcast to, or None if only the run can tell."""
+    """Return the broadcast shape of `shapes`, or None if it is known only at run time."""
     result: list[tir.PrimExpr] = []
     settled = True
     for axis in range(-max(map(len, shapes)), 0):
@@ -230,7 +231,7 @@ def broadcast_dims(op: Operator, *shapes: Dims) -> Dims | None:
 def broadcast_info(
     op: Operator, infos: Sequence[TensorStructInfo | PrimStructInfo], dtype: str
 ) -> TensorStructInfo:
-    """The tensor of `dtype` that `infos` broadcast to; a scalar counts as having no axes."""
+    """Return the struct info of the broadcast of `infos`, with `dtype`. A scalar has rank 0."""
     tensors = [each for each in infos if isinstance(each, TensorStructInfo) and each.ndim != 0]
     if not tensors:
         return TensorStructInfo((), dtype)

@@ -124,7 +124,7 @@ class Signature:
         raise IRError(Diagnostic(f"R.{self._cls.name} {problem}", help=help or usage))
 
     def convert(self, operands: Sequence[Any]) -> list[Expr]:
-        """Expressions for Python's values, by what each operand may be."""
+        """Convert Python values to Relax expressions, by the declared kind of each operand."""
         operands = list(operands)
         while len(operands) > self._least and operands[-1] is None:
             operands.pop()
@@ -195,7 +195,7 @@ def _described(expr: Expr) -> Expr:
 
 
 def _constant_beside(value: float, siblings: Sequence[Any], may_be_scalar: bool) -> Expr:
-    """A Python number takes the dtype of the last operand beside it, if that can hold it."""
+    """Convert a Python number to a constant of its neighbouring operand's dtype, if it fits."""
     tensors = [each for each in reversed(siblings) if isinstance(each, Expr)]
     # A variable already knows its dtype, which saves deducing a nested call.
     for sibling in sorted(tensors, key=lambda each: each.struct_info is UNDEDUCED):

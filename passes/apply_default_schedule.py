@@ -73,7 +73,7 @@ def schedule_kernels(mod: IRModule, scheduler: Scheduler, pack_params: bool = Fa
 
 
 class _WeightPacker(BindingRewriter):
-    """Puts a layout transform between each weight and the kernel that wants it packed."""
+    """Inserts a layout transform between each weight and the kernel that needs it packed."""
 
     def __init__(self, mod: IRModule, scheduler: Scheduler, pack_params: bool) -> None:
         super().__init__(mod)
@@ -83,7 +83,7 @@ class _WeightPacker(BindingRewriter):
         self._schedules: dict[tuple[str, frozenset[int]], Scheduled | None] = {}
         self._aliases = Aliases(mod)
         self._liftable = liftable_values(mod) if pack_params else set()
-        # Work in a branch or in a local function is never lifted.
+        # `LiftTransformParams` never lifts work out of a branch or a local function.
         self._outermost = {b.var for _, func in relax_functions(mod) for b in func.body.bindings}
 
     def scheduled(self, name: str, weights: frozenset[int]) -> Scheduled | None:
@@ -122,7 +122,7 @@ class _WeightPacker(BindingRewriter):
         return value.replace(args=(kernel, relax.Tuple(fields), *rest))
 
     def _as_weight(self, operand: relax.Expr, user: relax.Var) -> relax.Expr | None:
-        """`operand` or its constant value, if a later pass will pack that before the call."""
+        """Return `operand` or its constant value, if a later pass can pack it ahead of time."""
         if operand in self._liftable:
             gains = user in self._outermost and user not in self._liftable
             return operand if gains else None

@@ -156,7 +156,7 @@ def _checked_option(key: str, value: Any) -> Any:
 
 
 def as_tuple(items: Iterable[Any] | None, what: str, kind: str) -> tuple[Any, ...]:
-    """The items of the argument `what`, for which one item alone is the usual mistake."""
+    """Convert the argument named `what` to a tuple, and reject a single item given by mistake."""
     if items is not None and (isinstance(items, str) or not isinstance(items, Iterable)):
         raise PassError(f"`{what}` is a list of {kind}, not {items!r}")
     return tuple(items or ())
@@ -270,7 +270,7 @@ class PassContext:
             self._exits[-1:] = [self._enter_instruments()]
 
     def _enter_instruments(self) -> ExitStack:
-        """Enter each in order. Those that were entered are left in that order, come what may."""
+        """Enter each instrument in order. Those entered are exited in that order, even on error."""
         exits = ExitStack()
         entered: list[PassInstrument] = []
         exits.callback(_leave, entered)

@@ -15,10 +15,10 @@ _TITLE = "# The operators of a reproducer, with what they need."
 
 
 def operator_files(mod: IRModule, beside: Path) -> list[str]:
-    """The files to run before `mod` can be read again.
+    """List the files to run before `mod` can be parsed again.
 
-    Running the main program again would repeat all that it does, so the statements that its
-    operators need are written to a new file `beside` the reproducer.
+    Running the main program again would repeat all its work. So the statements that define its
+    operators are written to a new file next to the reproducer, whose path is `beside`.
     """
     classes = dict.fromkeys(type(each) for each in find_all(mod, relax.Operator))
     own = [each for each in classes if each.__module__.partition(".")[0] != "weft"]

@@ -48,9 +48,9 @@ def _same_operand(leaf: Var | relax.Constant) -> Hashable:
 def value_key(
     value: Expr, operand_key: Callable[[Var | relax.Constant], Hashable] = _same_operand
 ) -> Hashable:
-    """Equal for values in normal form that compute the same from the same operands.
+    """Return a key that is equal for normalised values with the same operator and operands.
 
-    `operand_key` says which variables and constants count as the same.
+    `operand_key` decides which variables and constants count as the same.
     """
     if isinstance(value, (Var, relax.Constant)):
         return operand_key(value)

@@ -19,7 +19,7 @@ from .context import PassError, PassInfo, PassInstrument
 
 
 class LeafInstrument(PassInstrument):
-    """Sees only the passes that run no others, each with its input and its result."""
+    """An instrument that skips sequences, and sees each other pass's input and result."""
 
     def __init__(self) -> None:
         self._inputs: list[IRModule] = []
@@ -140,7 +140,7 @@ class PrintChanged(LeafInstrument):
 
 @dataclass
 class PassTime:
-    """How long a pass took, those that it ran included."""
+    """The time that a pass took, including the passes that it ran."""
 
     name: str
     seconds: float = 0.0

@@ -55,7 +55,7 @@ class Pass:
 
     info: PassInfo
     runs_others: ClassVar[bool] = False
-    """Whether its only work is to run other passes."""
+    """Whether the pass only runs other passes, as a `Sequential` does."""
 
     @property
     def name(self) -> str:
@@ -155,7 +155,7 @@ class Sequential(Pass):
 
 
 def pass_factory(factory: Callable[_P, Pass]) -> Callable[_P, Pass]:
-    """Make the passes that `factory` gives remember its arguments."""
+    """Decorate a factory so that its passes record their options, for crash reproducers."""
 
     @wraps(factory)
     def make(*args: _P.args, **kwargs: _P.kwargs) -> Pass:
@@ -200,7 +200,7 @@ class ModulePass(_Decorated):
 
 
 def is_optimized(func: BaseFunc) -> bool:
-    """Whether `func` is a Relax function that has not asked to be left alone."""
+    """Whether `func` is a Relax function without the attribute "SkipOptimization"."""
     return isinstance(func, relax.Function) and not func.attrs.get("SkipOptimization")
 
 
@@ -284,7 +284,8 @@ def _pass_class(cls: type, kind: type[_Decorated], info: PassInfo) -> type:
     if not hasattr(cls, kind.hook):
         raise PassError(f"the class {cls.__name__} needs a method `{kind.hook}` to be a pass")
 
-    # The user's object is held, not inherited from, so its names cannot hide those of `Pass`.
+    # The user's object is wrapped and not subclassed, so its attributes cannot hide those of
+    # `Pass`.
     def initialize(self: Any, *args: Any, **kwargs: Any) -> None:
         self._instance = cls(*args, **kwargs)
         kind.__init__(self, getattr(self._instance, kind.hook), info)

@@ -123,7 +123,7 @@ def _text(token: Token) -> str:
 
 
 def _checked(factory: Callable[..., Pass], key: str, value: Any) -> Any:
-    """`value`, if it is of a type that the parameter's annotation allows."""
+    """Return `value` if the parameter's annotation allows its type, or else raise an error."""
     try:
         expected = get_type_hints(factory).get(key, Any)
     except NameError:  # It names what is imported only for type checkers.

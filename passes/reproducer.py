@@ -37,7 +37,7 @@ class CrashReproducer(PassInstrument):
     """
 
     allows_cache = True
-    """A compilation that the cache answers runs no pass, and so has no crash to miss."""
+    """A compilation that hits the cache runs no pass, so there is no crash to miss."""
 
     def __init__(
         self, folder: str | os.PathLike[str] | None = None, all_errors: bool = False
@@ -53,14 +53,14 @@ class CrashReproducer(PassInstrument):
         return f"note: {_NOTE}{self.command}"
 
     def run_after_pass_failed(self, mod: IRModule, info: PassInfo, error: Exception) -> None:
-        # The error passes through each sequence around the pass that raised it.
+        # The same error propagates through every sequence around the pass that raised it.
         if error is self._saved or (isinstance(error, WeftError) and not self._all_errors):
             return
         self._saved = error
         try:
             self._save(mod, info, error)
         except Exception:
-            # The crash matters more than the failure to record it, and `path` shows the latter.
+            # Report the crash and not the failure to record it. `path` is None in that case.
             self.path, self.command = None, ""
 
     def _save(self, mod: IRModule, info: PassInfo, error: Exception) -> None:
@@ -91,7 +91,7 @@ class CrashReproducer(PassInstrument):
 
 
 def leave_reproducer(mod: IRModule, info: PassInfo, error: Exception) -> None:
-    """Save a crash that no instrument has, and name the file in a note on `error`.
+    """Save a reproducer, unless an instrument has, and name the file in a note on `error`.
 
     An empty `WEFT_CRASH_DIR` turns this off.
     """
@@ -110,7 +110,7 @@ def leave_reproducer(mod: IRModule, info: PassInfo, error: Exception) -> None:
 
 
 def _as_pipeline(info: PassInfo) -> str | None:
-    """The text from which `weft opt` makes this pass; None for a user's, or one given objects."""
+    """Return the `weft opt` text for a pass. None for a user's pass, or options without text."""
     if info.has_factory:
         return format_pass(info)
     factory = pass_factories().get(info.name)

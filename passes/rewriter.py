@@ -193,7 +193,7 @@ class BindingRewriter:
             self._refined.add(var)
 
     def replacement_of(self, var: Var) -> Expr | None:
-        """What `replace_uses` has put in the place of `var`, if anything."""
+        """Return the replacement that `replace_uses` has recorded for `var`, if any."""
         return self._replacements.get(var)
 
     def forward(self, binding: Binding, leaf: Expr) -> None:
@@ -260,7 +260,7 @@ class BindingRewriter:
         return self.builder.get().with_functions(functions)
 
     def _has_work(self, func: Function) -> bool:
-        # Looking costs a tenth of rewriting, which keeps tables of all the bindings.
+        # Scanning costs a tenth of rewriting, which builds tables of all the bindings.
         is_choosy = type(self).concerns is not BindingRewriter.concerns
         return not is_choosy or any(map(self.concerns, nested_bindings(func.body)))
 
@@ -312,7 +312,7 @@ class BindingRewriter:
             self.builder.begin_binding_block()
         self.in_dataflow = is_dataflow
         for binding in block.bindings:
-            # The span of a variable is that of its definition.
+            # A variable's span points at its definition, and not at this use.
             own_span = None if isinstance(binding.value, Var) else binding.value.span
             self.span = own_span or binding.span or binding.var.span
             self.rewrite_binding(self.updated(binding))
@@ -469,5 +469,5 @@ def same_dims(a: Sequence[tir.PrimExpr] | None, b: Sequence[tir.PrimExpr] | None
 def rewriting_pass(
     make: Callable[[IRModule], BindingRewriter], name: str, opt_level: int = 0
 ) -> Pass:
-    """The pass that runs a new rewriter, made by `make(mod)`, over the whole module."""
+    """Make a pass that runs a new rewriter, `make(mod)`, over the whole module."""
     return module_pass(lambda mod, _: make(mod).rewrite_module(), opt_level, name)

@@ -36,7 +36,7 @@ class _Dispatch:
             return self.visit_stmt(part)
         if isinstance(part, tir.PrimExpr):
             return self.visit_expr(part)
-        # A buffer is known by identity, so it is neither entered nor rebuilt.
+        # Buffers compare by identity, so they are neither entered nor rebuilt.
         return part if isinstance(part, tir.Buffer) else visit_parts(part)
 
 

@@ -29,7 +29,7 @@ def hook_name(kind: type[Node]) -> str:
 
 
 def _is_built_scope(expr: Expr) -> bool:
-    """Whether `expr` holds bindings that are deduced already. Deducing them again is quadratic."""
+    """Whether `expr` holds bindings that are already deduced. Deducing them again is quadratic."""
     if isinstance(expr, relax.Function):
         return expr.ret_struct_info is not UNDEDUCED and _is_built_scope(expr.body)
     return isinstance(expr, (relax.SeqExpr, relax.If)) and expr.struct_info is not UNDEDUCED
@@ -271,7 +271,7 @@ class PyExprMutator(_Dispatch):
         body = self.visit_with_new_scope(op.body, params)
         if body is op.body and same_items(params, op.params):
             return op
-        # The declared result stands for as long as the body's struct info does.
+        # The declared result stays valid as long as the body's struct info is unchanged.
         keeps_result = op.ret_struct_info is not UNDEDUCED and structural_equal(
             body.struct_info, op.body.struct_info
         )

@@ -126,7 +126,7 @@ def _are_plain(variables: Sequence[tir.Var], dtypes: Sequence[str]) -> bool:
 
 
 def _constructor(context: Context, node: Node, *fields: Any) -> Doc:
-    """A node whose variables a lambda cannot make, so that the function declares them."""
+    """Print a node by its constructor, when a lambda cannot declare its variables."""
     context.extension(f"this {type(node).__name__}, whose variables need declarations", node)
     return call(f"{context.T}.{type(node).__name__}", *[value(context, each) for each in fields])
 
@@ -164,7 +164,7 @@ def _index_map(context: Context, mapping: tir.IndexMap) -> Doc:
 
 
 def by_fields(context: Context, node: Node) -> Doc:
-    """A node that no script holds, such as an operator or a reduction, as its constructor."""
+    """Print a node that has no script syntax, such as an operator, as a constructor call."""
     layout = layout_of(type(node))
     fields = zip(layout.names, layout.values(node), strict=True)
     named = {name: value(context, each) for name, each in fields if name != "span"}

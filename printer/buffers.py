@@ -13,7 +13,7 @@ from .literals import quoted
 
 
 def has_own_pointer(context: Context, buffer: tir.Buffer) -> bool:
-    """Whether declaring `buffer` with no `data=` makes the pointer that it has."""
+    """Whether declaring `buffer` without `data=` would recreate its pointer."""
     data = buffer.data
     return (
         context.names.get(data) is None
@@ -24,7 +24,7 @@ def has_own_pointer(context: Context, buffer: tir.Buffer) -> bool:
 
 
 def description(context: Context, buffer: tir.Buffer, implied_scope: str = "global") -> list[Doc]:
-    """The arguments that describe `buffer` to `T.Buffer`, `T.match_buffer` and their kin."""
+    """Print the arguments that describe `buffer` in `T.Buffer`, `T.match_buffer` and the like."""
     own_pointer = has_own_pointer(context, buffer)
     with context.marks.inside(buffer):
         shape = tuple_of(scalars.scalars(context, buffer.shape))
@@ -60,7 +60,10 @@ def define(context: Context, buffer: tir.Buffer) -> Doc:
 
 
 def _with_pointer(context: Context, buffer: tir.Buffer) -> Doc:
-    """The name of `buffer`, which from here on also names a pointer that has none."""
+    """Print the name of `buffer`.
+
+    An unnamed pointer of it is printed as `name.data` from now on.
+    """
     name = name_of(context, buffer)
     if context.names.get(buffer.data) is None:
         context.names.alias(buffer.data, f"{name}.data")
@@ -88,7 +91,7 @@ def matched_region(context: Context, match: tir.MatchBufferRegion) -> Doc:
 
 
 def name_of(context: Context, buffer: tir.Buffer) -> str:
-    """What `buffer` is called. One that nothing declared is declared at the function's top."""
+    """Return the name of `buffer`. An undeclared one gets a declaration at the function's top."""
     name = context.names.get(buffer)
     if name is None:
         value = call(f"{context.T}.Buffer", *description(context, buffer))
@@ -143,10 +146,10 @@ def _slice(context: Context, span: tir.Range) -> Doc:
 
 @markable
 def region(context: Context, box: tir.BufferRegion) -> Doc:
-    """A region where one is expected, so that an element stands for a region of one."""
+    """Print a region where one is expected, so a range of extent 1 can be a plain index."""
     return _subscript(context, box.buffer, [_axis_of_region(context, each) for each in box.region])
 
 
 def sliced_region(context: Context, box: tir.BufferRegion) -> Doc:
-    """A region that cannot be taken for a load."""
+    """Print a region with a slice for every axis, so that it cannot be read as a load."""
     return _subscript(context, box.buffer, [_slice(context, each) for each in box.region])

@@ -34,7 +34,7 @@ class Context:
         self.options = options
         self.dialect = DIALECTS[options.dialect]
         self.readable = readable
-        """Whether the text is only for people, who need no declarations and no quotes."""
+        """Whether the text is only for messages, which need no declarations and no quoted sizes."""
         self.marks = Marks(root, options)
         self.marking = bool(self.marks)
         self.module = root if isinstance(root, IRModule) else None
@@ -59,9 +59,9 @@ class Context:
         self.quoted_sizes: dict[int, Node] | None = None
         """Inside a signature, the sizes that it introduces, which Python does not know yet."""
         self.nesting = 0
-        """How deep the printer is inside the present part of a scalar expression."""
+        """The nesting depth within the current part of a scalar expression."""
         self.parts: list[tir.PrimExpr] = []
-        """The operands that lie too deep for that expression to hold in place."""
+        """The operands that are nested too deeply to print in place, and become `T.part`s."""
         self.constants: list[ArrayData] = []
         self._constant_numbers: dict[int, int] = {}
         self.refusals: dict[str, Diagnostic] = {}
@@ -83,7 +83,7 @@ class Context:
         self.depth -= 1
 
     def mark(self, node: Node, doc: Doc) -> Doc:
-        """`doc`, which shows `node` and can be underlined as that."""
+        """Record that `doc` shows `node`, so that it can be underlined."""
         return self.marks.offer(node, doc) if self.marking else doc
 
     def constant_reference(self, data: ArrayData) -> str:
@@ -94,7 +94,7 @@ class Context:
         return f'metadata["{self.dialect.constants_key}"][{number}]'
 
     def extension(self, what: str, node: Node | None = None, help: str = "") -> None:
-        """Say that `what` is being printed in a spelling that only the classic dialect has."""
+        """Record that `what` needs a spelling that only the classic dialect has."""
         if not self.dialect.extended and what not in self.refusals:
             self.refusals[what] = Diagnostic(
                 f"the {self.dialect.name} dialect cannot spell {what}",

@@ -10,15 +10,15 @@ class Dialect(NamedTuple):
 
     name: str
     extended: bool
-    """Whether Weft's own spellings may be used for what the dialect cannot say."""
+    """Whether Weft's own spellings may be used for what the dialect cannot express."""
     tir_namespace: str
     """The module that `T` stands for, and the prefix of the names of intrinsics and attributes."""
     block: str
     block_attr: str
     block_allocation: str
-    """Allocates at the top of a function or a block."""
+    """The function that allocates at the top of a function or a block."""
     allocation: str
-    """Allocates anywhere else."""
+    """The function that allocates anywhere else."""
     any_value: str
     output_keyword: str
     result_keyword: str

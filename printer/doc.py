@@ -44,7 +44,7 @@ class Chain(NamedTuple):
 
 
 class Marked(NamedTuple):
-    """A candidate for the place of mark number `mark`; the best-ranked candidates win."""
+    """A candidate position for the mark numbered `mark`. The best-ranked candidates are used."""
 
     doc: Doc
     mark: int

@@ -13,7 +13,7 @@ from .literals import quoted
 
 
 class Naming(NamedTuple):
-    """A function's name in Python, and its name in the module; a local one has none there."""
+    """A function's name in Python, and its name in the module, which a local function lacks."""
 
     python: str
     key: str | None
@@ -43,7 +43,7 @@ def written_attributes(func: BaseFunc, naming: Naming) -> Mapping[str, Any]:
 
 @contextmanager
 def own_declarations(context: Context) -> Iterator[None]:
-    """Collect what a function must declare, apart from the function around it."""
+    """Collect a function's declarations separately from those of the enclosing function."""
     outer, context.declarations = context.declarations, []
     yield
     for variable, _ in context.declarations:

@@ -63,7 +63,7 @@ def extern_func(context: Context, func: relax.ExternFunc, name: Doc | None = Non
 
 
 def _is_bare_symbol(callee: relax.ExternFunc) -> bool:
-    """Whether the name alone says all about `callee`."""
+    """Whether `callee` has nothing to print but its name."""
     return not (callee.attrs or callee.has_signature)
 
 

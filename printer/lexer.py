@@ -15,11 +15,11 @@ from pygments.lexer import Lexer
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text
 
 OPERATOR = Name.Function.Operator
-"""What computes: `R.nn.relu`, `T.exp`."""
+"""The token type of operators, such as `R.nn.relu` and `T.exp`."""
 STRUCT_INFO = Keyword.Type
-"""What describes a value: `R.Tensor`, `T.Buffer`, `T.float32`."""
+"""The token type of annotations, such as `R.Tensor`, `T.Buffer` and `T.float32`."""
 STRUCTURE = Name.Builtin
-"""What shapes a program: `R.dataflow`, `T.grid`, `T.axis.remap`."""
+"""The token type of structural names, such as `R.dataflow`, `T.grid` and `T.axis.remap`."""
 SYMBOLIC_SIZE = Name.Constant.Size
 BUFFER = Name.Variable.Buffer
 
@@ -67,7 +67,7 @@ _WORD_OPERATORS = frozenset(("and", "or", "not", "in", "is"))
 
 
 class TVMScriptLexer(Lexer):
-    """Highlights TVMScript of any generation."""
+    """Highlights every dialect of TVMScript."""
 
     name = "TVMScript"
     aliases = ["tvmscript", "weft"]  # noqa: RUF012
@@ -75,7 +75,7 @@ class TVMScriptLexer(Lexer):
 
     def get_tokens_unprocessed(self, text: str) -> Iterator[tuple[int, Any, str]]:
         declared: dict[str, Any] = {}
-        # What stands before each bracket that is open.
+        # The name before each open bracket.
         openers: list[str] = []
         previous = ""
         for match in _TOKEN.finditer(text):

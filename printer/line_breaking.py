@@ -21,7 +21,7 @@ class Row(NamedTuple):
 
 
 class Extent(NamedTuple):
-    """Where a marked document landed: the row and column of its start and of its end."""
+    """The position of a marked document: the row and column of its start and of its end."""
 
     marked: Marked
     start: tuple[int, int]

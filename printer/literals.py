@@ -25,7 +25,7 @@ def _bits(value: float) -> bytes:
 
 
 def float_text(value: float) -> str:
-    """Text from which `read_float` gets every bit of `value`."""
+    """Format `value` so that `read_float` recovers every bit of it."""
     if not math.isnan(value):
         return repr(value)
     plain = next((name for name in ("nan", "-nan") if _bits(float(name)) == _bits(value)), None)

@@ -14,7 +14,7 @@ _KEYWORDS = frozenset(keyword.kwlist)
 
 
 def identifier(hint: str) -> str:
-    """The nearest thing to `hint` that Python reads as that very name, even in a class."""
+    """Turn `hint` into a valid identifier that Python does not mangle, even inside a class."""
     name = hint
     if not (name.isidentifier() and (name.isascii() or unicodedata.is_normalized("NFKC", name))):
         name = re.sub(r"[^A-Za-z0-9_]", "_", name)
@@ -25,14 +25,14 @@ def identifier(hint: str) -> str:
 
 
 class Names:
-    """The names in scope. One that a scope took is free again when the scope ends."""
+    """The names in scope. A name becomes free again when the scope that defined it ends."""
 
     def __init__(self, reserved: Iterable[str] = ()) -> None:
         self._by_variable: dict[int, str] = {}
         self._taken = set(reserved)
         self._ever_taken = set(self._taken)
         self._last_suffix: dict[str, int] = {}
-        # For each definition in an open scope: how to take it back.
+        # An undo log of the definitions in the open scopes.
         self._undo: list[tuple[int, str | None, str, str]] = []
 
     def get(self, variable: Node) -> str | None:
@@ -49,7 +49,7 @@ class Names:
         return name
 
     def fresh(self, hint: str) -> str:
-        """A name that nothing has had, and that stays taken."""
+        """Reserve a name that has never been used."""
         return self._take(identifier(hint), self._ever_taken)
 
     def define(self, variable: Node, hint: str) -> str:
@@ -61,7 +61,7 @@ class Names:
         return name
 
     def define_outermost(self, variable: Node, hint: str) -> str:
-        """Name `variable` for a declaration that will stand above all that is printed so far."""
+        """Name `variable` for a declaration that will be inserted above the lines so far."""
         name = self._by_variable[id(variable)] = self.fresh(hint)
         return name
 
@@ -73,12 +73,12 @@ class Names:
         self._by_variable[key] = text
 
     def forget(self, variable: Node) -> None:
-        """End the life of an outermost definition. Its name is not used again."""
+        """Remove an outermost definition. Its name is not reused."""
         self._by_variable.pop(id(variable), None)
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """Take back, at the end, what is defined inside."""
+        """Open a scope, whose definitions are undone when it ends."""
         start = len(self._undo)
         yield
         while len(self._undo) > start:

@@ -18,7 +18,7 @@ def _plain_stops(start: tir.PrimExpr, extent: tir.PrimExpr) -> Iterator[tir.Prim
 
 
 def _stop(start: tir.PrimExpr, extent: tir.PrimExpr) -> tir.PrimExpr:
-    """The plainest stop from which `Range.from_bounds` finds this very extent."""
+    """Find the simplest stop from which `Range.from_bounds` recovers exactly this extent."""
     if tir.is_const(start, 0):
         return extent
     for stop in _plain_stops(start, extent):
@@ -33,5 +33,5 @@ def bounds(context: Context, start: tir.PrimExpr, extent: tir.PrimExpr) -> tuple
 
 
 def needs_no_start(start: tir.PrimExpr) -> bool:
-    """Whether an extent alone gives this start. It would widen a narrow dtype."""
+    """Whether the start can be omitted. Omitting it would widen a narrow dtype."""
     return tir.is_const(start, 0) and start.dtype in scalars.INDEX_DTYPES

@@ -21,4 +21,4 @@ def _higher_recursion_limit() -> Iterator[None]:
 
 
 ROOM_TO_NEST = SharedSetting(_higher_recursion_limit)
-"""Allows recursion as deep as the nesting that Python's own grammar allows."""
+"""Raises the recursion limit enough for the deepest nesting that Python's grammar allows."""

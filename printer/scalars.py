@@ -21,10 +21,10 @@ from .line_breaking import flat_text
 from .literals import float_literal, quoted
 
 INDEX_DTYPES = ("int32", "int64")
-"""Only constants of these are ever bare: beside other dtypes, TVM would widen a bare integer."""
+"""Only constants of these dtypes are printed bare. TVM would widen a bare integer beside others."""
 
 _MAX_NESTING = 80
-"""Deeper operands are written apart. A level takes at most two of Python's 200 brackets."""
+"""Deeper operands become `T.part`s. Each level uses at most two of Python's 200 brackets."""
 _MAX_CHAIN = 200
 _LINKS_PER_LEVEL = 10
 """A chain of operators has no brackets, but Python's syntax tree nests it all the same."""
@@ -44,7 +44,7 @@ class _Precedence(enum.IntEnum):
 
 
 class _Sugar(NamedTuple):
-    """An infix operator, or at the precedence of atoms a function, and what it builds."""
+    """The spelling of an operation, as an infix operator or a function, and the node it builds."""
 
     spelling: str
     precedence: _Precedence
@@ -76,7 +76,7 @@ _CEILDIV = _Sugar("ceildiv", _Precedence.ATOM, tir.ceildiv)
 
 
 def _sugar_of(expr: Any) -> _Sugar | None:
-    """The short spelling of `expr`, if it is a binary operation that would survive it."""
+    """Return the short spelling of a binary operation, if it parses back to the same node."""
     if tir.as_ceildiv(expr):
         return _CEILDIV
     sugar = _SUGAR.get(type(expr))
@@ -106,7 +106,7 @@ def _precedence(expr: tir.PrimExpr) -> _Precedence:
 
 @markable
 def scalar(context: Context, expr: tir.PrimExpr) -> Doc:
-    """`expr` in a place that gives a bare number no dtype."""
+    """Print `expr` where the context gives a bare number no dtype."""
     if isinstance(expr, tir.Var):
         return context.names.get(expr) or declare(context, expr)
     if isinstance(expr, tir.IntImm):
@@ -185,7 +185,7 @@ def scalars(context: Context, exprs: tuple[tir.PrimExpr, ...]) -> list[Doc]:
 
 
 def beside(context: Context, expr: tir.PrimExpr) -> Doc:
-    """`expr` in a place that gives a bare integer the right dtype."""
+    """Print `expr` next to an operand that gives a bare integer the right dtype."""
     if isinstance(expr, tir.IntImm) and expr.dtype in INDEX_DTYPES:
         return context.mark(expr, str(expr.value))
     return scalar(context, expr)
@@ -206,7 +206,7 @@ def _binary(context: Context, expr: tir.BinaryOp) -> Doc:
     if level is _Precedence.ATOM:
         operands = [beside(context, each) for each in tir.as_ceildiv(expr) or (expr.a, expr.b)]
         return call(f"{context.T}.{sugar.spelling}", *operands)
-    # A long sum leans to the left, so its spine is followed in a loop.
+    # A long sum is a left-leaning tree, so its spine is followed in a loop and not by recursion.
     spine: list[Any] = [expr]
     longest = 1 if level is _Precedence.COMPARISON else _MAX_CHAIN
     while len(spine) < longest and _precedence(spine[-1].a) is level:
@@ -254,13 +254,13 @@ def annotation(context: Context, var: tir.Var) -> Doc:
 
 
 def is_plain(var: tir.Var) -> bool:
-    """Whether `var` is what a loop, an axis or a lambda makes of its dtype alone."""
+    """Whether `var` has only a dtype, as the variables of loops, axes and lambdas do."""
     return var.pointer is None and not var.is_size_var
 
 
 @contextmanager
 def apart(context: Context) -> Iterator[None]:
-    """Keep the parts of the expressions inside from leaving it, as a lambda's must not."""
+    """Keep the `T.part`s of inner expressions inside the block, as a lambda's body requires."""
     outer = context.nesting, context.parts
     context.nesting, context.parts = 0, []
     yield

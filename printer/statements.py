@@ -102,7 +102,7 @@ def _branches(context: Context, stmt: tir.IfThenElse) -> None:
 def _scoped(
     context: Context, stmt: tir.AttrStmt | tir.BufferRealize | tir.LaunchThread, flat: bool
 ) -> None:
-    """A `with` statement. If it is `flat`, it is a plain call that governs all that follows."""
+    """Print a `with` statement, or if `flat`, a plain call that scopes over what follows."""
     T, name = context.T, None
     with context.names.scope():
         if isinstance(stmt, tir.AttrStmt):
@@ -139,7 +139,7 @@ def _scoped(
 
 
 def _survives_attr(context: Context, stmt: tir.AttrStmt) -> bool:
-    """Whether `T.attr` gives `stmt` back, and not a launch or the mere name of a buffer."""
+    """Whether `T.attr` parses back to `stmt`, and not to a launch or a buffer's bare name."""
     if isinstance(stmt.node, tir.Buffer):
         is_free = any(each is stmt.node for each, _ in context.declarations)
         return context.names.get(stmt.node) is not None and not is_free

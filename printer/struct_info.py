@@ -15,7 +15,7 @@ from .literals import quoted
 
 @contextmanager
 def signature(context: Context) -> Iterator[dict[int, Node]]:
-    """Inside, sizes that are met for the first time are quoted. Yields those, by `id`."""
+    """Quote the sizes that first appear inside this block. Yield those sizes, by `id`."""
     outer = context.quoted_sizes
     introduced = context.quoted_sizes = dict(outer or {})
     yield introduced
@@ -23,7 +23,7 @@ def signature(context: Context) -> Iterator[dict[int, Node]]:
 
 
 def size(context: Context, expr: tir.PrimExpr) -> Doc:
-    """`expr` in a place where a bare integer is an int64."""
+    """Print `expr` where a bare integer is read as an int64."""
     if type(expr) is tir.IntImm and expr.dtype == "int64":
         return context.mark(expr, str(expr.value))
     introduced = context.quoted_sizes

@@ -82,7 +82,7 @@ def _tvm_table(context: Context) -> list[Line]:
 
 def _module(context: Context, module: IRModule) -> None:
     names = Names(context.reserved)
-    # Functions whose names Python can take keep them; the others get what is left.
+    # Functions whose names are valid identifiers keep them, and the others are named afterwards.
     for key in sorted(module, key=lambda key: identifier(key) != key or key in context.reserved):
         context.function_names[key] = names.fresh(key)
     context.emit(f"@{context.I}.ir_module")

@@ -52,7 +52,7 @@ class Marks:
         return bool(self._notes)
 
     def inside(self, node: Node) -> AbstractContextManager[None]:
-        """Say that what is printed meanwhile is part of `node`."""
+        """Record that whatever is printed inside the block is part of `node`."""
         steps = self._steps.get(id(node))
         return self._opened(steps) if steps else _UNMARKED
 
@@ -65,7 +65,7 @@ class Marks:
             self._open[mark] -= 1
 
     def offer(self, node: Node | None, doc: Doc) -> Doc:
-        """`doc`, as a candidate for each mark whose trail holds `node`."""
+        """Make `doc` a candidate for each mark whose path includes `node`."""
         for mark, step in self._steps.get(id(node), ()):
             doc = Marked(doc, mark, (step, self._open[mark]), width_of(doc))
         return doc

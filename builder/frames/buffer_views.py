@@ -13,7 +13,7 @@ from .types import string
 
 
 class MutableLocal:
-    """A scalar that can be assigned to: its name stands for the one element of `buffer`."""
+    """A mutable scalar variable, which is stored as the only element of `buffer`."""
 
     def __init__(self, buffer: tir.Buffer) -> None:
         self.buffer = buffer
@@ -36,7 +36,7 @@ def _indices(begin: Any) -> list[Any]:
 
 
 def _widened(buffer: tir.Buffer, indices: list[Any], dtype: str) -> list[Any]:
-    """`indices`, with a scalar last one made a ramp if `dtype` spans several elements."""
+    """Make a scalar last index a ramp, if `dtype` spans several elements."""
     lanes = dtype_info(dtype).lanes // dtype_info(buffer.dtype).lanes
     if lanes <= 1 or not indices or dtype_info(tir.convert(indices[-1]).dtype).is_vector:
         return indices

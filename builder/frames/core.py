@@ -45,7 +45,7 @@ class IRBuilder:
     def __init__(self, dialect: Dialect | Callable[[], str | None] | None = None) -> None:
         self.frames: list[Frame] = []
         self.span: Span | None = None
-        """The place that new statements and bindings are given."""
+        """The source span that new statements and bindings get."""
         self.result: Node | None = None
         self._dialect = dialect
         self._tokens: list[Token[IRBuilder | None]] = []
@@ -138,10 +138,10 @@ class IRBuilder:
 
 
 class Frame:
-    """An unfinished node. Leaving its `with` block hands the node to the frame around it."""
+    """A node under construction. Leaving its `with` block passes the node to the parent frame."""
 
     description: ClassVar[str] = "a frame"
-    """Completes "... belongs inside"."""
+    """The frame's name in the error message "... belongs inside"."""
 
     builder: IRBuilder
     span: Span | None
@@ -161,7 +161,7 @@ class Frame:
             self.abandon()
 
     def open(self) -> Any:
-        """Check that the frame fits here, and give the value for `as`."""
+        """Check that the frame is allowed here, and return the value for `as`."""
         return self
 
     def close(self) -> None:
@@ -178,7 +178,7 @@ def innermost(kind: type[_F]) -> _F | None:
 
 
 def enclosing(kind: type[_F], user: str) -> _F:
-    """The innermost open frame of one kind, which `user` cannot do without."""
+    """Return the innermost open frame of one kind, or raise an error that names `user`."""
     frame = innermost(kind)
     if frame is None:
         raise IRError(f"{user} belongs inside {kind.description}")

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def add_attributes(known: dict[str, Any], entries: Mapping[str, Any]) -> None:
-    """Add `entries` to `known`, refusing to give an attribute a second value. Tables merge."""
+    """Add `entries` to `known`. Tables are merged, and any other second value is an error."""
     for key, value in as_annotations(entries).items():
         if isinstance(value, Mapping) and isinstance(known.get(key), Mapping):
             merged = dict(known[key])
@@ -38,24 +38,24 @@ def add_attributes(known: dict[str, Any], entries: Mapping[str, Any]) -> None:
 
 
 class ModuleFrame(Frame):
-    """Collects functions, and knows the signatures of those that are still to come."""
+    """Collects a module's functions, and the signatures of those that are only declared."""
 
     description: ClassVar[str] = "an I.ir_module"
 
     def __init__(self, name: str | None = None) -> None:
         self.name = name
-        """That of its class, if it has one."""
+        """The name of the module's class, if it has one."""
         self.functions: dict[str, BaseFunc | None] = {}
-        """In the order of declaration; None until defined."""
+        """The functions in order of declaration. Each is None until it is defined."""
         self.attrs: dict[str, Any] = {}
         self.global_infos: dict[str, Any] = {}
         self.result_dtypes: dict[str, str] = {}
-        """What each prim_func gives when another calls it."""
+        """The result dtype of each prim_func, for calls from other prim_funcs."""
         self._signatures: dict[str, relax.StructInfo] = {}
 
     @cached_property
     def block_builder(self) -> BlockBuilder:
-        """Shared by the Relax functions, so that the kernels they generate get distinct names."""
+        """The builder that all Relax functions share, so their kernels get distinct names."""
         from ..block_builder import BlockBuilder
 
         builder = BlockBuilder()
@@ -110,7 +110,7 @@ class FunctionFrame(Frame):
     description: ClassVar[str] = "a function"
 
     size_dtype: ClassVar[str] = "int64"
-    """Of a size that a string introduces."""
+    """The dtype of a symbolic size that is introduced by a string."""
 
     def __init__(self, private: bool) -> None:
         self.name: str | None = None
@@ -160,7 +160,7 @@ def symbolic_size(name: str, dtype: str | None = None) -> tir.Var:
 
 
 def with_own_symbols(value: Any) -> Any:
-    """`value`, with the sizes that were named outside any function made this function's."""
+    """Replace the sizes in `value` that were named outside any function with this function's."""
 
     def own(node: Node) -> Node | None:
         if isinstance(node, tir.Var) and _LOOSE_SYMBOLS.get(node.name) is node:

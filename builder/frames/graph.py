@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class PendingCast(NamedTuple):
-    """What `R.match_cast` gives: a cast is a binding, so it waits to be assigned."""
+    """The result of `R.match_cast`, which becomes a binding when it is assigned."""
 
     value: relax.Expr
     struct_info: relax.StructInfo
@@ -40,7 +40,7 @@ class SequenceFrame(Frame):
 
     @property
     def normalizer(self) -> Normalizer:
-        """Its scope begins on first use, when all the parameters are known."""
+        """The normaliser. Its scope opens on first use, when all the parameters are known."""
         if self._normalizer is None:
             from ..normalizer import Normalizer
 
@@ -111,7 +111,7 @@ class SequenceFrame(Frame):
 
 
 def annotate(var: relax.Var, annotation: relax.StructInfo) -> None:
-    """Check an annotation of a variable that nothing uses yet, and let it win."""
+    """Check the annotation of a variable that has no uses yet, and adopt its struct info."""
     from ..normalizer import check_annotation
 
     check_annotation(annotation, var)
@@ -155,7 +155,7 @@ class GraphFunctionFrame(SequenceFrame, FunctionFrame):
         )
 
     def so_far(self) -> relax.Function:
-        """The bindings that there are, as a function without a result."""
+        """Return the bindings so far, as a function without a result."""
         self.next_block(is_dataflow=False)
         body = self._allowing_early_effects(relax.SeqExpr(self.blocks, (), span=self.span))
         result = relax.TupleStructInfo(())
@@ -191,7 +191,7 @@ class GraphFunctionFrame(SequenceFrame, FunctionFrame):
 
 
 def _with_pure_dataflow(node: Any) -> Any:
-    """A dataflow block, with its external calls taken to have no effects."""
+    """Treat the external calls in a dataflow block as pure."""
 
     def purified(binding: relax.Binding) -> relax.Binding:
         call = binding.value
@@ -205,7 +205,7 @@ def _with_pure_dataflow(node: Any) -> Any:
 
 
 class DataflowFrame(Frame):
-    """A dataflow block. Its variables end with it, unless they are made outputs."""
+    """A dataflow block. Its variables go out of scope with it, unless they are made outputs."""
 
     description: ClassVar[str] = "a `with R.dataflow():`"
 
@@ -265,7 +265,7 @@ class ChoiceFrame(Frame):
 
 
 class ArmFrame(SequenceFrame):
-    """One branch of a `ChoiceFrame`. Unless told otherwise, it gives its last variable."""
+    """One branch of a `ChoiceFrame`. By default its result is its last variable."""
 
     def __init__(self, position: int) -> None:
         super().__init__()
@@ -308,7 +308,7 @@ def call_tensor_expression(func: Callable[..., Any], args: Any, kwargs: Any) -> 
 
 
 def take_results(keywords: dict[str, Any]) -> list[relax.StructInfo]:
-    """Take the struct info of a call's results, under any of its names, out of `keywords`."""
+    """Remove the struct info of a call's results from `keywords`, under any of its spellings."""
     if "type_args" in keywords:
         note_early_dialect()
     given = [keywords.pop(key, None) for key in ("sinfo_args", "ty_args", "type_args")]
@@ -318,7 +318,7 @@ def take_results(keywords: dict[str, Any]) -> list[relax.StructInfo]:
 
 
 def call_with_keywords(callee: relax.Expr, args: Any, keywords: dict[str, Any]) -> relax.Call:
-    """A call of a function that is found at run time, which is told all but `sinfo_args`."""
+    """Build a call of an external function, which receives every keyword but `sinfo_args`."""
     results = take_results(keywords)
     if getattr(callee.struct_info, "params", None) is not None and keywords:
         raise IRError("a function takes its arguments by position")
@@ -326,7 +326,7 @@ def call_with_keywords(callee: relax.Expr, args: Any, keywords: dict[str, Any]) 
 
 
 def note_early_dialect() -> None:
-    """Say that the function being built uses a spelling that only the early dialect has."""
+    """Record that the current function uses a spelling that only the early dialect has."""
     if (function := innermost(GraphFunctionFrame)) is not None:
         function.is_early = True
 
@@ -336,7 +336,7 @@ def is_scalar(value: Any) -> bool:
 
 
 def as_scalar(value: relax.Expr) -> tir.PrimExpr:
-    """A Relax scalar as an expression. If nothing names its value yet, a new symbol does."""
+    """Convert a Relax scalar to a PrimExpr, binding a new symbolic variable if it has none."""
     info = value.struct_info
     if not isinstance(info, relax.PrimStructInfo):
         raise IRError(f"expected a size or a scalar, not {info!r}")

@@ -16,7 +16,7 @@ _DECLARATIONS = (tir.AllocBuffer, tir.DeclBuffer)
 
 
 class OwnerFrame(StatementFrame):
-    """A function or a block: it has buffers of its own, allocated before its body runs."""
+    """A function or a block, which owns buffers that are allocated before its body runs."""
 
     def __init__(self) -> None:
         StatementFrame.__init__(self)
@@ -28,7 +28,7 @@ class OwnerFrame(StatementFrame):
 
 
 def allocate_at_top(allocation: tir.AllocBuffer) -> None:
-    """Allocate at the top of the block or function, unless the size is only known further in."""
+    """Allocate at the top of the block or function, unless the size depends on inner values."""
     owner = enclosing(OwnerFrame, "T.alloc_buffer")
     frames = owner.builder.frames
     buffer = allocation.buffer
@@ -61,7 +61,7 @@ class PrimFuncFrame(OwnerFrame, FunctionFrame):
         self.thread_tags: dict[tir.Var, str] = {}
         self.launched: set[tir.Var] = set()
         self.undeclared_views: set[tir.Buffer] = set()
-        """Those made by `T.Buffer(..., data=...)`, which emits nothing by itself."""
+        """The views made by `T.Buffer(..., data=...)`, which emits no statement."""
         self._pointer_views: dict[tir.Var, tir.Buffer] = {}
 
     def position_of(self, param: object) -> int | None:
@@ -78,8 +78,8 @@ class PrimFuncFrame(OwnerFrame, FunctionFrame):
                 )
             )
         if buffer.data.name == UNNAMED:
-            # The handle is as unfinished as its function. Completing it in place keeps
-            # every use of it valid, with no pass over the body.
+            # The function is still being built, so the handle can be completed in place. That keeps
+            # every use of it valid without a pass over the body.
             set_child(handle, "pointer", buffer.data.pointer)
             set_field(handle, "name", UNNAMED)
             set_child(buffer, "data", handle)
@@ -108,7 +108,7 @@ class PrimFuncFrame(OwnerFrame, FunctionFrame):
         return self._pointer_views.get(pointer)
 
     def open_statements(self) -> Iterator[tuple[list[tir.Stmt], int, tir.Stmt]]:
-        """Each statement whose scope reaches the present point, with its list and its index."""
+        """Yield each statement that is in scope here, with its list and its index in that list."""
         for frame in self.builder.frames:
             for listed in (getattr(frame, "allocations", []), getattr(frame, "statements", [])):
                 for index, statement in enumerate(listed):
@@ -129,7 +129,7 @@ class PrimFuncFrame(OwnerFrame, FunctionFrame):
         return any(_defined_by(each) is pointer for each in definers)
 
     def returning(self, value: Any) -> tir.Return:
-        """A `return`, in which a Python number has the function's result type."""
+        """Build a `return`, converting a Python number to the function's result type."""
         if isinstance(value, (int, float)) and isinstance(self.ret_type, str):
             value = tir.cast(value, self.ret_type)
         return tir.Return(value)
@@ -198,7 +198,7 @@ class BlockFrame(OwnerFrame):
         )
 
     def _settle_own_buffers(self) -> None:
-        """A block's own buffers are part of its body, so its heading cannot mention them."""
+        """Drop a block's own buffers from its regions, which may mention only outer buffers."""
         own = {
             each.buffer
             for each in (*self.allocations, *self.statements)
@@ -251,7 +251,7 @@ class BlockFrame(OwnerFrame):
 
 
 class InitFrame(StatementFrame):
-    """What a reduction does before its first step."""
+    """The `init` statement of a reduction block."""
 
     def open(self) -> Any:
         self._block = enclosing(BlockFrame, "T.init")

@@ -30,7 +30,7 @@ class StatementFrame(Frame):
         emit(built)
 
     def wrap(self, body: tir.Stmt) -> tir.Stmt:
-        """The statement that holds `body`."""
+        """Build the statement that holds `body`."""
         return body
 
     def defined_variables(self) -> list[tir.Var]:
@@ -101,7 +101,7 @@ class FlatFrame(Frame):
 
 
 class LateBindingFrame(FlatFrame):
-    """Binds a variable that was declared earlier. The views that use it move behind it."""
+    """Binds a variable that was declared earlier. The views that use it move after the binding."""
 
     def __enter__(self) -> Any:
         views = []
@@ -181,7 +181,8 @@ class _DescendingLoopFrame(LoopFrame):
             count = tir.ceildiv(start - stop, stride)
             super().__init__([loop_range(count)], annotations=annotations)
         else:
-            # The same number of steps in the other direction: the distance itself might wrap.
+            # Count the same number of steps in the other direction, since the distance itself might
+            # wrap.
             super().__init__([loop_range(stop, start)], annotations=annotations, step=stride)
         (turn,) = self.ranges
         set_field(turn, "name", "turn")
@@ -199,7 +200,7 @@ def loop_range(start: Any, stop: Any = None) -> tir.Range:
 
 
 def as_domain(written: Any) -> tir.Range | None:
-    """A range from itself, from its extent, or from `(start, stop)`."""
+    """Convert a `Range`, an extent or a `(start, stop)` pair to a range."""
     if written is None or isinstance(written, tir.Range):
         return written
     return loop_range(*written) if isinstance(written, (tuple, list)) else loop_range(written)

@@ -11,7 +11,7 @@ from .types import ScalarType
 
 
 def as_struct_info(written: Any) -> relax.StructInfo:
-    """Struct info from itself, from a bare `R.Tensor`, or from a scalar type such as `T.int64`."""
+    """Convert struct info, a bare `R.Tensor` or a scalar type such as `T.int64` to struct info."""
     if isinstance(written, relax.StructInfo):
         return written
     if getattr(written, "is_struct_info_maker", False):
@@ -33,5 +33,5 @@ def as_struct_info(written: Any) -> relax.StructInfo:
 
 
 def as_own_struct_info(written: Any) -> relax.StructInfo:
-    """Likewise, for struct info that may have been made outside the function being built."""
+    """Like `as_struct_info`, for an annotation that may have been made outside this function."""
     return with_own_symbols(as_struct_info(written))

@@ -58,7 +58,7 @@ class HandleType(ScalarType):
 
 
 def string(value: Any, what: str) -> str:
-    """`value`, which a script has given where a string belongs."""
+    """Return `value`, or raise an error if it is not a string."""
     if not isinstance(value, str):
         raise IRError(f"{what} is a string, not a value of type {type(value).__name__}")
     return value

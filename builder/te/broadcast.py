@@ -26,7 +26,7 @@ def same_shape(a: Shape | None, b: Shape | None) -> bool:
 
 
 def broadcast_shape(shapes: Sequence[Shape]) -> tuple[list[tir.PrimExpr], list[Check]]:
-    """The shape that `shapes` broadcast to, and what must be checked for them to do so."""
+    """Return the broadcast shape of `shapes`, and the run-time checks that it needs."""
     result: list[tir.PrimExpr] = []
     checks: list[Check] = []
     for axis in range(-max(map(len, shapes)), 0):
@@ -46,7 +46,7 @@ def broadcast_shape(shapes: Sequence[Shape]) -> tuple[list[tir.PrimExpr], list[C
 
 
 def broadcast_indices(shape: Shape, to_shape: Shape, indices: Shape) -> list[Any]:
-    """Where a tensor of `shape` is read for the element at `indices` of `to_shape`."""
+    """Map `indices` into `to_shape` to the indices into a broadcast operand of `shape`."""
     skipped = len(to_shape) - len(shape)
     return [
         _broadcast_index(*each)

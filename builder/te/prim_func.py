@@ -64,7 +64,7 @@ def create_prim_func(
 
 
 def _with_own_buffers(arguments: Iterable[Any]) -> Iterator[Tensor | tir.Var]:
-    """Replace a tensor's second appearance, such as an input given as output, with a copy."""
+    """Replace a tensor's second occurrence, as of an input that is also an output, with a copy."""
     seen: set[tir.Buffer] = set()
     for argument in arguments:
         if isinstance(argument, Tensor):
@@ -90,7 +90,7 @@ def _tensors_read(step: _Step) -> list[Tensor]:
 
 
 def _in_order(outputs: Sequence[Tensor]) -> Iterator[_Step]:
-    """Each stage and check that `outputs` need, after those that it needs itself."""
+    """Yield the stages and checks that `outputs` need, in topological order."""
 
     def steps_of(tensors: Iterable[Tensor]) -> list[tuple[_Step, bool]]:
         return [(step, False) for each in tensors for step in (*each.checks, each.op)][::-1]
@@ -107,7 +107,7 @@ def _in_order(outputs: Sequence[Tensor]) -> Iterator[_Step]:
 
 
 def _plain(value: Any) -> Any:
-    """`value` with ordinary loads in place of those that know their tensor."""
+    """Replace each `TensorLoad` in `value` with an ordinary buffer load."""
 
     def visit(each: Any) -> Any:
         if isinstance(each, tir.Reduce):

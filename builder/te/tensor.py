@@ -32,7 +32,7 @@ class Check(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """What fills `outputs`. This base is a placeholder: the kernel's caller fills it."""
+    """The computation that fills `outputs`. This base class is a placeholder for an input."""
 
     name: str
     outputs: tuple[tir.Buffer, ...]
@@ -49,7 +49,7 @@ class ComputeStage(Stage):
     body: tuple[tir.PrimExpr, ...]
     attrs: Mapping[str, Any]
     expand: Callable[..., Any] | None = None
-    """If given, readers compute an element for themselves by calling this."""
+    """If set, readers inline an element by calling this, and the tensor is never stored."""
 
     @property
     def reduce_axis(self) -> tuple[tir.IterVar, ...]:
@@ -93,7 +93,7 @@ class Tensor:
     op: Stage
     value_index: int = 0
     checks: tuple[Check, ...] = ()
-    """What must hold before anything reads this tensor, and before it is computed."""
+    """The conditions that are checked before this tensor is computed or read."""
 
     __add__, __radd__ = _elementwise("add"), _elementwise("add", True)
     __sub__, __rsub__ = _elementwise("sub"), _elementwise("sub", True)
@@ -170,6 +170,6 @@ class _Slice:
 
 @node
 class TensorLoad(tir.BufferLoad):
-    """A load that knows which tensor it reads, from which a kernel's stages are found."""
+    """A load that records its tensor, so that a kernel's stages can be discovered."""
 
     producer: Tensor = field(Role.HINT, kw_only=True)

@@ -54,7 +54,7 @@ def _of_tensor(tensor: Expr, info: TensorStructInfo, keys: tuple[Any, ...]) -> E
     ]
     if bounds:
         tensor = ops.strided_slice(tensor, *zip(*bounds, strict=True))
-    # Going outwards from `...` leaves the numbers of the remaining axes as they are.
+    # Working outwards from `...` keeps the numbers of the remaining axes valid.
     for part, sign in ((before, 1), (after[::-1], -1)):
         position = sum(key is not None for key in part)
         for key in reversed(part):

@@ -89,7 +89,7 @@ def _without_results(keywords: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_results(function: _Function, keyword: str = "sinfo_args") -> _Function:
-    """Each generation has its own keyword for the struct info of the results."""
+    """Accept each dialect's keyword for the struct info of a call's results."""
 
     @wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:
@@ -114,7 +114,7 @@ def _calling_python(function: _Function) -> _Function:
 
 
 def _keeping_results(function: _Function) -> _Function:
-    """Any call may hold `sinfo_args`, even one whose operands decide its result."""
+    """Accept `sinfo_args` on any call, even one whose operands determine its result."""
 
     @wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:
@@ -142,7 +142,7 @@ def _moving(function: _Function) -> _Function:
 def _padding(function: _Function) -> _Function:
     @wraps(function)
     def call(data: Any, *args: Any, **keywords: Any) -> Any:
-        # In earlier releases the value was a constant tensor, printed as the second operand.
+        # Earlier releases of TVM printed the value as a constant tensor, in the second operand.
         if args and isinstance(args[0], relax.Constant):
             keywords["pad_value"], args = args[0], args[1:]
         value = keywords.get("pad_value")

@@ -52,7 +52,7 @@ _WRITTEN_TYPES = {
     "StructInfo | Sequence[StructInfo]": "object",
     "Mapping[str, Any] | None": "Mapping[str, object]",
 }
-"""What the stubs say for annotations in the source. A bare `R.Tensor` is no `StructInfo`."""
+"""The stubs' spelling of each annotation in the source. A bare `R.Tensor` is no `StructInfo`."""
 _FREE = ("dst_vdevice", "index_map", "out_sinfo", "out_ty", "sinfo_args", "ty_args")
 """Parameters that take struct info, devices or functions, in several forms."""
 _ATTRIBUTE_TYPES = {
@@ -68,7 +68,7 @@ _ATTRIBUTE_TYPES = {
 
 
 def _attribute_type(hint: Any) -> str:
-    """What an attribute accepts, which is more than the one form that it is stored in."""
+    """Return the type that an attribute accepts, which is wider than the type it is stored as."""
     origin, parts = typing.get_origin(hint), typing.get_args(hint)
     if origin in (typing.Union, types.UnionType):
         return " | ".join(map(_attribute_type, parts))

@@ -20,7 +20,7 @@ _P = ParamSpec("_P")
 
 
 class _Maker(Generic[_P]):
-    """An annotation that may also stand bare, as in `x: R.Tensor`."""
+    """An annotation that may be called or written bare, as in `x: R.Tensor`."""
 
     is_struct_info_maker = True
     __iter__ = None  # Or Python would iterate by `__getitem__` for ever.

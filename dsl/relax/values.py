@@ -190,7 +190,7 @@ _DEVICE_KINDS = {
     10: "rocm",
     15: "webgpu",
 }
-"""By DLPack's numbers."""
+"""The kinds of device, by DLPack's numbers."""
 
 
 def device(

@@ -21,7 +21,7 @@ def _axis(kind: tir.IterKind, dom: Any, binding: Any, dtype: str | None) -> tir.
     if not dtype_info(value.dtype).is_integer:
         raise IRError(f"the value of an axis is an integer, not {value.dtype}")
     if dtype is None and dom is not None and dom.extent.dtype != value.dtype:
-        # Constants follow the other side, so that neither needs a cast.
+        # A constant takes the dtype of the other side, so that neither needs a cast.
         is_fixed = isinstance(dom.min, tir.IntImm) and isinstance(dom.extent, tir.IntImm)
         keeps_value = is_fixed and not isinstance(value, tir.IntImm)
         common = value.dtype if keeps_value else tir.add(dom.extent, value).dtype

@@ -88,7 +88,7 @@ def _elements_in(byte_count: Any, dtype: str) -> Any:
 
 
 def _matching(args: Sequence[Any], keywords: Mapping[str, Any]) -> tir.Buffer:
-    """A buffer for memory that comes from outside: given an `offset_factor`, any offset fits."""
+    """Describe a buffer for external memory. With an `offset_factor`, its offset is symbolic."""
     buffer = _describe(*args, **keywords)
     given = {**dict(zip(_KEYWORDS, args, strict=False)), **keywords}
     if given.get("offset_factor") and given.get("elem_offset") is None:

@@ -179,7 +179,7 @@ def _attributes(node: Any, entries: Mapping[str, Any]) -> BodyFrame:
 
 
 def _subject(node: Any) -> Any:
-    """TVM prints attributes about buffers that are defined nowhere. Only their name is kept."""
+    """Keep only the name of an undefined buffer, about which TVM sometimes prints attributes."""
     function = innermost(PrimFuncFrame) if isinstance(node, tir.Buffer) else None
     return node if function is None or function.has_declared(node) else node.name
 

@@ -262,7 +262,7 @@ class LogAddExp(Binary):
 
     def element(self, x1: PrimExpr, x2: PrimExpr) -> PrimExpr:
         lesser = intrinsic("log1p", intrinsic("exp", -intrinsic("fabs", x1 - x2)))
-        # Equal infinities have no difference.
+        # The difference of equal infinities is NaN, so that case is selected separately.
         return tir.maximum(x1, x2) + tir.select(x1 == x2, math.log(2), lesser)
 
     def gradient(self, upstream: Expr, x1: Expr, x2: Expr) -> Gradients:

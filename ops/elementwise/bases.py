@@ -24,19 +24,19 @@ TensorOrScalar = TensorStructInfo | PrimStructInfo
 
 
 class Elementwise(TypedOperator):
-    """A subclass gives `element` and `meaning`, the same function on the IR and on NumPy."""
+    """An elementwise operator. A subclass defines `element` on the IR and `meaning` on NumPy."""
 
     fusion: ClassVar[Fusion] = Fusion.BROADCAST
     accepts: ClassVar[str] = "bool int uint float"
     """The kinds of dtype that the operands may have."""
     gives: ClassVar[str] = ""
-    """The result's dtype, unless it is that of the operands."""
+    """The result's dtype, if it differs from that of the operands."""
     widens: ClassVar[bool] = True
     """Whether bools and narrow floats need a wider dtype to be computed in."""
     element: Any
-    """One element of the result, from the matching ones of the operands."""
+    """Computes one element of the result from the corresponding elements of the operands."""
     meaning: Any
-    """The NumPy function of the operands. Both are methods, or functions that do not bind."""
+    """The same function on NumPy arrays. Each is a method, or a function that does not bind."""
 
     def evaluate(self, *operands: Any, **_: Any) -> Any:
         return self.meaning(*map(widen_array if self.widens else np.asarray, operands))
@@ -76,7 +76,7 @@ class Binary(Elementwise):
 
 
 def unbroadcast(gradient: Expr, operand: Expr) -> Expr | None:
-    """`gradient` summed over the axes along which `operand` was broadcast; None for a scalar."""
+    """Sum `gradient` over the axes along which `operand` was broadcast. None for a scalar."""
     info = operand.struct_info
     if not isinstance(info, TensorStructInfo):
         return None

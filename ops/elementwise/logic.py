@@ -67,7 +67,7 @@ class GreaterEqual(_Comparison):
 
 
 class _Connective(Binary):
-    """Any element but zero is true. The result is one or zero in the operands' dtype."""
+    """A logical operator. Nonzero is true, and the result is 1 or 0 in the operands' dtype."""
 
     widens = False
 

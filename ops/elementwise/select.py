@@ -74,7 +74,7 @@ class Minimum(Binary):
 
 
 def _saturated(bound: Any, dtype: str) -> Any:
-    """A bound, moved into the range of an integer `dtype`. NaN is taken as its least value."""
+    """Clamp a bound to the range of an integer `dtype`. NaN becomes the dtype's minimum."""
     if isinstance(bound, (tir.IntImm, tir.FloatImm)):
         bound = bound.value
     if dtype_info(dtype).is_float:
@@ -118,7 +118,7 @@ class Clip(TypedOperator):
 
 
 class _Triangle(TypedOperator):
-    """One side of the `k`th diagonal of the last two axes, and zero on the other."""
+    """Keeps one side of the `k`th diagonal of the last two axes, and zeroes the other."""
 
     fusion = Fusion.INJECTIVE
     side: ClassVar[int]

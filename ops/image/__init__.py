@@ -6,6 +6,6 @@ Start with `resize.py`. `interpolation.py` has the formulas that it shares with 
 from ..registry import namespace_exports
 
 FAMILIES = {"resize": "resize1d resize2d resize3d", "grid_sampling": "affine_grid grid_sample"}
-"""Each family's module, with the names that it defines."""
+"""The module of each family, with the operator names that it defines."""
 
 __getattr__, __dir__ = namespace_exports("image")

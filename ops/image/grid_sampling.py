@@ -117,7 +117,7 @@ class GridSample(TypedOperator):
         return tensor_info(arrangement.arranged_shape((*dims[:2], *grid.dims[2:])), data.dtype)
 
     def _folded(self, m: Arithmetic, x: Any, length: Any) -> Any:
-        """A coordinate in pixels, brought inside the image as `padding_mode` says."""
+        """Bring a pixel coordinate inside the image, according to `padding_mode`."""
         if self.padding_mode == "reflection":
             edge, span = (0.0, length - 1) if self.align_corners else (-0.5, length)
             period = 2 * m.maximum(span, 1)

@@ -15,7 +15,7 @@ from ...ir import relax, tir
 
 
 class Arithmetic(NamedTuple):
-    """The functions of one of the two worlds."""
+    """The functions that a formula needs, either for NumPy arrays or for IR expressions."""
 
     cast: Callable[[Any, str], Any]
     where: Callable[[Any, Any, Any], Any]
@@ -31,7 +31,7 @@ class Arithmetic(NamedTuple):
         return self.minimum(self.maximum(x, least), greatest)
 
     def nearest_index(self, coordinate: Any, length: Any) -> Any:
-        """The index within `length` that is nearest to a whole coordinate, even to NaN."""
+        """Clamp an integral coordinate, or NaN, to an index below `length`."""
         # Far enough out to be beyond any axis, and exact in every working dtype.
         finite = self.where(coordinate > 0, self.minimum(coordinate, 2.0**62), 0)
         return self.minimum(self.cast(finite, "int64"), length - 1)
@@ -50,7 +50,7 @@ EXPRESSIONS = Arithmetic(
 )
 
 Tap = tuple[Any, Any]
-"""A whole coordinate that an interpolation reads, and its weight."""
+"""An integral coordinate that an interpolation reads, and its weight."""
 
 
 def linear_taps(m: Arithmetic, x: Any) -> list[Tap]:

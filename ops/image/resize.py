@@ -91,9 +91,9 @@ class _Resize(Spatial):
         return tensor_info(arrangement.arranged_shape([*dims[:2], *size.values]), dtype)
 
     def coordinate(self, m: Arithmetic, axis: int, place: Any, length: Any, count: Any) -> Any:
-        """Where `place` of `count` lies among the `length` elements of the data.
+        """Map output position `place` of `count` to a coordinate in an input axis of `length`.
 
-        Each formula divides once, so a whole or half coordinate comes out exactly.
+        Each formula divides once, so integer and half-integer coordinates are exact.
         """
         place, length, count = (m.cast(each, "float64") for each in (place, length, count))
         old, new = (length, count) if self.scales is None else (1.0, self.scales[axis])
@@ -185,7 +185,7 @@ class _Resize(Spatial):
         return arrangement.compute(x.shape, element, "resize")
 
     def _along(self, x: te.Tensor, axis: int, count: PrimExpr, dtype: str) -> te.Tensor:
-        """`x` resized along one axis, through tables of the places to read and their weights."""
+        """Resize `x` along one axis, using tables of the source positions and their weights."""
         length, letter = x.shape[2 + axis], self.letters[axis].lower()
 
         def taps(place: PrimExpr) -> list[Tap]:

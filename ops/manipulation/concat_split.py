@@ -33,7 +33,7 @@ from ..rules import (
 
 
 def choose(index: PrimExpr, starts: Sequence[Any], value: Callable[[int], PrimExpr]) -> PrimExpr:
-    """`value(i)` for the last `i` with `starts[i] <= index`, found by bisection."""
+    """Select `value(i)` for the last `i` with `starts[i] <= index`, by a tree of comparisons."""
 
     def among(first: int, stop: int) -> PrimExpr:
         if stop - first == 1:
@@ -67,7 +67,7 @@ def _common_dims(
 
 
 def _offsets(sizes: Sequence[PrimExpr]) -> list[PrimExpr]:
-    """Where each part starts, and then where the last ends."""
+    """Return the start of each part, followed by the end of the last."""
     return list(accumulate(sizes, lambda total, size: simplify_size(total + size), initial=ZERO))
 
 
@@ -224,7 +224,7 @@ class Split(TypedOperator):
         parts, cuts = [upstream[n] for n in range(self.count)], self.indices_or_sections
         if isinstance(cuts, int) or all(a <= b for a, b in pairwise(cuts)):
             return (ops.concat(parts, self.axis),)
-        # Cuts out of order give parts that overlap.
+        # Split points that are out of order give overlapping parts.
         places = self.parts(known_dims(self, x)[self.axis])
         spread = [
             ops.slice_scatter(ops.zeros_like(x), part, start, start + length, 1, self.axis)

@@ -50,7 +50,7 @@ def _is_inside(index: PrimExpr, size: PrimExpr) -> PrimExpr:
 
 
 def from_front(index: PrimExpr, size: PrimExpr) -> PrimExpr:
-    """An index that may count from the end, as an int64 that does not."""
+    """Convert an index that may be negative to an int64 counted from the start."""
     wide = index.astype("int64")
     if dtype_info(index.dtype).kind == "uint":
         return wide
@@ -62,13 +62,13 @@ def from_front(index: PrimExpr, size: PrimExpr) -> PrimExpr:
 def bounds_check(
     op: TypedOperator, shape: Sequence[PrimExpr], index: Callable[..., PrimExpr], size: PrimExpr
 ) -> te.Check:
-    """The demand that `index(*i)` lies in an axis of `size`, for each `i` of `shape`."""
+    """Build the check that `index(*i)` is within an axis of `size`, for each `i` of `shape`."""
     message = f"R.{op.name} met an index that is out of bounds"
     return te.check(shape, lambda *i: _is_inside(index(*i), size), message)
 
 
 def checked_indices(op: TypedOperator, indices: Any, size: int) -> np.ndarray:
-    """What `bounds_check` demands, on NumPy; gives the indices as int64."""
+    """Apply `bounds_check` on NumPy arrays, and return the indices as int64."""
     indices = np.asarray(indices)
     for index in (int(indices.min()), int(indices.max())) if indices.size else ():
         if not -size <= index < size:
@@ -180,7 +180,7 @@ def _moved(x: Expr, axes: Sequence[int], position: int) -> Expr:
 def check_elementwise_indices(
     op: TypedOperator, data: TensorStructInfo, indices: TensorStructInfo, axis: int
 ) -> None:
-    """`indices` has the axes of `data`, and but for `axis` it is no longer along any."""
+    """Require `indices` to have the rank of `data`, and to be no longer except along `axis`."""
     require_integer(op, indices)
     if data.ndim == -1:
         return
@@ -312,7 +312,7 @@ class GatherND(TypedOperator):
 def indexed_info(
     op: TypedOperator, data: TensorStructInfo, indices: TupleStructInfo
 ) -> TensorStructInfo:
-    """What NumPy's `data[indices]` gives for a tuple of integer tensors."""
+    """Infer the struct info of NumPy's `data[indices]`, for a tuple of integer tensors."""
     tensors = tensor_fields(op, indices)
     for each in tensors:
         require_integer(op, each)
@@ -330,7 +330,7 @@ def advanced_key(op: TypedOperator, data: np.ndarray, indices: Any) -> tuple[np.
 
 
 class AdvancedIndex:
-    """NumPy's `data[indices]` as loops see it."""
+    """NumPy's advanced indexing, `data[indices]`, as index arithmetic for a kernel."""
 
     def __init__(self, op: TypedOperator, dims: Dims, indices: Sequence[te.Tensor]) -> None:
         self._columns = list(zip(indices, dims, strict=False))

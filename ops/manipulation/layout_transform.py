@@ -29,7 +29,7 @@ _ON_ARRAYS: dict[type, np.ufunc] = {
 
 
 def _digit(index: PrimExpr) -> tuple[PrimExpr, int]:
-    """For `base // weight % size`, where either step may be absent, the base and the weight."""
+    """Match `base // weight % size`, where either step may be absent. Return base and weight."""
     if isinstance(index, tir.FloorMod) and isinstance(index.b, tir.IntImm):
         index = index.a
     if isinstance(index, tir.FloorDiv) and isinstance(index.b, tir.IntImm):
@@ -79,7 +79,7 @@ class LayoutTransform(TypedOperator):
             set_field(self, name, getattr(self, name) or None)
 
     def _forward(self, indices: Any) -> Dims:
-        """Where `indices` go, as int64 arithmetic whatever the dtype of the map."""
+        """Apply the index map to `indices`, in int64 whatever the dtype of the map."""
         values: dict[PrimExpr, Any] = dict(
             zip(self.index_map.initial_indices, indices, strict=True)
         )
@@ -103,7 +103,7 @@ class LayoutTransform(TypedOperator):
             if isinstance(index, tir.FloorMod) and not any(v in ranges for v in walk(index.b)):
                 sizes.append(index.b)
                 continue
-            # Open ranges keep the bounds of an empty axis from being taken as impossible.
+            # Symbolic extents keep the analyzer from treating an empty axis as a contradiction.
             names = [tir.Var("n", "int64") for _ in dims]
             bounds = analyzer.bounds(
                 index, {v: tir.Range(ZERO, n) for v, n in zip(ranges, names, strict=True)}
@@ -135,7 +135,7 @@ class LayoutTransform(TypedOperator):
         return result
 
     def _blocked(self, x: np.ndarray, shape: list[int]) -> np.ndarray | None:
-        """The result by one padding and one transposition, if the map only reorders digits."""
+        """Compute the result by a pad and a transpose, if the map only splits and reorders axes."""
         names = [tir.Var("i", "int64") for _ in x.shape]
         digits = list(map(_digit, self._forward(names)))
         order, padded_shape = [], []

@@ -82,7 +82,7 @@ def reshaped(x: te.Tensor, shape: Sequence[Any], name: str = "T_reshape") -> te.
 
 
 def _equal_groups(source: Dims, target: Dims) -> list[tuple[slice, slice]]:
-    """Cut two shapes into runs of equal products, so that indices mix only inside a run."""
+    """Split two shapes into runs of axes with equal products, which are reshaped separately."""
     cuts = [(0, 0)]
     for end in range(1, len(source)):
         start, other_start = cuts[-1]
@@ -122,7 +122,7 @@ def flattened(x: te.Tensor) -> te.Tensor:
 
 
 class Reshaping(TypedOperator):
-    """An operator that keeps the row-major order of its first operand, so `infer` says it all."""
+    """An operator that keeps the row-major order of its first operand, and needs only `infer`."""
 
     fusion = Fusion.INJECTIVE
 
@@ -165,7 +165,7 @@ class Reshape(Reshaping, ShapedByOperand):
         return cls()(x, cls().resolved(dims, tuple(wanted)))
 
     def resolved(self, dims: Dims, wanted: Dims) -> Dims:
-        """`wanted`, with the size that its -1 stands for."""
+        """Replace the -1 in `wanted` with the size that it stands for."""
         known = [size for size in wanted if not tir.is_const(size, -1)]
         negative = any(isinstance(size, tir.IntImm) and size.value < 0 for size in known)
         problem = "takes sizes that are not negative, and at most one -1, not {}"

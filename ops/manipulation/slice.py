@@ -73,7 +73,7 @@ def general_slice(size: PrimExpr, begin: PrimExpr, end: PrimExpr, step: PrimExpr
 def symbolic_slice(
     op: TypedOperator, size: PrimExpr, bounds: Sequence[PrimExpr], in_bounds: bool = False
 ) -> Slice:
-    """`general_slice` in its simplest form, taking the variables in `bounds` to be sizes."""
+    """Like `general_slice`, but simplified by assuming that the variables are non-negative."""
     begin, end, step = (each.astype("int64") for each in bounds)
     require(op, step != 0, "needs a step other than zero")
     constants = [each.value for each in (size, begin, end, step) if isinstance(each, tir.IntImm)]
@@ -215,7 +215,7 @@ class StridedSlice(TypedOperator):
         x, axes, *bounds = call.args
         if all(each.struct_info.value is not None for column in bounds for each in column):
             return None
-        # A scalar that has no symbolic value is no size: it may well be negative.
+        # A scalar without a symbolic value is not a size, so it may be negative.
         columns = [[scalar_of(builder, builder.normalize_argument(b)) for b in c] for c in bounds]
         rows = {int(a.struct_info.value): r for a, *r in zip(axes, *columns, strict=True)}
 

@@ -18,6 +18,9 @@ FAMILIES = {
     "data_movement": "batch_flatten dropout pad pixel_shuffle",
     "losses": "cross_entropy_with_logits nll_loss",
 }
-"""Each family's module, with the names that it defines. No module has an operator's name."""
+"""The module of each family, with the operator names that it defines.
+
+No module may have an operator's name, since importing it would hide `ops.nn.NAME`.
+"""
 
 __getattr__, __dir__ = namespace_exports("nn")

@@ -24,7 +24,7 @@ from .windows import Spatial, Window, margins_of, padded, padded_array, tap_axes
 
 
 class _Convolution(Spatial):
-    """A subclass works in the usual order of axes; this base handles the other layouts."""
+    """The base of convolutions. It converts layouts, so subclasses use the standard axis order."""
 
     fusion = Fusion.OUT_ELEMENTWISE_FUSABLE
     weight_channels: ClassVar[str]
@@ -50,7 +50,7 @@ class _Convolution(Spatial):
         self.arrangements()
 
     def arrangements(self) -> tuple[Arrangement, Arrangement, Arrangement]:
-        """Those of the data, the weight and the result."""
+        """Return the layout views of the data, the weight and the result."""
         return (
             Arrangement(self, self.data_layout, "NC" + self.letters),
             Arrangement(self, self.kernel_layout, self.weight_channels + self.letters),
@@ -129,7 +129,7 @@ class _Convolution(Spatial):
             split = ops.reshape(image, (batch, self.groups, channels // self.groups, *sides))
             moved = ops.permute_dims(split, [1, 0, *range(2, self.rank + 3)])
             image = ops.reshape(moved, (self.groups * batch, channels // self.groups, *sides))
-        # The batch is summed over, so it takes the part of the channels.
+        # The batch axis is summed over, so it plays the role of the input channels.
         layouts = "CN" + self.letters, "IO" + self.letters
         convolve = ops.operator_function(f"nn.conv{self.rank}d")
         whole = convolve(

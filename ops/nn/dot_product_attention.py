@@ -69,7 +69,7 @@ class _Attending(TypedOperator):
         return TensorStructInfo((*q.dims[:3], v.dims[3]), dtype)
 
     def limits(self, row: Any, column: Any, rows: Any, columns: Any) -> list[Any]:
-        """The conditions for the query `row` to see the key `column`; numbers or expressions."""
+        """List the conditions under which query `row` attends to key `column`."""
         if self.causal_mask is None:
             return []
         own = row if self.causal_mask == "TopLeft" else row + (columns - rows)
@@ -150,7 +150,8 @@ class _Attending(TypedOperator):
             return te.max(logits(b, h, i, j), j, init=None if undefined else tir.min_value(wide))
 
         def power(b: PrimExpr, h: PrimExpr, i: PrimExpr, j: PrimExpr) -> PrimExpr:
-            # Powers that add up to at most one cannot make a sum of finite values overflow.
+            # With exponentials that add up to at most one, a weighted sum of finite values cannot
+            # overflow.
             margin = intrinsic("log", tir.maximum(columns, 1).astype(wide))
             exponent = logits(b, h, i, j) - greatest(b, h, i) - margin
             # A power that is nearly subnormal becomes zero, since some processors multiply those

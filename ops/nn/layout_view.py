@@ -19,7 +19,7 @@ _CHANNELS = "NCOI"
 
 
 class Arrangement:
-    """Converts to the `usual` order; the methods called `arranged_*` convert back."""
+    """A view of a layout in the `usual` axis order. The `arranged_*` methods convert back."""
 
     def __init__(self, op: TypedOperator, layout: str, usual: str) -> None:
         self._op = op

@@ -68,7 +68,7 @@ class CrossEntropyWithLogits(TypedOperator):
 
 @node
 class Likelihood(TypedOperator):
-    """What `R.nn.nll_loss` and its gradient share."""
+    """The base of `R.nn.nll_loss` and its gradient."""
 
     reduction: Literal["none", "mean", "sum"] = "mean"
     ignore_index: int = -100

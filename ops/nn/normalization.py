@@ -77,7 +77,7 @@ def _standardized_array(x: np.ndarray, axes: Sequence[int], epsilon: float) -> n
 def _through_standardizing(
     upstream: Expr, x: Expr, axes: Sequence[int], epsilon: float, centred: bool = True
 ) -> tuple[Expr, Expr]:
-    """The gradient of `x` from that of its standardised form, and that form."""
+    """Backpropagate through standardisation. Return the gradient and the standardised `x`."""
     distance = x - ops.mean(x, axes, keepdims=True) if centred else x
     factor = ops.rsqrt(ops.mean(distance * distance, axes, keepdims=True) + epsilon)
     standard = distance * factor
@@ -110,13 +110,13 @@ class _Placement(NamedTuple):
         return np.expand_dims(widen_array(parameter).transpose(np.argsort(self.axes)), self.others)
 
     def spread(self, parameter: Expr) -> Expr:
-        """`parameter`, made to broadcast against the data."""
+        """Reshape `parameter` to broadcast against the data."""
         if list(self.axes) != sorted(self.axes):
             parameter = ops.permute_dims(parameter, np.argsort(self.axes))
         return ops.expand_dims(parameter, self.others) if self.others else parameter
 
     def gather(self, gradient: Expr) -> Expr:
-        """The gradient of a parameter from that of its spread form."""
+        """Reduce the gradient of a broadcast parameter to the parameter's own shape."""
         total = ops.sum(gradient, self.others) if self.others else gradient
         ranks = np.argsort(np.argsort(self.axes))
         return total if list(self.axes) == sorted(self.axes) else ops.permute_dims(total, ranks)

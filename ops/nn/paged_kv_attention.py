@@ -134,7 +134,7 @@ class PagedAttention(TypedOperator):
 
         scores = te.checked(te.compute(cells, score, "scores"), in_pool)
         logits = te.compute(cells, logit, "logits")
-        # Reducing over the pages first keeps whole vectors until the last step.
+        # Reducing over the pages first keeps the computation vectorised until the last step.
         slot_max = te.compute(
             slots, lambda b, h, r, s: te.max(logits(b, h, r, p, s), p), "slot_max"
         )

@@ -37,7 +37,7 @@ class Arranged(Spatial):
         self.arrangements()
 
     def arrangements(self) -> tuple[Arrangement, Arrangement]:
-        """Those of the data and the result."""
+        """Return the layout views of the data and the result."""
         usual = "NC" + self.letters
         of_data = Arrangement(self, self.layout, usual)
         return of_data, Arrangement(self, self.out_layout or self.layout, usual)
@@ -153,7 +153,7 @@ class _Pool(Pooling):
         return self.pooled_info(data)
 
     def legalize(self, builder: BlockBuilder, call: Call) -> Expr | None:
-        """A kernel gets a symbolic window as it gets any shape."""
+        """Pass a symbolic window size to the kernel as an ordinary shape operand."""
         if not self.symbolic_sizes:
             return None
 
@@ -213,7 +213,7 @@ class _AvgPool(_Pool):
             return (total(*i) / counts(*i[2:])).astype(data.dtype)
 
         if is_float(total) and not self.has_one_count:
-            # The counts take arithmetic on indices, which is slow in vectors: do it once.
+            # The counts need index arithmetic, which is slow in vectors, so compute them once.
             counts = te.compute(
                 total.shape[2:],
                 lambda *place: tir.maximum(self.count(shape, place), 1).astype(total.dtype),

@@ -34,7 +34,7 @@ class _AlongAxis(TypedOperator):
         return x - x.max(self.axis, keepdims=True, initial=-np.inf)
 
     def shifted(self, data: te.Tensor) -> Callable[..., PrimExpr]:
-        """Each element less the greatest of its row."""
+        """Return a function that gives each element minus the maximum of its row."""
         axes = [self.axis % data.ndim]
         greatest = reduce_over(te.max, data.shape, axes, lambda *i: widen(data(*i)), "row_max")
         return lambda *i: widen(data(*i)) - greatest(*outside(i, axes))
@@ -84,7 +84,7 @@ class LogSoftmax(_AlongAxis):
         def is_greatest(*i: PrimExpr) -> PrimExpr:
             return (shifted(*i) == 0).astype(working_dtype(data.dtype))
 
-        # The greatest element's power is 1, which would absorb the small ones if added to them.
+        # The maximum's exponential is 1, which would absorb the small terms if added to them.
         lesser = reduce_over(te.sum, data.shape, axes, lesser_power, "row_sum")
         ties = reduce_over(te.sum, data.shape, axes, is_greatest, "row_ties")
         offset = te.compute(

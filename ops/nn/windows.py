@@ -29,7 +29,7 @@ class Spatial(TypedOperator):
         self._repeat(name, (1, self.rank), least)
 
     def per_side(self, name: str) -> None:
-        """Make the attribute `name` hold a number for the start of each axis, then for its end."""
+        """Normalise the attribute `name` to the amounts before each axis, then those after."""
         self._repeat(name, (1, self.rank, 2 * self.rank), 0)
 
     def _repeat(self, name: str, lengths: tuple[int, ...], least: int) -> None:
@@ -65,11 +65,11 @@ class Window(NamedTuple):
         return not isinstance(self.size, int) or self.after >= self.reach
 
     def places(self, length: Any) -> Any:
-        """How many places the window has along `length` elements and their padding."""
+        """Count the window's positions along an axis of `length` elements and its padding."""
         return (length + (self.before + self.after - self.reach)) // self.stride + 1
 
     def position(self, place: Any, tap: Any) -> Any:
-        """Which element of the padded axis is under `tap` when the window is at `place`."""
+        """Return the padded index that window element `tap` reads at output position `place`."""
         return place * self.stride + tap * self.dilation
 
 

@@ -48,7 +48,7 @@ def reduce_over(
 
 
 def outside(indices: Sequence[PrimExpr], axes: Sequence[int]) -> list[PrimExpr]:
-    """Where a reduction over `axes` without `keepdims` is read for the element at `indices`."""
+    """Drop the reduced `axes` from `indices`, to index a result computed without `keepdims`."""
     return reduced_dims(indices, axes, False)
 
 
@@ -89,13 +89,13 @@ class Reduction(TypedOperator):
         return narrowed(self.reduce(x, lambda *i: widen(x(*i))), x.dtype)
 
     def kept(self, reduced: Expr) -> Expr:
-        """A tensor of the result's shape, made to broadcast against the input."""
+        """Reshape a tensor of the result's shape to broadcast against the input."""
         if self.keepdims or not self.axis:
             return reduced
         return ops.expand_dims(reduced, self.axis)
 
     def shared_among_equals(self, upstream: Expr, x: Expr, result: Expr) -> Expr:
-        """The gradient of picking `result` from `x`: the elements equal to it share alike."""
+        """Split the gradient of a minimum or maximum equally among the elements that attain it."""
         chosen = ops.equal(x, self.kept(result)).astype(tensor_info_of(x).dtype)
         return self.kept(upstream) * chosen / ops.sum(chosen, self.axis, keepdims=True)
 
@@ -143,7 +143,7 @@ class _Extreme(Reduction):
     def lower(self, x: te.Tensor) -> te.Tensor:
         if x.dtype != "bool":
             return super().lower(x)
-        # Over no elements, a wider dtype's identity would convert to true.
+        # For an empty reduction, the identity of a wider dtype would convert to true.
         found = self.reduce(x, lambda *i: widen(x(*i)))
         return te.compute(found.shape, lambda *i: found(*i) > 0, self.name)
 
@@ -200,7 +200,7 @@ class _Statistic(Reduction):
         return np.sign(total) * (np.abs(total) // max(count, 1))
 
     def shared_among_all(self, upstream: Expr, x: Expr) -> Expr:
-        """`upstream` over the number of elements, which a narrow float might not hold."""
+        """Divide `upstream` by the element count, which a narrow float might not represent."""
         info = tensor_info_of(x)
         wide = working_dtype(info.dtype)
         if info.dims is None:
@@ -275,7 +275,7 @@ class Std(Variance):
 
 @node
 class _ArgExtreme(TypedOperator):
-    """The first position of an extreme along `axis`, or in the flattened tensor if that is None."""
+    """The first index of a minimum or maximum along `axis`, or in the flattened tensor."""
 
     fusion = Fusion.REDUCTION
     reducer: ClassVar[Any]
@@ -351,7 +351,7 @@ class CollapseSumTo(ShapedByOperand):
                 if same_size(size, target):
                     at.append(index)
                     continue
-                # Only the run may show whether this axis is summed.
+                # Whether this axis is summed may be known only at run time.
                 summed = size if tir.is_const(target, 1) else tir.select(target == 1, size, 1)
                 running.append(te.reduce_axis((0, summed), "k"))
                 at.append(running[-1] if tir.is_const(target, 1) else index + running[-1])

@@ -23,7 +23,7 @@ def as_dtype(dtype: Any) -> Any:
 
 
 def dtype_of(operand: Expr) -> str:
-    """The dtype that an operand names, or "" if only the run shows it."""
+    """Return the dtype that an operand names, or "" if it is known only at run time."""
     return operand.value if isinstance(operand, (relax.DataTypeImm, relax.StringImm)) else ""
 
 

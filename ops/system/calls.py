@@ -79,7 +79,7 @@ def call_inplace_packed(
 
 
 class _Declared(TypedOperator):
-    """A call of its first operand on the fields of its second, giving what `sinfo_args` say."""
+    """Calls its first operand on the fields of its second. `sinfo_args` declares the result."""
 
     pure = False
 

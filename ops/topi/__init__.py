@@ -129,7 +129,7 @@ def adv_index(data: te.Tensor, indices: Sequence[te.Tensor]) -> te.Tensor:
 
 
 def _tuples_last(indices: te.Tensor) -> te.Tensor:
-    """topi has the index tuples along the first axis."""
+    """Move the index tuples from the first axis, where topi has them, to the last."""
     return te.inlined((*indices.shape[1:], indices.shape[0]), lambda *i: indices(i[-1], *i[:-1]))
 
 

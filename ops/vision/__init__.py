@@ -10,6 +10,6 @@ FAMILIES = {
     "boxes": "get_valid_counts multibox_transform_loc",
     "roi_pooling": "roi_align roi_pool",
 }
-"""Each family's module, with the names that it defines."""
+"""The module of each family, with the operator names that it defines."""
 
 __getattr__, __dir__ = namespace_exports("vision")

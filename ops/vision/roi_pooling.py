@@ -22,7 +22,7 @@ from ..precision import widen, widen_array, working_dtype
 from ..rules import product, require, require_equal, require_float, require_rank, tensor_info
 
 _MOST_SAMPLES = 1 << 14
-"""Along one side of a bin, so that an absurd region cannot run for ever."""
+"""The most samples along one side of a bin, which bounds the time for a huge region."""
 
 
 class _RegionPool(Spatial):

@@ -19,10 +19,10 @@ _SIZES = (5, 3, 7, 4, 6)
 def random_arguments(
     func: BaseFunc, sizes: Mapping[str, int] | None = None, seed: int = 0
 ) -> list[Any]:
-    """One value for each parameter of a Relax function or a prim_func.
+    """Generate one value for each parameter of a Relax function or a prim_func.
 
-    Symbolic sizes are small and unlike each other unless `sizes` names them. Floats lie
-    between -1 and 1. Integers are 0 or 1, which are safe as indices and as masks.
+    Symbolic sizes get small, distinct values unless `sizes` gives them. Floats lie between -1 and
+    1. Integers are 0 or 1, which are safe as indices and as masks.
     """
     params: Any = getattr(function_struct_info(func), "params", None) or ()
     chosen = {
@@ -39,7 +39,7 @@ def random_values(infos: Sequence[relax.StructInfo], seed: int = 0) -> list[Any]
 
 
 def random_array(shape: tuple[int, ...], dtype: str, rng: np.random.Generator) -> np.ndarray:
-    """Floats between -1 and 1, or zeros and ones, which are fit to be masks and indices alike."""
+    """Generate floats between -1 and 1, or else zeros and ones, which suit masks and indices."""
     info = dtype_info(dtype)
     shape = (*shape, info.lanes) if info.is_vector else shape
     values = rng.uniform(-1, 1, shape) if info.is_float else rng.integers(0, 2, shape)

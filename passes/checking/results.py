@@ -9,7 +9,7 @@ import numpy as np
 from ...ir.dtype import FLOAT_BITS
 
 _TOLERANCES = {8: 0.25, 16: 2e-2, 32: 1e-4, 64: 1e-9}
-"""By a float's width: the difference, relative to a tensor's scale, that rounding explains."""
+"""For each float width, the relative difference that rounding can explain."""
 
 
 def as_numpy(value: Any) -> Any:
@@ -27,10 +27,10 @@ def comparable(value: Any) -> np.ndarray:
 
 
 def find_difference(expected: Any, actual: Any, tolerance: float | None = None) -> str | None:
-    """How two results differ by more than rounding does, in words; None if they do not.
+    """Describe how two results differ by more than rounding, or return None if they do not.
 
-    Floats may differ by `tolerance` times the largest finite element, or times 1 if that is
-    less. Its default suits the dtype. All else must be equal.
+    Floats may differ by `tolerance` times the largest finite element, or times 1 if that is less.
+    The default tolerance depends on the dtype. All other values must be equal.
     """
     if isinstance(expected, (tuple, list)):
         if not isinstance(actual, (tuple, list)) or len(actual) != len(expected):

@@ -44,7 +44,7 @@ def leaf_vars(leaves: Iterable[Expr]) -> Iterator[Var]:
 
 
 def is_allocation(value: Expr) -> bool:
-    """Whether `value` gives new memory, whose identity matters and whose contents do not."""
+    """Whether `value` allocates uninitialised memory, so that two such values are never equal."""
     return ".alloc_" in operator_name(value)
 
 
@@ -69,16 +69,16 @@ def shared_with_result(value: Expr) -> Iterable[Expr]:
     if isinstance(value, relax.TupleGetItem):
         return (value.tuple_value,)
     if isinstance(value, Function):
-        # A closure holds whatever its body reads.
+        # A closure holds every variable that its body reads.
         return free_vars(value)
     return [seq.body for seq in inner_sequences(value)] or (value,)
 
 
 class Aliases:
-    """The variables of a module in classes; those of different classes share no memory.
+    """Partitions the variables of a module into alias classes, which share no memory.
 
-    With `weights_apart`, the parameters after a function's "num_input" share none with its other
-    parameters. That is so once `LiftTransformParams` computes them in a call of their own.
+    With `weights_apart`, the parameters after a function's "num_input" are assumed not to alias its
+    other parameters. That holds once `LiftTransformParams` computes them in a separate call.
     """
 
     def __init__(self, mod: IRModule, weights_apart: bool = False) -> None:
@@ -97,7 +97,7 @@ class Aliases:
             self._follow_calls()
 
     def _follow_calls(self) -> None:
-        """Take in what a write means for the other functions of the module."""
+        """Propagate in-place writes to the other functions of the module."""
         local = [each.value for each in self._bindings if isinstance(each.value, Function)]
         functions = [*self._functions, *local]
         writes_a_result = any(
@@ -120,7 +120,7 @@ class Aliases:
                 self._written.update(map(self.class_of, inputs))
 
     def class_of(self, var: Var) -> Var:
-        """The variable that stands for all those that may share memory with `var`."""
+        """Return the representative of the alias class of `var`."""
         if not self._is_joined:
             self._is_joined = True
             for binding in self._bindings:
@@ -142,10 +142,10 @@ class Aliases:
         )
 
     def allows_view(self, source: Expr, copy: Var) -> bool:
-        """Whether `copy` may share the memory of `source`. If so, it is taken to from now on.
+        """Whether `copy` may share the memory of `source`. If so, their alias classes are merged.
 
-        It may not if either is written, or if a caller would get back memory that is not
-        its own to keep: that of an argument or of a constant.
+        It may not if either is written, or if a caller would then get back the memory of an
+        argument or of a constant.
         """
         if self.may_be_written(source, copy):
             return False

@@ -14,7 +14,7 @@ from ..rewriter import inner_sequences
 
 
 class Outlined(NamedTuple):
-    """A closed function, and the arguments with which it computes what the bindings did."""
+    """A function without free variables, and the arguments with which it replaces the bindings."""
 
     function: Function
     arguments: list[Expr]
@@ -71,7 +71,7 @@ def outline(
 
 
 class Outliner:
-    """Like `outline`, and gives equal groups the first one's function. A model repeats most."""
+    """Like `outline`, but reuses one function for equal groups, which are common in models."""
 
     def __init__(self, *, bind_constants: bool = False) -> None:
         self._bind_constants = bind_constants
@@ -95,7 +95,7 @@ class Outliner:
     def _form(
         self, group: Sequence[Binding], outputs: Sequence[Var]
     ) -> tuple[Hashable, list[Expr]]:
-        """A key that groups share if they differ only in their operands, and those operands."""
+        """Return a key shared by groups that differ only in their operands, and those operands."""
         numbers: dict[Expr, int] = {}
         operands: list[Expr] = []
 

@@ -13,7 +13,7 @@ _V = TypeVar("_V")
 
 
 def substitute_sizes(root: _V, values: Mapping[tir.Var, Any]) -> _V:
-    """`root` with `values` put in, and with each scalar expression that changed simplified."""
+    """Substitute `values` in `root`, and simplify each scalar expression that changes."""
 
     def replaced(old: Node) -> Node | None:
         if isinstance(old, (relax.GlobalVar, tir.IntImm)):

@@ -83,13 +83,13 @@ class _Blocker:
         return is_plain and self._is_unaliased(buffer.data) and self._is_own(found)
 
     def _is_unaliased(self, pointer: tir.Var) -> bool:
-        """Between two blocks the element holds only a part of the sum, which nothing may see."""
+        """Whether nothing else can read the element, which holds a partial sum between blocks."""
         statements = list(walk_statements(self._func.body))
         is_derived = any(isinstance(s, tir.Bind) and s.var is pointer for s in statements)
         return not is_derived and pointer not in escaping_pointers(self._func.body)
 
     def _is_own(self, found: Sum) -> bool:
-        """Whether no other thread has the elements for which a test keeps this one from adding."""
+        """Whether the elements that a guard makes this thread skip belong to no other thread."""
         if len(_kept_guards(found)) == len(found.guards) or not self._concurrent:
             return True
         threads = self._concurrent[-1]
@@ -168,7 +168,7 @@ def _is_long(found: Sum) -> tir.PrimExpr:
 
 
 def _cut(found: Sum) -> tuple[tir.For, int | None]:
-    """The loop after which to carry, and after how many of its iterations; None for all."""
+    """Choose the loop that gets the carry, and the block length. None means the whole loop."""
     room = found.blocking.length
     for loop in reversed(found.steps):
         count = _most_iterations(loop)
@@ -206,7 +206,7 @@ def _in_pieces(
 
 
 def _kept_guards(found: Sum) -> list[tir.PrimExpr]:
-    """The tests that say which elements are summed, as opposed to which terms."""
+    """Return the guards that select output elements, and not those that select terms."""
     varying = defined_in(found.loops[0]) - {loop.loop_var for loop in _tile(found)}
     return [guard for guard in found.guards if _is_invariant([guard], varying)]
 
@@ -217,7 +217,7 @@ def _over_elements(found: Sum, loops: list[tir.For], body: tir.Stmt) -> tir.Stmt
     # If no term is added, the element may not exist.
     body = guarded(tir.logical_and(*_kept_guards(found), index >= 0, index < size), body)
     for loop in reversed(loops):
-        # Unrolled, the rare carry would be as much code as the sum itself.
+        # The carry runs rarely, and unrolling it would double the code of the sum.
         kind = loop.kind if loop.kind is tir.ForKind.VECTORIZED else tir.ForKind.SERIAL
         body = tir.For(loop.loop_var, loop.min, loop.extent, kind, body, span=loop.span)
     return fresh_copy(simplify_stmt(body))

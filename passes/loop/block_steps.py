@@ -11,9 +11,9 @@ from .rewriting import body_pass, guarded, is_stable, map_statements, rewrite_st
 
 
 def LowerInitBlock() -> Pass:
-    """Make each block's `T.init()` a branch at the start of its body.
+    """Turn each block's `T.init()` into a branch at the start of its body.
 
-    A reduction that may have no steps keeps it, since it must start all the same.
+    A reduction whose loops may be empty keeps its `T.init()`, which must run even then.
     """
     return body_pass("LowerInitBlock", lambda func: _without_inits(func.body, analyzer_for(func)))
 

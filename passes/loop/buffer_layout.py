@@ -11,7 +11,7 @@ from ...ir import dtype_info, find_all, tir
 from ...ir.dtype import with_lanes
 
 DIM_ALIGN = "buffer_dim_align"
-"""The annotation that asks for an axis's stride to be an offset more than a factor's multiple."""
+"""The annotation that asks for an axis's stride to be `offset` modulo `factor`."""
 _MOST_BYTES = 2.0**60
 
 
@@ -21,12 +21,12 @@ def _wide(value: tir.PrimExpr) -> tir.PrimExpr:
 
 
 def strides_of(buffer: tir.Buffer) -> list[tir.PrimExpr]:
-    """The distance between neighbours along each axis."""
+    """Return the stride of each axis, in elements."""
     return list(map(_wide, buffer.strides)) or aligned_strides(buffer.shape, ())
 
 
 def aligned_strides(shape: Sequence[tir.PrimExpr], alignments: Any) -> list[tir.PrimExpr]:
-    """The least strides that meet some `(axis, factor, offset)`s."""
+    """Return the smallest strides that satisfy each `(axis, factor, offset)` of `alignments`."""
     strides: list[tir.PrimExpr] = []
     running = tir.const(1, "int64")
     for axis in reversed(range(len(shape))):
@@ -54,7 +54,7 @@ def flat_index(buffer: tir.Buffer, indices: Sequence[tir.PrimExpr]) -> tir.PrimE
 
 
 def flat_size(buffer: tir.Buffer) -> tir.PrimExpr:
-    """How many elements lie from `buffer.data` to the buffer's end."""
+    """Count the elements from `buffer.data` to the end of the buffer."""
     if buffer.strides:
         return flat_index(buffer, [size - 1 for size in buffer.shape]) + 1
     count = (
@@ -83,7 +83,7 @@ def allocated_memory(stmt: tir.AllocBuffer | tir.Allocate) -> tuple[tir.Var, str
 
 
 def byte_size(buffer: tir.Buffer) -> tir.PrimExpr:
-    """How many bytes lie from `buffer.data` to the buffer's end; none if it is empty."""
+    """Count the bytes from `buffer.data` to the end of the buffer, or 0 if it is empty."""
     size = flat_size(buffer) * dtype_info(buffer.dtype).itemsize
     if not buffer.strides and buffer.elem_offset is None:
         return size

@@ -16,7 +16,7 @@ from ..rewriter import same_items
 from .rewriting import body_pass, fold_expression, is_integer_division, map_statements, walk_code
 
 Position = tuple[int, ...]
-"""The way to a statement: in turn, its place in a sequence and a part's place in a statement."""
+"""The path to a statement. It alternates indices into sequences and into a statement's parts."""
 
 
 @pass_factory
@@ -75,7 +75,7 @@ class _Scope:
         self._local = {each.var for each in walk_code(body) if isinstance(each, tir.Let)}
         self._collect(body, ())
         self._waiting: dict[Position, list[_Value]] = defaultdict(list)
-        # A value is used by each value that holds it, which is computed once if it is shared.
+        # Each enclosing value counts as one use, since it is computed only once if it is shared.
         for value in sorted(self._values.values(), key=lambda each: -each.height):
             for operand in value.operands if value.position else ():
                 operand.used_at(value.position or ())

@@ -18,10 +18,10 @@ from .private_allocations import Allocation, private_allocations
 from .rewriting import body_pass, is_stable, loop_variable, may_fail, variables_in
 
 _LONGEST_CONSTANT_AXIS = 1 << 14
-"""A symbolic axis whose bound is greater, as that of an int32 is, keeps a symbolic size."""
+"""A symbolic axis with a larger bound, such as the range of int32, keeps a symbolic size."""
 
 _Window = tuple[tir.PrimExpr, tir.PrimExpr]
-"""The first index and the size of what is kept of an axis."""
+"""The start and the extent of the part of an axis that is kept."""
 
 
 def CompactBufferAllocation() -> Pass:
@@ -60,7 +60,7 @@ def _compact(func: tir.PrimFunc) -> tir.Stmt:
 
 
 def _from(first: tir.PrimExpr, index: tir.PrimExpr) -> tir.PrimExpr:
-    """An index, counted from the start of its window, in its own dtype if that needs no cast."""
+    """Make an index relative to its window's start, in its own dtype if that needs no cast."""
     start = narrowed(first, index.dtype, Analyzer())
     return index - (first if isinstance(start, tir.Cast) else start)
 
@@ -96,14 +96,14 @@ def _window(analyzer: Analyzer, allocation: Allocation, axis: int) -> _Window:
     if longest <= _LONGEST_CONSTANT_AXIS:
         return first, tir.const(max(longest, 1), size.dtype)
     length = analyzer.simplify(reduce(tir.maximum, lengths))
-    # The size is computed even where the loops are empty, and a divisor of theirs is zero.
+    # The size is computed even when the loops are empty, where one of their divisors may be zero.
     if may_fail([first, length]) or analyzer.can_prove(length >= size):
         return whole
     return tir.maximum(first, 0), tir.maximum(tir.minimum(length, size), 0)
 
 
 def _holds_lanes(allocation: Allocation, axis: int) -> bool:
-    """Whether vectors run along `axis`, which then keeps room for the lanes beyond its end."""
+    """Whether vectors run along `axis`, which then keeps padding for the lanes past its end."""
     return any(
         stmt.loop_var in variables_in(access.indices[axis])
         for access in allocation.accesses
@@ -113,7 +113,10 @@ def _holds_lanes(allocation: Allocation, axis: int) -> bool:
 
 
 def _varying(allocation: Allocation, access: Access) -> dict[tir.Var, tir.Range]:
-    """The loops that run during the buffer's life. Shared memory serves a whole block."""
+    """Find the loops that run while the buffer is live.
+
+    Shared memory spans a whole thread block.
+    """
     inner = access.place.ranges_from(allocation.depth)
     if scope_of(allocation.buffer.data) != "shared":
         return inner

@@ -23,15 +23,15 @@ from .rewriting import (
 
 
 def FillSpareLanes() -> Pass:
-    """Drop a lane's guard from a store to a private buffer, if it only spares unread elements.
+    """Remove the lane mask from a store to a private buffer, if the extra lanes are never read.
 
-    A tile of accumulators then needs no masks. Loads that might leave their buffer keep the guard.
+    A tile of accumulators then needs no masks. Loads that might be out of bounds keep their mask.
     """
     return body_pass("FillSpareLanes", _fill)
 
 
 class _Candidate(NamedTuple):
-    """A store that can do without `guard`; `others` and `place` say where it then runs."""
+    """A store whose `guard` can be dropped. `others` and `place` describe where it then runs."""
 
     branch: tir.Stmt
     store: tir.BufferStore
@@ -46,7 +46,7 @@ def _fill(func: tir.PrimFunc) -> tir.Stmt:
     if not any(isinstance(body, tir.IfThenElse) for body in bodies):
         return func.body
     candidates: list[_Candidate] = []
-    # Spare lanes that nothing writes may hold subnormal numbers, which are slow to compute with.
+    # Extra lanes that nothing writes may hold subnormal numbers, which make arithmetic slow.
     unfilled: set[tir.Buffer] = set()
     for allocation in private_allocations(func):
         found = [_candidate(allocation, each) for each in allocation.accesses if each.writes]
@@ -79,7 +79,7 @@ def _candidate(allocation: Allocation, write: Access) -> _Candidate | None:
         or lanes.loop_var in variables_in(write.place.resolve(risky))
     ):
         return None
-    # What all lanes share is as safe as before, if the first of them would have run.
+    # Lane-invariant code stays as safe as before if it runs only when the first lane would have.
     condition = tir.logical_and(*others, substitute(guard, {lanes.loop_var: lanes.min}))
     place = replace(write.place, conditions=write.place.conditions[:-1]).under(condition)
     if _stays_inside(store, place) and _spares_only_unread(allocation, write, guard):
@@ -112,7 +112,7 @@ def _unguarded(candidate: _Candidate, unfilled: set[tir.Buffer]) -> tir.Stmt:
 
 
 def _spares_only_unread(allocation: Allocation, write: Access, guard: tir.LT) -> bool:
-    """Whether `guard` bounds one of the indices, and no other element depends on what is beyond."""
+    """Whether `guard` bounds one index, and no other element depends on those past the bound."""
     inner = write.place.ranges_from(allocation.depth)
     room = write.place.resolve(guard.b - guard.a)
     for axis, index in enumerate(write.indices):

@@ -12,7 +12,7 @@ from .rewriting import body_pass, may_fail, rewrite_statements, walk_code, walk_
 
 
 def _dropping(name: str, dropped: Callable[[tir.PrimFunc], set[tir.Stmt]]) -> Pass:
-    """The pass that removes some statements, and then whatever that leaves empty."""
+    """Make a pass that removes some statements, and then any loops that are left empty."""
 
     def change(func: tir.PrimFunc) -> tir.Stmt:
         gone = dropped(func)
@@ -53,7 +53,7 @@ def _undefined_statements(func: tir.PrimFunc) -> set[tir.Stmt]:
         return any(each in undefined or _is_call(each, "undef") for each in walk_code(values))
 
     def is_wholly_undefined(value: tir.PrimExpr) -> bool:
-        """A choice may be defined on one side, and so must be stored."""
+        """Whether nothing need be stored. A select may be defined on one side, and must be kept."""
         chooses = (
             isinstance(n, tir.Select) or _is_call(n, "if_then_else") for n in walk_code(value)
         )
@@ -82,7 +82,7 @@ def SkipAssert() -> Pass:
 
 
 def RewriteUnsafeSelect() -> Pass:
-    """Make each `T.Select` whose values read memory, or may fail, evaluate only the chosen one."""
+    """Make each `T.Select` whose arms read memory or may fail evaluate only the chosen arm."""
 
     def lazy(node: Any) -> Any:
         if not isinstance(node, tir.Select) or node.condition.dtype != "bool":

@@ -25,8 +25,9 @@ from .rewriting import (
 def HoistDivisions() -> Pass:
     """Bind each quotient and remainder of a loop's variable at the top of that loop.
 
-    Those of the unrolled rows of a tile go into a small table, before the loops that update it.
-    Inner loops are copied many times after this, and each division by a size would be checked.
+    For the unrolled rows of a tile, they go into a small table before the loops that update the
+    tile. Later passes copy inner loops many times, and each copy of a division by a symbolic size
+    would need its own check.
     """
     return body_pass("HoistDivisions", lambda func: _hoist(func.body))
 
@@ -64,7 +65,7 @@ def _with_digits_bound(loop: tir.For) -> tir.For:
 
 
 def _with_digits_of_rows(nest: tir.For) -> tir.Stmt | None:
-    """`nest` after tables of the divisions in it that only one of its unrolled loops changes."""
+    """Precompute, in tables before `nest`, the divisions that vary with just one unrolled loop."""
     loops: list[tir.For] = []
     body: tir.Stmt = nest
     while isinstance(body, tir.For):

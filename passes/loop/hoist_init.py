@@ -27,7 +27,7 @@ def at_start(block: tir.Block) -> tir.PrimExpr:
 
 
 def hoist_init(loop: tir.For, outer: list[tir.For]) -> tuple[tir.Stmt, tir.Stmt] | None:
-    """An init, and `loop` without it, if `loop` is a reduction loop of a block that has one."""
+    """Split a reduction loop into its block's `init` and the rest. None if it has no `init`."""
     for nest, block in _initialized_blocks(loop, ()):
         if (init := _init_nest(nest, block, outer)) is not None:
             return init, with_replaced(loop, block, block.replace(init=None))
@@ -50,7 +50,7 @@ def _initialized_blocks(
 def _init_nest(
     nest: tuple[tir.For, ...], block: tir.Block, outer: list[tir.For]
 ) -> tir.Stmt | None:
-    """`block`'s init inside copies of the loops of `nest` that are not its reduction's."""
+    """Wrap the block's `init` in copies of the spatial loops of `nest`."""
     values = list(zip(block.iter_vars, block.iter_values, strict=True))
     spatial = variables_in([v for axis, v in values if axis.kind is not tir.IterKind.REDUCE])
     reducing = variables_in([v for axis, v in values if axis.kind is tir.IterKind.REDUCE])

@@ -32,7 +32,7 @@ def Filter(fcond: Callable[[tir.PrimFunc], Any] = lambda _: True) -> Pass:
 
 
 def AnnotateEntryFunc() -> Pass:
-    """Give the attribute "tir.is_entry_func" to the only kernel, or else to the only public one."""
+    """Set "tir.is_entry_func" on the only kernel, or else on the only public kernel."""
 
     def transform(mod: IRModule, _: object) -> IRModule:
         kernels = _kernels(mod)
@@ -76,7 +76,7 @@ def BindTarget(target: TargetLike = "llvm") -> Pass:
 
 
 def ConvertSSA() -> Pass:
-    """Give each definition of a variable, in a kernel and among kernels, a variable of its own."""
+    """Give each definition a distinct variable, within each kernel and across kernels."""
 
     def apart(stmt: tir.Stmt) -> tir.Stmt:
         if not isinstance(stmt, tir.SeqStmt):
@@ -100,7 +100,7 @@ def ConvertSSA() -> Pass:
 
 
 _OPEN_DEFINITIONS = (tir.Bind, tir.AllocBuffer, tir.DeclBuffer, tir.Allocate, tir.AllocateConst)
-"""The statements whose definitions reach to the end of the sequence around them."""
+"""The statements whose definitions stay in scope to the end of the enclosing sequence."""
 
 
 def InlinePrivateFunctions() -> Pass:

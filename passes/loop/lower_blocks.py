@@ -24,15 +24,15 @@ from .rewriting import (
 
 
 def LowerOpaqueBlock() -> Pass:
-    """Replace each block with its body, and each loop's step with a count of iterations.
+    """Replace each block with its body, and normalise each loop that has a step.
 
-    An `init` goes before the outermost loop of its reduction, or else under a test.
+    An `init` moves before the outermost loop of its reduction, or else goes under a condition.
     """
     return body_pass("LowerOpaqueBlock", lambda func: _lower(_with_alignments(func.body), []))
 
 
 def _with_alignments(body: tir.Stmt) -> tir.Stmt:
-    """Hand what `storage_align` notes on blocks to the allocations, as (axis, factor, offset)."""
+    """Move `storage_align` annotations from blocks to allocations, as (axis, factor, offset)."""
     wanted: defaultdict[tir.Buffer, list[tuple[int, ...]]] = defaultdict(list)
     for block in walk_statements(body):
         if not isinstance(block, tir.Block):
@@ -69,7 +69,7 @@ def _lower(stmt: tir.Stmt, outer: list[tir.For]) -> tir.Stmt:
 
 
 def _instantiate(block: tir.Block, body: tir.Stmt) -> tir.Stmt:
-    """`body` with the values of `block`'s axes, under its predicate."""
+    """Substitute the values of the block's axes in `body`, and guard it with the predicate."""
     return guarded(block.predicate, _with_values(block.bindings, body))
 
 
@@ -93,7 +93,7 @@ def _plain_loop(loop: tir.For) -> tir.Stmt:
 
 
 def without_step(loop: tir.For) -> tir.Stmt:
-    """`loop` as one that counts its iterations from zero."""
+    """Rewrite `loop` to count from zero in steps of one."""
     dtype = loop.loop_var.dtype
     start, extent, step = (tir.Var(name, dtype) for name in ("start", "extent", "step"))
     values = {start: loop.min, extent: loop.extent, step: tir.convert(loop.step)}
@@ -111,7 +111,7 @@ def without_step(loop: tir.For) -> tir.Stmt:
 
 
 def _trip_count(start: tir.Var, extent: tir.Var, step: tir.Var) -> tir.PrimExpr:
-    """How often a loop runs, for a step of either sign, and for bounds that are far apart."""
+    """Compute a loop's trip count without overflow, for a step of either sign."""
     stop, rises = start + extent, step > 0
     first, last, stride = (tir.cast(each, "uint64") for each in (start, stop, step))
     distance = tir.select(rises, last - first, first - last)
@@ -122,7 +122,7 @@ def _trip_count(start: tir.Var, extent: tir.Var, step: tir.Var) -> tir.PrimExpr:
 
 
 def without_matches(block: tir.Block) -> tir.Block:
-    """`block`, accessing the sources of its `match_buffer`s directly."""
+    """Rewrite `block` to access the sources of its `match_buffer`s directly."""
     while block.match_buffers:
         match, *others = block.match_buffers
         others, init, body = _resolve(match, [others, block.init, block.body])

@@ -25,7 +25,7 @@ from .rewriting import (
 )
 
 MOST_LANES = 128
-"""A longer loop is cut into pieces."""
+"""The greatest number of lanes. A longer vectorised loop is split."""
 
 
 @pass_factory
@@ -59,7 +59,8 @@ def _cut(loop: tir.Stmt, lanes: int) -> tir.Stmt:
     if extent is not None and extent <= MOST_LANES:
         return _in_whole_vectors(loop, extent, lanes // 2)
     if extent is not None and (_accumulations(loop, None, ()) or find_all(loop.body, tir.Call)):
-        # More vectors hide the latency of a sum or a polynomial; a short row would not repay them.
+        # More vectors hide the latency of a sum or a polynomial, but do not pay off for a short
+        # row.
         lanes *= 2
     name, dtype = loop.loop_var.name, loop.loop_var.dtype
     piece, lane = tir.Var(f"{name}_0", dtype), tir.Var(f"{name}_1", dtype)
@@ -139,7 +140,7 @@ def _accumulations(
 
 
 def _stays_put(each: _Accumulation, inner: set[object]) -> bool:
-    """Whether the element is the same throughout the loop, and safe to touch after it."""
+    """Whether the element is loop-invariant, and safe to access after the loop."""
     indexing = variables_in(each.store.indices)
     if each.store.buffer in inner or not indexing.isdisjoint(inner):
         return False
@@ -190,7 +191,7 @@ def _with_partials(loop: tir.For, each: _Accumulation, inner: set[object]) -> ti
 def _fold_lanes(
     vector: tir.PrimExpr, combine: type[tir.BinaryOp]
 ) -> tuple[list[tir.Stmt], tir.PrimExpr]:
-    """Bindings that halve `vector` until one lane is left, and that lane."""
+    """Reduce `vector` by repeated halving. Return the bindings and the final scalar."""
     bindings: list[tir.Stmt] = []
     odd_ones: list[tir.PrimExpr] = []
     while (lanes := dtype_info(vector.dtype).lanes) > 1:

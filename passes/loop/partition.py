@@ -13,7 +13,7 @@ from .scopes import map_in_scope, options_of, proving_pass, separate_copy
 
 _HINT = "pragma_loop_partition_hint"
 _MOST_CUTS = 16
-"""How often one nest is cut. Each cut makes up to three copies of what is inside the loop."""
+"""The most splits of one nest. Each split makes up to three copies of the loop's body."""
 
 
 @pass_factory
@@ -117,7 +117,7 @@ class _Partitioner:
     def _where_true(
         self, loop: tir.For, test: _Test, inside: set[Any]
     ) -> tuple[tir.PrimExpr, tir.PrimExpr] | None:
-        """The half-open range of the loop's variable in which a test holds for all inner loops."""
+        """Find the range of the loop's variable in which `test` holds in all inner loops."""
         analyzer, var, condition = self._analyzer, loop.loop_var, test.condition
         used = variables_in([condition, *test.ranges.values()])
         if (
@@ -165,7 +165,7 @@ class _Partitioner:
 
 
 def _margins(condition: tir.Comparison) -> list[tir.PrimExpr]:
-    """The integers that are all non-negative exactly where `condition` holds."""
+    """Return integer expressions that are all non-negative exactly where `condition` holds."""
     a, b = condition.a, condition.b
     return {
         tir.LT: [b - a - 1],

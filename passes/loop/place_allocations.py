@@ -23,10 +23,10 @@ from .rewriting import (
 
 
 def PlanAndUpdateBufferAllocationLocation() -> Pass:
-    """Allocate each buffer inside the loops that hold all its accesses, as far as is safe.
+    """Move each allocation into the loops that hold all its accesses, as far as is safe.
 
-    That is so if an iteration reads only what it has written itself, or if the loop is parallel.
-    Where blocks remain, a new one without axes holds the allocation.
+    It is safe if an iteration reads only what it has written itself, or if the loop is parallel. In
+    code that still has blocks, a new block without axes holds the allocation.
     """
     return body_pass("PlanAndUpdateBufferAllocationLocation", _place)
 
@@ -65,17 +65,17 @@ def _without_inner_regions(block: tir.Block) -> tir.Block:
 
 
 def _home(allocation: Allocation) -> Loop | None:
-    """The loop to move `allocation` into; None to leave it."""
+    """Choose the loop to move `allocation` into, or return None to leave it."""
     if not is_stable(allocation.buffer.shape):
         return None
     loops = _candidates(allocation)
-    # Concurrent iterations share nothing, so only the innermost other loop needs a proof.
+    # Parallel iterations are independent, so only the innermost serial loop needs a proof.
     for position in reversed(range(len(loops))):
         if not is_concurrent(loops[position]):
             if _is_private(allocation, loops[position]):
                 break
             del loops[position:]
-    # The threads of a block share what is not local.
+    # The threads of a block share all memory that is not local.
     while loops and allocation.buffer.scope() != "local" and is_thread_loop(loops[-1]):
         loops.pop()
     return loops[-1] if loops else None

@@ -10,7 +10,7 @@ from .rewriting import escaping_pointers, walk_code, walk_statements
 
 
 class Allocation(NamedTuple):
-    """An `AllocBuffer`, its place, and its buffer's accesses in the order of the text."""
+    """An `AllocBuffer`, its program point, and its buffer's accesses in program order."""
 
     statement: tir.AllocBuffer
     place: Place

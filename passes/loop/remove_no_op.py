@@ -88,7 +88,7 @@ def _is_empty(stmt: tir.Stmt | None) -> bool:
 
 
 def _needed(parts: tuple[tir.Stmt, ...]) -> tuple[tir.Stmt, ...]:
-    """`parts` without the definitions that no later one uses; itself if there are none."""
+    """Drop the unused definitions from `parts`. Return `parts` itself if there are none."""
     if not any(isinstance(each, _DEFINITIONS) for each in parts):
         return parts
     used: set[Any] = set()
@@ -122,7 +122,7 @@ def _shortest_branch(branch: tir.IfThenElse) -> tir.Stmt:
 def _without_overwritten(func: tir.PrimFunc) -> tir.Stmt:
     accesses = Accesses(func)
     statements = list(walk_statements(func.body))
-    # An error, a jump or a call with effects could let the earlier value be seen.
+    # An error, a jump or a call with effects could make the earlier value observable.
     if accesses.of(OUTSIDE_WORLD.data) or any(
         isinstance(each, (tir.AssertStmt, tir.While)) for each in statements
     ):

@@ -15,7 +15,7 @@ Loop = tir.For | tir.LaunchThread
 
 
 def body_pass(name: str, change: Callable[[tir.PrimFunc], tir.Stmt]) -> Pass:
-    """The pass "tir.NAME", which gives each prim_func the body that `change` makes of it."""
+    """Make the pass "tir.NAME", which gives each prim_func the body that `change` returns."""
     return prim_func_pass(lambda func, mod, ctx: func.with_body(change(func)), name=f"tir.{name}")
 
 
@@ -35,7 +35,7 @@ def walk_statements(root: tir.Stmt) -> Iterator[tir.Stmt]:
 
 
 def map_statements(parent: tir.Stmt, change: Callable[[tir.Stmt], tir.Stmt]) -> tir.Stmt:
-    """`parent` with `change` applied to the statements directly inside it."""
+    """Apply `change` to the statements directly inside `parent`."""
     return map_children(parent, lambda part: change(part) if isinstance(part, tir.Stmt) else part)
 
 
@@ -76,7 +76,7 @@ def is_integer_division(node: Any) -> TypeGuard[tir.BinaryOp]:
 
 
 def escaping_pointers(root: Any) -> set[tir.Var]:
-    """The pointers that `root` uses as values, through which any of their memory may be reached."""
+    """Find the pointers that `root` uses as values, and through which their memory may escape."""
     escaping = set()
     for node in walk_code(root):
         match node:
@@ -106,7 +106,7 @@ def defined_in(root: tir.Stmt) -> set[Any]:
 
 
 def fresh_copy(root: tir.Stmt) -> tir.Stmt:
-    """`root` with new variables for those that it defines, so that both can share a function."""
+    """Copy `root` with fresh variables, so that the copy and the original can share a function."""
     defined = defined_in(root) | {each.var for each in walk_code(root) if isinstance(each, tir.Let)}
     return rewrite(root, after=lambda node: node.replace() if node in defined else node)
 
@@ -117,7 +117,7 @@ def jumps(root: tir.Stmt) -> bool:
 
 
 def guarded(condition: tir.PrimExpr | None, stmt: tir.Stmt) -> tir.Stmt:
-    """`stmt`, run only where `condition` holds."""
+    """Wrap `stmt` in an `if` on `condition`."""
     if condition is None or tir.is_const(condition, 1) or is_no_op(stmt):
         return stmt
     if tir.is_const(condition, 0):
@@ -145,12 +145,12 @@ def loop_range(loop: tir.For) -> tir.Range:
 
 
 def constant_extent(loop: tir.For) -> int | None:
-    """How often `loop` runs, if that is a constant."""
+    """Return the trip count of `loop`, if it is a constant."""
     return loop.extent.value if isinstance(loop.extent, tir.IntImm) and loop.step is None else None
 
 
 def short_circuits(connective: tir.Logical) -> bool:
-    """Whether the second operand must wait for the first: it may fail, or read other elements."""
+    """Whether the second operand must be evaluated lazily: it may fail, or read other elements."""
     if connective.dtype != "bool" or may_fail(connective.b):
         return connective.dtype == "bool"
     loads = {structural_key(n) for n in walk_code(connective.b) if isinstance(n, tir.BufferLoad)}

@@ -38,7 +38,7 @@ def _mark_count(func: tir.PrimFunc) -> int:
 def map_in_scope(
     stmt: tir.Stmt, analyzer: Analyzer, change: Callable[[tir.Stmt], tir.Stmt]
 ) -> tir.Stmt:
-    """Like `map_statements`, while `analyzer` knows what holds at each inner statement."""
+    """Like `map_statements`, but tells `analyzer` the facts that hold at each inner statement."""
 
     def inside(inner: tir.Stmt) -> tir.Stmt:
         if isinstance(stmt, tir.SeqStmt):

@@ -23,10 +23,11 @@ from .version_tiles import holds_somewhere, holds_throughout
 
 
 def SkipMaskedTiles() -> Pass:
-    """Leave out the work on a local tile of accumulators that a test of the indices hides.
+    """Skip the work on a local tile of accumulators that a condition on the indices masks out.
 
-    That is the steps of `tile += if_then_else(test, term, 0)` in which the test fails throughout
-    the tile, and all the steps where the tile is then read as `Select(test, tile, other)`.
+    This applies to the steps of `tile += if_then_else(test, term, 0)` in which the test is false
+    for the whole tile, and to all the steps if the tile is then read as
+    `Select(test, tile, other)`.
     """
     return body_pass("SkipMaskedTiles", lambda func: _visit(func.body))
 
@@ -54,7 +55,7 @@ def _is_index_test(test: tir.PrimExpr) -> bool:
 
 
 def _without_zero_terms(loop: tir.For) -> tir.For:
-    """Test at the top of `loop` for the parts of a mask that no rolled loop inside it changes."""
+    """Hoist to the top of `loop` the parts of a mask that no rolled inner loop changes."""
     inner, store = _nest(loop.body)
     match store:
         case tir.BufferStore(
@@ -99,7 +100,7 @@ def _somewhere(tests: Sequence[tir.PrimExpr], loops: Sequence[tir.For]) -> tir.P
 
 
 def _without_unread_tile(seq: tir.SeqStmt) -> tir.Stmt:
-    """Guard the nest that fills a tile, where the nest after it may choose to read none of it."""
+    """Guard the nest that fills a tile, if the following nest may read none of the tile."""
     if len(seq.seq) < 3:
         return seq
     *first, filling, reading = seq.seq

@@ -99,7 +99,7 @@ def _element(square: tir.Buffer, row: tir.PrimExpr, column: tir.PrimExpr) -> tir
 
 
 def _read(square: tir.Buffer, value: tir.PrimExpr, rows: tir.For, lanes: tir.For) -> tir.Stmt:
-    """Fill the square with the two loops exchanged, so that the vectors run along memory."""
+    """Load the square tile with the two loops interchanged, so that the loads are contiguous."""
     i, j = (loop.loop_var.replace() for loop in (rows, lanes))
     value = substitute(value, {rows.loop_var: i, lanes.loop_var: j})
     store = tir.BufferStore(square, value, _element(square, j, i).indices, span=rows.span)
@@ -107,7 +107,7 @@ def _read(square: tir.Buffer, value: tir.PrimExpr, rows: tir.For, lanes: tir.For
 
 
 def _turn(square: tir.Buffer) -> list[tir.Stmt]:
-    """Transpose the square where it is."""
+    """Transpose the square tile in place."""
     side, steps = TRANSPOSED_SIDE, []
 
     def bound(value: tir.PrimExpr) -> tir.Var:

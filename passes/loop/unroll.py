@@ -12,7 +12,7 @@ _PRAGMA = "pragma_auto_unroll_max_step"
 
 
 def UnrollLoop() -> Pass:
-    """Mark as unrolled the inner loops that run no more stores than the pragma around them allows.
+    """Mark inner loops as unrolled, if they run no more stores than the enclosing pragma allows.
 
     The code generator makes the copies, which keeps the IR small.
     """

@@ -98,7 +98,7 @@ def HoistExpression(
 
 
 class _Hoister:
-    """Works from the innermost loop outwards, so that a condition rises one loop at a time."""
+    """Hoists conditions one loop at a time, from the innermost loop outwards."""
 
     def __init__(self, func: tir.PrimFunc, conditions: int, bindings: int) -> None:
         self._conditions, self._bindings = conditions, bindings
@@ -205,7 +205,7 @@ def _can_move(value: tir.PrimExpr, varying: set[Any]) -> bool:
 
 
 def _assuming(loop: tir.For, condition: tir.PrimExpr, holds: bool) -> tir.For:
-    """`loop` with `condition` decided wherever it occurs."""
+    """Simplify `loop` on the assumption that `condition` has the value `holds`."""
 
     def decided(node: Any) -> Any:
         if isinstance(node, (tir.Buffer, tir.Var)) and node is not condition:

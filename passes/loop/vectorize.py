@@ -46,7 +46,7 @@ def VectorizeLoop(enable_vectorize: bool = True) -> Pass:
 
 
 class _StaysScalar(Exception):
-    """The loop holds something that has no vector form."""
+    """The loop holds something that cannot be vectorised."""
 
 
 def _visit(loop: tir.Stmt, enabled: bool) -> tir.Stmt:
@@ -62,11 +62,11 @@ def _visit(loop: tir.Stmt, enabled: bool) -> tir.Stmt:
 
 
 class _Mask(NamedTuple):
-    """The lanes that run; None stands for all."""
+    """The active lanes. None means all of them."""
 
     lanes: tir.PrimExpr | None
     has_first: bool
-    """Whether lane 0 is among them, so that what all lanes share can be computed once."""
+    """Whether lane 0 is active, so that lane-invariant values can be computed once."""
 
     def narrowed(self, condition: tir.PrimExpr, has_first: bool = False) -> _Mask:
         lanes = condition if self.lanes is None else tir.And(self.lanes, condition)
@@ -92,7 +92,7 @@ def _independent_tests(condition: tir.PrimExpr) -> list[list[tir.PrimExpr]]:
 
 
 def _first_lane(condition: tir.PrimExpr) -> tir.PrimExpr | None:
-    """The value of `condition` in lane 0, if no lane holds unless that one does."""
+    """Return the value of `condition` in lane 0, if no other lane can be active without it."""
     match condition:
         case (
             tir.LT(a=tir.Ramp() as ramp, b=tir.Broadcast() as limit)
@@ -105,7 +105,7 @@ def _first_lane(condition: tir.PrimExpr) -> tir.PrimExpr | None:
 
 
 class _Vectorizer:
-    """Expressions that are the same in all lanes stay scalars until they meet a vector."""
+    """Vectorises a loop's body. Lane-invariant expressions stay scalar until they meet a vector."""
 
     def __init__(self, loop: tir.For, lanes: int) -> None:
         self._lanes = lanes
@@ -255,7 +255,7 @@ class _Vectorizer:
         )
 
     def _safe_divisor(self, divisor: tir.PrimExpr, mask: _Mask) -> tir.PrimExpr:
-        """`divisor`, with ones in the lanes that do not run."""
+        """Put ones in the inactive lanes of `divisor`."""
         harmless = isinstance(divisor, tir.IntImm) and divisor.value != 0
         if mask.lanes is None or harmless or (mask.has_first and not _is_vector(divisor)):
             return divisor

@@ -31,10 +31,10 @@ _MOST_ROW_COUNTS = 8
 
 
 def VersionTiles() -> Pass:
-    """Test once, outside a nest of loops, whether the guards of its tile all hold.
+    """Test once, outside a loop nest, whether all the guards of its tile hold.
 
-    A tile is made of unrolled and vectorised loops. A nest gets a version for the full tile,
-    one for each lesser number of full rows, and one with masks.
+    A tile is made of unrolled and vectorised loops. A nest gets one version for the full tile, one
+    for each smaller number of full rows, and one with masks.
     """
     return body_pass("VersionTiles", lambda func: _version(func.body))
 
@@ -79,14 +79,14 @@ def _version(stmt: tir.Stmt, rows: bool = True) -> tir.Stmt:
 
 
 def _accumulates(nest: tir.For) -> bool:
-    """Whether a loop updates one tile again and again, which repays more versions of it."""
+    """Whether a loop updates one tile repeatedly, which makes more versions worth their size."""
     stores = [each for each in walk_statements(nest) if isinstance(each, tir.BufferStore)]
     is_rolled = nest.kind is tir.ForKind.SERIAL
     return is_rolled and all(nest.loop_var not in variables_in(each.indices) for each in stores)
 
 
 def _peeled(loop: tir.For) -> tir.Stmt | None:
-    """`loop` as one over its full tiles and one over the rest, if the full ones come first."""
+    """Peel the partial tiles off the end of `loop`, if the full tiles come first."""
     branch = loop.body
     if loop.kind is not tir.ForKind.SERIAL or jumps(loop) or not is_stable([loop.min, loop.extent]):
         return None
@@ -142,7 +142,7 @@ def _by_row_count(nest: tir.For, guards: list[_Guard]) -> tir.Stmt | None:
 
 
 def _without_prefetch(node: Any) -> Any:
-    """One row has too little arithmetic to hide a prefetch behind, so that only slows it."""
+    """Remove prefetches. One row has too little arithmetic to hide them, so they only slow it."""
     if isinstance(node, tir.For) and PREFETCH_AHEAD in node.annotations:
         return node.replace(annotations=node.annotations.without(PREFETCH_AHEAD))
     return node
@@ -183,12 +183,12 @@ def _guards(nest: tir.For) -> list[_Guard]:
 
 
 def holds_throughout(test: tir.PrimExpr, loops: Sequence[tir.For]) -> tir.PrimExpr | None:
-    """A condition under which `test` holds in every iteration of `loops`, if one is found."""
+    """Find a sufficient condition for `test` to hold in every iteration of `loops`."""
     return _at_extreme(test, loops, worst=True)
 
 
 def holds_somewhere(test: tir.PrimExpr, loops: Sequence[tir.For]) -> tir.PrimExpr | None:
-    """A condition without which `test` holds in no iteration of `loops`, if one is found."""
+    """Find a necessary condition for `test` to hold in some iteration of `loops`."""
     return _at_extreme(test, loops, worst=False)
 
 

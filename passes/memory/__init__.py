@@ -24,7 +24,7 @@ __all__ = [
 
 
 def memory_passes() -> list[Pass]:
-    """The passes that take legalised graph functions to what the VM's code generator reads."""
+    """Return the passes that lower legalised graph functions for the VM's code generator."""
     return [
         CallTIRRewrite(),
         StaticPlanBlockMemory(),

@@ -16,7 +16,7 @@ _IDENTITIES = ("builtin.stop_lift_params", "hint_on_device", "memory.ensure_zero
 
 
 def VMBuiltinLower() -> Pass:
-    """Turn `memory.*` into `vm.*`, and what has no instruction into calls of built-in functions."""
+    """Lower `memory.*` to `vm.*`, and operators without an instruction to built-in functions."""
     return lowering_pass(_Lower, "VMBuiltinLower")
 
 
@@ -34,7 +34,7 @@ class _Lower(EffectRewriter):
         name, args, info = operator_name(call), call.args, call.struct_info
         match name:
             case "memory.alloc_storage":
-                # The size is in bytes here, and in elements there.
+                # The size is given in bytes, and the new call counts elements.
                 (size, device, scope, _), dtype = args, relax.DataTypeImm("uint8")
                 return self.system_call("vm.alloc_storage", size, device, dtype, scope, info=info)
             case "memory.alloc_tensor":

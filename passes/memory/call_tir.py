@@ -26,7 +26,7 @@ class _Allocate(EffectRewriter):
             self.keep(binding)
 
     def _give(self, binding: Binding, leaf: Expr) -> None:
-        """Let the users of a binding see `leaf`, unless its annotation says something else."""
+        """Redirect the users of a binding to `leaf`, unless its annotation differs."""
         declared, actual = binding.var.struct_info, leaf.struct_info
         same = is_base_of(declared, actual) and is_base_of(actual, declared)
         if same and isinstance(binding, VarBinding):

@@ -18,7 +18,7 @@ NOTHING = relax.TupleStructInfo(())
 
 
 def lowering_pass(rewriter: Callable[[IRModule], EffectRewriter], name: str) -> Pass:
-    """A pass that first opens the dataflow blocks, since those cannot hold effects."""
+    """Make a pass that first runs `ToNonDataflow`, since dataflow blocks cannot hold effects."""
 
     def transform(mod: IRModule, ctx: PassContext) -> IRModule:
         return rewriter(ToNonDataflow().apply(mod, ctx)).rewrite_module()
@@ -32,7 +32,7 @@ def _operator(name: str) -> relax.Operator:
 
 
 class EffectRewriter(BindingRewriter):
-    """Lowers every function, and marks the pure ones that it changes as pure all the same."""
+    """Lowers every function, and marks the pure ones that it changes with "relax.force_pure"."""
 
     def skips(self, func: Function) -> bool:
         return False
@@ -43,7 +43,7 @@ class EffectRewriter(BindingRewriter):
         return result.with_attr(FORCE_PURE, True) if needs_mark else result
 
     def system_call(self, name: str, *operands: Any, info: StructInfo = NOTHING) -> Call:
-        """A call of the operator `name` whose result is known, so that nothing is deduced."""
+        """Build a call of the operator `name` with given struct info, which skips deduction."""
         return Call(_operator(name), operands, struct_info=info, span=self.span)
 
     def bind(self, value: Expr, name: str = "_") -> Var:
@@ -65,7 +65,7 @@ class EffectRewriter(BindingRewriter):
         return [self.bind(each, "field") for each in packed]
 
     def sizes(self, shape: Expr) -> Sequence[tir.PrimExpr]:
-        """The sizes of a shape of known length, under new names if it has none for them."""
+        """Return the sizes of a shape of known rank, binding new symbols if they are unknown."""
         info = shape.struct_info
         assert isinstance(info, relax.ShapeStructInfo)
         if info.values is not None:
@@ -75,7 +75,7 @@ class EffectRewriter(BindingRewriter):
         return names
 
     def kernel_call(self, callee: Expr, operands: Sequence[Expr]) -> Expr:
-        """A plain call of a kernel, whose integers get the widths that it declares."""
+        """Build a plain call of a kernel, with integer arguments cast to its parameters' dtypes."""
         func = self.mod[callee] if isinstance(callee, relax.GlobalVar) else None
         if isinstance(func, tir.PrimFunc) and len(operands) == len(func.params):
             operands = list(map(self._fitted, operands, func.params))

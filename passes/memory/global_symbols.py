@@ -7,7 +7,7 @@ from ..manager import Pass, module_pass
 
 
 def AttachGlobalSymbol() -> Pass:
-    """Give each function that has no "global_symbol" its own name as one, which makes it public."""
+    """Make every function public, by setting a missing "global_symbol" to the function's name."""
 
     def transform(mod: IRModule, _: object) -> IRModule:
         return mod.with_functions(

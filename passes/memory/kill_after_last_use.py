@@ -36,7 +36,7 @@ class _Kill(EffectRewriter):
     def __init__(self, mod: IRModule) -> None:
         super().__init__(mod)
         self._dying: dict[Var, list[Binding]] = {}
-        """For the variable of a binding, the bindings that it is the last to use."""
+        """For each binding's variable, the bindings whose last use is that binding."""
 
     def rewrite_sequence(self, seq: SeqExpr) -> SeqExpr:
         bindings = seq.bindings

@@ -37,9 +37,9 @@ def _allocations(held: _Held) -> Iterator[Var]:
 
 
 def local_lifetimes(seq: SeqExpr, mod: IRModule) -> dict[Var, Lifetime]:
-    """The `builtin.alloc_tensor`s of `seq` itself that nothing can refer to after their last use.
+    """Find the live ranges of the `builtin.alloc_tensor`s directly in `seq` that do not escape.
 
-    A tensor that is returned, captured, or given to any function but a kernel is left out.
+    A tensor escapes if it is returned, captured, or passed to any function other than a kernel.
     """
     tracker = _Tracker(mod)
     for position, binding in enumerate(seq.bindings):
@@ -61,7 +61,7 @@ class _Tracker:
         self.held: dict[Var, _Held] = {}
 
     def visit(self, value: Expr) -> _Held:
-        """Note what evaluating `value` uses, and give what its result refers to."""
+        """Record the uses in `value`, and return the allocations that its result may refer to."""
         match value:
             case Var():
                 return self.held.get(value, _NONE)

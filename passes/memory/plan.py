@@ -22,21 +22,21 @@ from .effect_rewriter import EffectRewriter, lowering_pass
 from .liveness import Lifetime, local_lifetimes
 
 _ROUNDED_FROM = 16 * ALIGNMENT
-"""A constant factor this large is rounded up to the alignment; a smaller one rounds its unit."""
+"""From this size a constant factor is rounded up to the alignment. Below it, the unit is."""
 _LARGEST_PLANNED = 1 << 48
 
 
 def StaticPlanBlockMemory() -> Pass:
-    """Turn each `builtin.alloc_tensor` that stays inside its function into a part of an arena.
+    """Place each `builtin.alloc_tensor` that does not escape its function in an arena.
 
-    Tensors whose lifetimes do not overlap share memory. Results keep allocations of their own,
-    so that no later call can overwrite them.
+    Tensors whose lifetimes do not overlap share memory. Results keep their own allocations, so that
+    no later call can overwrite them.
     """
     return lowering_pass(_Plan, "StaticPlanBlockMemory")
 
 
 class Packer:
-    """Hands out stretches of a line that grows as needed, the tightest free one first."""
+    """A best-fit allocator of intervals in an address range that grows as needed."""
 
     def __init__(self) -> None:
         self.length = 0
@@ -69,7 +69,7 @@ class Packer:
         insort(self._by_size, (stop - start, start))
 
     def _close(self, start: int) -> int:
-        """Forget the gap at `start`, and give its stop."""
+        """Remove the gap at `start`, and return its end."""
         stop = self._stops.pop(start)
         del self._starts[stop], self._by_size[bisect_left(self._by_size, (stop - start, start))]
         return stop
@@ -92,7 +92,7 @@ class _Place(NamedTuple):
 
 
 def _factored(dims: tuple[tir.PrimExpr, ...], dtype: str) -> tuple[int, tir.PrimExpr]:
-    """A tensor's bytes as a constant and a unit whose product is aligned, and not much larger."""
+    """Factor a tensor's size in bytes into a constant and a unit, whose product is aligned."""
     factor = dtype_info(dtype).itemsize
     factor *= math.prod(size.value for size in dims if isinstance(size, tir.IntImm))
     unit: tir.PrimExpr = tir.IntImm("int64", 1)
@@ -117,7 +117,7 @@ class Stretch(NamedTuple):
 def planned_stretch(
     offset: tir.PrimExpr, dims: tuple[tir.PrimExpr, ...], dtype: str
 ) -> Stretch | None:
-    """What holds a tensor at `offset`, if that has the form which the plan gives to offsets."""
+    """Recover the arena interval of a tensor, if `offset` has the form that the plan produces."""
     count, unit = _factored(dims, dtype)
     factor = offset.b if isinstance(offset, tir.Mul) else offset
     start = factor.value if isinstance(factor, tir.IntImm) else 1

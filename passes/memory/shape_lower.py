@@ -25,10 +25,10 @@ _OPAQUE_CALLS = frozenset(
 
 
 def VMShapeLower() -> Pass:
-    """Add a `match_cast` wherever struct info is a promise that the compiler cannot prove.
+    """Add a `match_cast` wherever the compiler cannot prove the declared struct info.
 
-    Those are annotations that say more than their values, and the declared results of
-    external functions and closures. Code generation turns each cast into checks of sizes.
+    That applies to annotations that are more precise than their values, and to the declared results
+    of external functions and closures. Code generation turns each cast into checks of sizes.
     """
     return lowering_pass(_Check, "VMShapeLower")
 
@@ -40,7 +40,7 @@ def _is_opaque_call(value: Expr) -> bool:
 
 
 def _says_nothing(info: relax.StructInfo) -> bool:
-    """An empty tuple is how a function without a result is declared."""
+    """Whether `info` needs no check. An empty tuple declares a function without a result."""
     is_empty = isinstance(info, relax.TupleStructInfo) and not info.fields
     return is_empty or isinstance(info, relax.ObjectStructInfo)
 

@@ -60,7 +60,7 @@ def is_gv(name: str = "") -> GlobalVarPattern:
 
 
 def is_expr(expr: relax.Expr) -> ExprPattern:
-    """What is structurally equal to `expr`."""
+    """Any expression that is structurally equal to `expr`."""
     return ExprPattern(expr)
 
 
@@ -100,7 +100,7 @@ def is_call_packed(func_name: str, args: Sequence[DFPattern] | None = None) -> C
 
 
 def deny(pattern: DFPattern) -> NotPattern:
-    """What `pattern` does not match; also written `~pattern`."""
+    """Any value that `pattern` does not match. It can also be written `~pattern`."""
     return NotPattern(pattern)
 
 

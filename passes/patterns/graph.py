@@ -18,8 +18,8 @@ from .uses import OPEN_CONTEXT, GraphDescription, SameShapeConstraint, Use
 class PatternContext:
     """A graph pattern: the calls that are written in its `with` body, and the uses stated there.
 
-    Different call patterns stand for different bindings. With `incremental`, the context
-    starts from what the one around it has said so far.
+    Different call patterns match different bindings. With `incremental`, the context starts with
+    the patterns and uses of the enclosing one.
     """
 
     def __init__(self, incremental: bool = False) -> None:
@@ -46,7 +46,7 @@ class PatternContext:
         self.graph.constraints.append(constraint)
 
     def match_dfb(self, dfb: BindingBlock) -> dict[DFPattern, Any]:
-        """The variable that each pattern stands for in the first match; empty if there is none."""
+        """Map each pattern to its variable in the first match. The map is empty if none matches."""
         search = GraphSearch(self.graph, dfb)
         return next((matched_operands(match) for match in search.matches()), {})
 
@@ -82,12 +82,12 @@ def _spread_operands(value: Expr) -> Iterator[Expr]:
 
 
 class GraphSearch:
-    """Assigns a variable to each pattern of a graph in turn, following uses from those before."""
+    """A backtracking search that assigns a variable to each pattern, by following uses."""
 
     def __init__(self, graph: GraphDescription, block: BindingBlock) -> None:
         self.values = get_var2val(block)
         self.claimed: set[Var] = set()
-        """Bindings that no call pattern may stand for, since an earlier match has them."""
+        """The bindings that an earlier match has claimed, which no call pattern may match again."""
         self._graph = graph
         self._chains = UseDef(block)
         self._inside = {node: _descendants(node) for node in _nodes(graph)}
@@ -143,7 +143,7 @@ class GraphSearch:
         return self._chains.users if above is None else above
 
     def _above_matched_part(self, node: DFPattern, match: Match) -> Collection[Expr] | None:
-        """Where `node` may be, going up the uses from an operand that is matched already."""
+        """Find candidates for `node` among the users of an operand that is already matched."""
         if node in match:
             operand = match.operand(node)
             return [operand] if isinstance(operand, Var) else None

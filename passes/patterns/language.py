@@ -26,16 +26,16 @@ _COMMUTATIVE = frozenset({"add", "multiply"})
 
 @dataclass(eq=False)
 class DFPattern(Usable):
-    """Describes graph expressions. Calling a pattern gives one for calls of what it matches."""
+    """A pattern over graph expressions. Calling it gives a pattern for calls of what it matches."""
 
     looks_inside: ClassVar[bool] = True
-    """Whether this kind is about a variable's value, and not about the operand as written."""
+    """Whether this pattern matches a variable's bound value, instead of the variable itself."""
 
     def __post_init__(self) -> None:
         note_pattern(self)
 
     def solve(self, expr: Any, match: Match) -> Matches:
-        """Each way to extend `match` so that this pattern stands for `expr`."""
+        """Yield each extension of `match` in which this pattern matches `expr`."""
         if self in match:
             if match.same(match.operand(self), expr):
                 yield match
@@ -63,7 +63,7 @@ class DFPattern(Usable):
     def extract_matched_expr(
         self, expr: Expr, var2val: Mapping[Var, Expr] | None = None
     ) -> Match | None:
-        """What each part stands for in `expr`, looking through the variables of `var2val`."""
+        """Match `expr`, looking through the variables of `var2val`. Return the match, or None."""
         return next(self.solve(expr, Match(var2val or {})), None)
 
     def match(self, expr: Expr, var2val: Mapping[Var, Expr] | None = None) -> bool:
@@ -114,7 +114,7 @@ class DFPattern(Usable):
         return StructInfoPattern(self, struct_info)
 
     def optional(self, option_constructor: Callable[[DFPattern], DFPattern]) -> OrPattern:
-        """What `option_constructor` builds around this pattern, or else this pattern alone."""
+        """Match the pattern that `option_constructor` builds around this one, or this alone."""
         return option_constructor(self) | self
 
     def same_shape_as(self, *others: DFPattern) -> SameShapeConstraint:
@@ -130,7 +130,7 @@ class DFPattern(Usable):
 
 
 def check_patterns(patterns: Sequence[Any]) -> tuple[DFPattern, ...]:
-    """`patterns`, after refusing anything among them that is not one."""
+    """Return `patterns` as a tuple, and raise an error if any of them is not a pattern."""
     for each in patterns:
         if not isinstance(each, DFPattern):
             raise IRError(f"expected a pattern, not {type(each).__name__}; try is_expr(...)")
@@ -138,7 +138,7 @@ def check_patterns(patterns: Sequence[Any]) -> tuple[DFPattern, ...]:
 
 
 def solve_each(patterns: Sequence[DFPattern], exprs: Sequence[Expr], match: Match) -> Matches:
-    """Match patterns to expressions pair by pair. Expressions beyond the patterns are free."""
+    """Match patterns to expressions pairwise. Any extra expressions are unconstrained."""
     if not patterns:
         yield match
         return
@@ -214,7 +214,7 @@ class ConstantPattern(DFPattern):
 
 @dataclass(eq=False)
 class ExprPattern(DFPattern):
-    """What is structurally equal to `expr`."""
+    """An expression that is structurally equal to `expr`."""
 
     looks_inside: ClassVar[bool] = False
 
@@ -236,7 +236,7 @@ class OpPattern(DFPattern):
         self.name = find_operator(self.name.removeprefix("relax.")).name
 
     def solve(self, expr: Any, match: Match) -> Matches:
-        # An operator is not a value, so one pattern may stand for it in several calls.
+        # An operator is not a value, so one pattern may match it in several calls.
         if isinstance(expr, relax.Operator) and expr.name == self.name:
             yield match
 
@@ -366,7 +366,7 @@ class FunctionPattern(DFPattern):
 
 @dataclass(eq=False)
 class OrPattern(DFPattern):
-    """What either pattern matches, the left one first."""
+    """A value that either pattern matches. The left one is tried first."""
 
     looks_inside: ClassVar[bool] = False
 
@@ -389,7 +389,7 @@ class OrPattern(DFPattern):
 
 @dataclass(eq=False)
 class AndPattern(DFPattern):
-    """What both patterns match."""
+    """A value that both patterns match."""
 
     looks_inside: ClassVar[bool] = False
 
@@ -405,7 +405,7 @@ class AndPattern(DFPattern):
 
 @dataclass(eq=False)
 class NotPattern(DFPattern):
-    """What `reject` does not match."""
+    """A value that `reject` does not match."""
 
     looks_inside: ClassVar[bool] = False
 
@@ -420,7 +420,7 @@ class NotPattern(DFPattern):
 
 @dataclass(eq=False)
 class ConstrainedPattern(DFPattern):
-    """What `pattern` matches, if it also meets a condition."""
+    """A value that `pattern` matches, and that also meets a condition."""
 
     looks_inside: ClassVar[bool] = False
 
@@ -473,7 +473,7 @@ class DataTypePattern(ConstrainedPattern):
 
 @dataclass(eq=False)
 class ShapePattern(ConstrainedPattern):
-    """A tensor of this shape. None is any size, and a variable is one size throughout."""
+    """A tensor of this shape. None matches any size, and a variable the same size throughout."""
 
     shape: Sequence[Any]
 

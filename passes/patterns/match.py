@@ -15,19 +15,19 @@ if TYPE_CHECKING:
 
 
 class Match(Mapping["DFPattern", Any]):
-    """Maps patterns to expressions. It is never changed, so a search can go back to any.
+    """Maps patterns to expressions. It is immutable, so a search can backtrack to any match.
 
-    A pattern that looks inside a value (a call, a tuple, a constant) maps to that value.
-    One that does not, such as a wildcard, maps to the operand as it is written.
+    A pattern that looks inside a value (a call, a tuple, a constant) maps to that value. One that
+    does not, such as a wildcard, maps to the operand as it is written.
     """
 
     __slots__ = ("_found", "_operands", "bindings", "sizes")
 
     def __init__(self, bindings: Mapping[Var, Expr]) -> None:
         self.bindings = bindings
-        """The values that the match may look through variables to."""
+        """The bound value of each variable that the match may look through."""
         self.sizes: Mapping[tir.Var, tir.PrimExpr] = {}
-        """What the patterns' own symbolic sizes stand for."""
+        """The values that the patterns' own symbolic sizes have matched."""
         self._found: dict[DFPattern, Expr] = {}
         self._operands: dict[DFPattern, Expr] = {}
 
@@ -44,7 +44,7 @@ class Match(Mapping["DFPattern", Any]):
         return len(self._found)
 
     def operand(self, pattern: DFPattern) -> Expr:
-        """What `pattern` was matched against: the variable, where there is one."""
+        """Return the operand that `pattern` matched, as it is written in the program."""
         return self._operands[pattern]
 
     def aliases(self, expr: Expr) -> Iterator[Expr]:
@@ -72,7 +72,10 @@ class Match(Mapping["DFPattern", Any]):
         return extended
 
     def with_size(self, size: tir.PrimExpr, actual: tir.PrimExpr) -> Match | None:
-        """This match if `size` is `actual`; a variable that is new here is made to be."""
+        """Unify `size` with `actual`, binding it if it is a new variable.
+
+        Return None on a conflict.
+        """
         if isinstance(size, tir.Var) and size not in self.sizes:
             extended = self._copy()
             extended.sizes = {**self.sizes, size: actual}

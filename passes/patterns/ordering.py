@@ -32,7 +32,7 @@ def dependencies(bindings: Sequence[Binding]) -> dict[Var, list[Var]]:
 
 
 def in_dependency_order(bindings: Sequence[Binding]) -> list[Binding]:
-    """`bindings` in their order, except that each is pulled ahead of the first that needs it."""
+    """Sort `bindings` topologically, moving one only when an earlier binding depends on it."""
     needs = dependencies(bindings)
     by_var = {binding.var: binding for binding in bindings}
     ordered: dict[Var, Binding] = {}

@@ -42,7 +42,7 @@ from .match import Match
 from .ordering import in_dependency_order
 
 CallRule = Callable[[Any, Match], Any]
-"""Takes a matched value and its match; gives a replacement, or that value or None to decline."""
+"""Takes a matched value and its match. Returns a replacement, or the value or None to decline."""
 
 BindingsRule = Callable[[Match], Mapping[Var, Any] | None]
 """Takes a match of a graph; gives new values for some of its variables, or nothing to decline."""
@@ -52,10 +52,10 @@ _EXTRA_STEPS = 100
 
 
 class MatchingRewriter(BindingRewriter):
-    """A `BindingRewriter` that knows which earlier values a pattern may look through to.
+    """A `BindingRewriter` that tracks the earlier values that a pattern may look through.
 
-    Those are the pure ones that could be computed again at the current binding: their
-    operands are in scope, and nothing may have written to memory since.
+    These are the pure values that could be recomputed at the current binding: their operands are in
+    scope, and nothing may have written to memory since.
     """
 
     def __init__(self, mod: IRModule) -> None:
@@ -100,7 +100,7 @@ def _has_effects(value: Expr) -> bool:
 
 
 def _with_variables(replacement: Any, variables: Mapping[Expr, Expr]) -> Expr:
-    """`replacement` with the variable of each matched value in its place, to compute it once."""
+    """Replace each matched value in `replacement` with its variable, so it is computed once."""
 
     def visit(node: Node) -> Node | None:
         if isinstance(node, Expr) and node in variables:
@@ -115,7 +115,7 @@ def _bindings_for(
 ) -> list[list[Binding]]:
     """For each binding, the normalised bindings that give its variable the new value."""
     fresh: list[list[Binding]] = []
-    # One block serves them all, so that what they share is computed once.
+    # All replacements are emitted in one block, so that their common parts are computed once.
     builder.begin_block(in_dataflow)
     for old, replacement in replacements:
         with builder.located(old.value.span or old.span):
@@ -157,7 +157,7 @@ class _CallRewriter(MatchingRewriter):
         self._step_limit = _EXTRA_STEPS + len(all_bindings(mod["main"]))
 
     def rewrite_binding(self, binding: Binding) -> None:
-        # What a rule gives is matched in turn, until no rule changes anything.
+        # A rule's result is matched again, until no rule changes anything.
         pending = [binding]
         former_values: dict[Var, list[Expr]] = {}
         steps = 0
@@ -232,7 +232,7 @@ class _GraphRewriter(BindingRewriter):
         return block
 
     def _has_writes(self, block: BindingBlock) -> bool:
-        """Bindings move here, which is safe only if the block's values never change."""
+        """Whether the block may write memory, in which case its bindings must not be reordered."""
         values = (binding.value for binding in block.bindings)
         callers = (v for v in values if isinstance(v, Call) and _is_call_or_in_place(v))
         return any(self._aliases.may_be_written(*used_vars(call)) for call in callers)

@@ -26,7 +26,7 @@ from .match import Match
 
 
 class ScriptRule:
-    """Matches the structure of `pattern`, then binds its sizes, and then compares the rest."""
+    """Matches the structure of `pattern`, binds its sizes, and then compares the other parts."""
 
     def __init__(self, source: IRModule) -> None:
         self._source = source
@@ -94,7 +94,7 @@ class ScriptRule:
         params = self._after.params
         sizes = match_symbolic_vars([param.struct_info for param in params], given)
         body = self._after.body
-        # Sizes that the replacement's casts define are new at each place.
+        # Sizes that the replacement's casts define get fresh variables at each match.
         own = {size: size.replace() for size in used_symbolic_vars(body) if size not in sizes}
         values: dict[Any, Any] = dict(zip(params, arguments, strict=True))
         for var in bound_vars(body):
@@ -108,7 +108,7 @@ class ScriptRule:
                 return substitute(substitute_sizes(node, own | sizes), values)
             return values.get(node) if isinstance(node, Var) else None
 
-        # The new bindings belong to the line that they replace.
+        # The new bindings inherit the span of the binding that they replace.
         return rewrite(body, before=instantiated, after=_without_span)
 
     def replace_bindings(self, match: Match, module: BlockBuilder | None) -> dict[Var, Expr]:

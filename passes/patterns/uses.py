@@ -31,7 +31,7 @@ class SameShapeConstraint(NamedTuple):
 
 @dataclass
 class GraphDescription:
-    """What has been said inside one `with PatternContext()`."""
+    """The patterns, uses and constraints that one `with PatternContext()` has collected."""
 
     patterns: list[DFPattern] = field(default_factory=list)
     uses: list[Use] = field(default_factory=list)
@@ -59,7 +59,7 @@ class Usable:
         raise NotImplementedError
 
     def used_by(self, other: Usable, index: int = -1) -> PatternSeq:
-        """State that `other` uses this. `index` counts its operands, tuples being spread out."""
+        """Require that `other` uses this. `index` counts its operands, with tuples flattened."""
         return self._chained(other, index, is_only=False)
 
     def only_used_by(self, other: Usable, index: int = -1) -> PatternSeq:
@@ -85,7 +85,7 @@ class Usable:
 
 
 class PatternSeq(Usable):
-    """Patterns of which each is used by the next."""
+    """A chain of patterns, each of which is used by the next."""
 
     def __init__(self, patterns: Sequence[DFPattern], uses: Sequence[Use] = ()) -> None:
         self.patterns = tuple(patterns)

@@ -45,9 +45,9 @@ def InsertBoundChecks() -> Pass:
 
 
 def InstrumentBoundCheckers() -> Pass:
-    """Check every access where it happens, if the option "tir.instrument_bound_checkers" is set.
+    """Check every access in place, if the option "tir.instrument_bound_checkers" is set.
 
-    It relies on no proof and also sees Weft's own kernels, so it finds the faults of passes.
+    It relies on no proof and also covers Weft's own kernels, so it can expose faults in passes.
     """
 
     def instrument(mod: IRModule, ctx: PassContext) -> IRModule:
@@ -74,7 +74,7 @@ class _Checker:
         inputs = {p for p, use in pairs if use is Use.READ and isinstance(p, tir.Buffer)}
         self._scopes = Scopes(func, inputs)
         self._pointers = Pointers(func, uses.calls)
-        # In a kernel with a schedule, a check of data shares the threads of its access.
+        # In a scheduled kernel, a data-dependent check runs on the same threads as its access.
         self._hoists_data = needs_schedule(func)
         self._has_jumps = jumps(func.body)
         self._sources: dict[tir.Buffer, tir.BufferRegion] = {}
@@ -152,7 +152,7 @@ class _Checker:
         return map_statements(stmt, lambda body: self._sequence(body, *inside))
 
     def _require_length(self, loop: tir.For) -> None:
-        """A negative start and extent may wrap to a stop far above, where proofs see no loop."""
+        """Require a valid extent. A negative start plus extent may wrap to a huge stop."""
         start, extent, proves = loop.min, loop.extent, self._scopes.proves
         if start.dtype not in ("int32", "int64") or proves(start >= 0) or proves(extent >= 0):
             return
@@ -174,7 +174,7 @@ class _Checker:
         ]
 
     def _follow_jumps(self, stmt: tir.Stmt) -> None:
-        """Note when the statements after `stmt` run."""
+        """Record the conditions under which the statements after `stmt` run."""
         if not self._has_jumps or not _leaves(stmt, _JUMPS):
             return
         match stmt:
@@ -200,7 +200,7 @@ class _Checker:
         return block if is_same else block.replace(body=body, init=init)
 
     def _require_in_domain(self, block: tir.Block, axis: tir.IterVar, axes: Any) -> None:
-        """Schedules rebuild loops from the domains of a block's axes."""
+        """Require an axis to stay in its domain, since schedules rebuild loops from the domains."""
         if axis.dom is not None:
             value, span = axes[axis.var], substitute(axis.dom, axes)
             message = f"the axis `{axis.var.name}` of block `{block.name_hint}` leaves its domain"
@@ -293,7 +293,7 @@ class _Checker:
 
     @contextmanager
     def _each_lane(self, access: _Access) -> Iterator[list[tir.PrimExpr]]:
-        """Enter the lanes of `access` that are on, and give the scalar indices of one of them."""
+        """Enter the scope of the active lanes of `access`, and yield one lane's scalar indices."""
         lanes = max(dtype_info(each.dtype).lanes for each in (tir.convert(0), *access.indices))
         masks = [*self._masks, *([] if access.predicate is None else [access.predicate])]
         lane = tir.Var("lane", "int32")
@@ -301,7 +301,8 @@ class _Checker:
         for mask in masks:
             count = dtype_info(mask.dtype).lanes
             if count not in (1, lanes):
-                # An element is touched if any lane of another length that may need it is on.
+                # An element is accessed if any active lane of a vector of another length may need
+                # it.
                 scopes.append(Loop(other := lane.replace(), tir.convert(0), tir.convert(count)))
                 if mask is access.predicate:
                     scopes.append(
@@ -355,7 +356,7 @@ class _Checker:
         return is_dense and tir.is_const(pointer.offset, 0) and self._scopes.proves(inside)
 
     def _call(self, call: tir.Call, callee: tir.PrimFunc) -> None:
-        """A callee takes it for granted that its buffers lie in the memory that it is given."""
+        """Check a call's arguments, since the callee assumes that its buffers fit their memory."""
         arguments, name = CallGraph.arguments(call), CallGraph.callee_name(call)
         for at, views in self._pointers.views_for(callee, call).items():
             if (pointer := self._pointers.of(arguments[at])) is None:
@@ -386,7 +387,10 @@ class _Checker:
             self._check(condition, message, span)
 
     def _holds(self, condition: tir.PrimExpr) -> bool:
-        """If only a part is proved, all is checked: a proof is about values before they wrap."""
+        """Whether all of `condition` is proved.
+
+        A partial proof is unsafe, since values may wrap.
+        """
         return self._scopes.proves(condition) if self._proves else tir.is_const(condition, 1)
 
     def _exactly_within(self, *values: tir.PrimExpr) -> tir.PrimExpr:
@@ -414,7 +418,7 @@ def _within(value: tir.PrimExpr, start: tir.PrimExpr, stop: tir.PrimExpr) -> tir
 
 
 def _missing(checks: dict[Hashable, tir.Stmt], present: Iterable[tir.Stmt]) -> list[tir.Stmt]:
-    """Those of `checks` that a kernel does not have from an earlier run of the pass."""
+    """Drop the checks that the kernel already has from an earlier run of the pass."""
     keys = set(map(check_key, present)) if checks else ()
     return [check for key, check in checks.items() if key not in keys]
 

@@ -29,15 +29,15 @@ from .scopes import Guard, Irregular, Loop, Scope, Scopes, Value, is_small
 
 
 def check_in_place(scopes: Sequence[Scope], assertion: tir.AssertStmt) -> tir.Stmt:
-    """`assertion`, in those `scopes` that lie between a statement and an access inside it."""
+    """Wrap `assertion` in the `scopes` that lie between a statement and an access inside it."""
     return fresh_copy(_replayed(_relevant(scopes, assertion), assertion))
 
 
 def check_at_entry(around: Scopes, assertion: tir.AssertStmt, reads_data: bool) -> tir.Stmt | None:
-    """A statement that makes `assertion` for all the times that the current point is reached.
+    """Build a statement for the kernel's entry that checks `assertion` for every execution.
 
-    None if that depends on what the kernel computes. Only with `reads_data` may the statement
-    read the kernel's inputs, and only in loops whose lengths do not come from them.
+    Return None if the assertion depends on what the kernel computes. The statement may read the
+    kernel's inputs only with `reads_data`, and only in loops whose extents do not come from them.
     """
     scopes = _relevant(around.stack, assertion)
     if any(isinstance(each, Irregular) for each in scopes):
@@ -65,7 +65,10 @@ def check_key(check: tir.Stmt) -> Hashable:
 
 
 def _relevant(scopes: Sequence[Scope], assertion: tir.AssertStmt) -> list[Scope]:
-    """`scopes` without unused values. A loop whose variable is unused only has to run at all."""
+    """Drop the unused values from `scopes`.
+
+    A loop with an unused variable need only be nonempty.
+    """
     needed, kept = variables_in(assertion), []
     for scope in reversed(scopes):
         if isinstance(scope, Value) and scope.var not in needed:
@@ -110,7 +113,7 @@ def _is_known_at_entry(code: tir.Stmt, around: Scopes) -> bool:
 
 
 def _as_stage(scopes: Sequence[Scope], assertion: tir.AssertStmt) -> tir.Stmt | None:
-    """The check as a block in rectangular loops, which the default rules give to threads."""
+    """Express the check as a block in rectangular loops, which the default rules parallelise."""
     loops = [each for each in scopes if isinstance(each, Loop)]
     inner = {each.var for each in scopes if isinstance(each, (Loop, Value))}
     extents = [each.extent for each in loops]

@@ -30,14 +30,14 @@ _DTYPE_OPERANDS = {"builtin.alloc_tensor": 1, "vm.alloc_storage": 2}
 
 
 def with_zeroed_memory(mod: IRModule) -> IRModule:
-    """`mod`, in which the interpreter finds unwritten memory to be zero, as compiled code does."""
+    """Rewrite `mod` so that the interpreter reads unwritten memory as zero, like compiled code."""
     return ClearAllocations()(InitializeAllocations()(InitializeOutputs()(mod)))
 
 
 def InitializeAllocations() -> Pass:
-    """Fill each buffer of a kernel's own with zeros, unless it is written before it is read.
+    """Zero-fill each buffer that a kernel allocates, unless it is written before it is read.
 
-    In a kernel with a schedule the buffer is only annotated, and is filled once it has shrunk.
+    In a scheduled kernel the buffer is only annotated here, and is filled after it is compacted.
     """
 
     def initialize(func: tir.PrimFunc) -> tir.Stmt:
@@ -105,7 +105,7 @@ def _fill(stmt: _Allocation) -> tir.Stmt:
 
 
 def InitializeOutputs() -> Pass:
-    """Make explicit what a `call_tir` takes for granted, where its kernel does not bear that out.
+    """Make each `call_tir` safe where its kernel breaks destination-passing conventions.
 
     An output that the kernel may read first or leave unwritten starts as zeros, and so does memory
     that a graph allocates by hand. An input that the kernel writes is declared as in place.
@@ -149,7 +149,8 @@ class _Outputs(BindingRewriter):
             return call
         inputs = list(call.args[1])
         in_place = list(getattr(call.op, "inplace_indices", [-1] * len(results)))
-        # New outputs follow all inputs, so each one before a doubtful one becomes an input too.
+        # New outputs must follow all inputs, so every output before a zeroed one becomes an input
+        # too.
         for result in (each for each in described.outputs if each <= max(doubtful, default=-1)):
             in_place[result] = len(inputs)
             inputs.append(self.emit(ops.zeros(results[result].shape, results[result].dtype)))
@@ -159,7 +160,7 @@ class _Outputs(BindingRewriter):
         arguments = relax.GlobalVar(described.name), relax.Tuple(inputs), *call.args[2:]
         if not changed:
             return Call(op, arguments, call.sinfo_args)
-        # A call names all that it writes among its results.
+        # An in-place call must list every tensor that it writes among its results.
         whole = self.emit(Call(op, arguments, [relax.TupleStructInfo([*results, *changed])]))
         is_tuple = isinstance(call.struct_info, relax.TupleStructInfo)
         return relax.Tuple([*whole][: len(results)]) if is_tuple else whole[0]

@@ -16,7 +16,7 @@ from .normalize_statements import without_marks
 from .scopes import Guard, Loop, Scope, Value, is_small
 
 _SAFE_MAGNITUDES = {"int32": 2.14e9, "int64": 2.0**60}
-"""Below the greatest values, by more than the rounding of a float32 estimate."""
+"""Limits below each dtype's maximum, by more than the rounding error of a float32 estimate."""
 
 
 class _NoTest(Exception):
@@ -69,7 +69,7 @@ class _Extremes:
         excess, ways = self._excess(comparison), []
         for guard in (None, *filter(self._varies, self._guards)):
             try:
-                # Where a guard holds, its own excess is not positive.
+                # Where a guard holds, its own excess is at most zero.
                 rest = excess if guard is None else excess - self._excess(guard)
                 used = [comparison] if guard is None else [comparison, guard]
                 greatest, signs = self._greatest(rest)
@@ -92,7 +92,7 @@ class _Extremes:
         return difference + 1 if isinstance(comparison, (tir.LT, tir.GT)) else difference
 
     def _exact(self, expr: tir.PrimExpr) -> tir.PrimExpr:
-        """`expr` in int64 throughout. What does not depend on the loops is taken as it is."""
+        """Recompute `expr` in int64. Its loop-invariant parts are used as they are."""
 
         def leaf(node: Any) -> Any:
             if not self._varies(node) and isinstance(node, (tir.Var, tir.IntImm, tir.Call)):
@@ -133,7 +133,10 @@ class _Extremes:
         return magnitude < min(_SAFE_MAGNITUDES[each] for each in dtypes)
 
     def _magnitude(self, expr: tir.PrimExpr, dtypes: set[str]) -> tir.PrimExpr:
-        """A float that no step of `expr` exceeds. `dtypes` gets those of steps that may wrap."""
+        """Bound every intermediate value of `expr` in floats.
+
+        Add those that may wrap to `dtypes`.
+        """
         match expr:
             case tir.Var() if expr in self._loops:
                 span = self._loops[expr]

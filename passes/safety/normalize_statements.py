@@ -19,12 +19,12 @@ from ..loop.rewriting import (
 
 
 def for_proofs(func: tir.PrimFunc) -> tir.PrimFunc:
-    """`func` with the same meaning, in the form in which the analyzer is right about it."""
+    """Rewrite `func` to an equivalent form about which the analyzer's proofs are sound."""
     return mark_wrapping(func.with_body(_with_constant_locals_bound(func.body)))
 
 
 def without_marks(node: Any) -> Any:
-    """`node` with the same meaning, and without the marks of `mark_wrapping`."""
+    """Remove the casts that `mark_wrapping` added to `node`. The meaning does not change."""
     return rewrite(node, after=lambda each: each.value.value if is_marked(each) else each)
 
 
@@ -77,10 +77,10 @@ def _is_integer_scalar(buffer: tir.Buffer) -> bool:
 
 
 def without_nested_effects(stmt: tir.Stmt) -> tir.Stmt:
-    """`stmt`, in which each expression gives the same if it is evaluated just before its statement.
+    """Rewrite `stmt` so that each expression can be evaluated early, just before its statement.
 
-    A call with effects becomes a statement of its own. What a pointer or a buffer's shape reads
-    from memory is read once, into a variable. A `while` tests its condition inside its body.
+    A call with effects becomes a statement of its own. A value that a pointer or a buffer's shape
+    reads from memory is read once, into a variable. A `while` tests its condition inside its body.
     """
     if isinstance(stmt, tir.While) and not is_stable(stmt.condition):
         leave = tir.IfThenElse(tir.Not(stmt.condition), tir.Break(), span=stmt.span)
@@ -126,7 +126,7 @@ def _operands(node: Any) -> list[tir.PrimExpr]:
 
 
 def _needs_value(node: Any) -> bool:
-    """Whether `node` reads memory or has effects, and is not only a way to spell a pointer."""
+    """Whether `node` reads memory or has effects, as opposed to only computing an address."""
     if isinstance(node, tir.Call) and node.dtype == "handle" and isinstance(node.op, str):
         return node.op.startswith(("call_extern", "tvm_call"))
     is_call = isinstance(node, tir.Call) and has_effects(node.replace(args=()))

@@ -41,7 +41,7 @@ def SeparateCallArguments() -> Pass:
 
 
 class _Stretch(NamedTuple):
-    """The bytes that one argument covers."""
+    """The range of bytes that one argument covers."""
 
     memory: tir.PrimExpr
     start: tir.PrimExpr
@@ -76,7 +76,7 @@ class _Separator:
         pointers.define(stmt)
         if not isinstance(stmt, (tir.Bind, tir.Evaluate)):
             return map_statements(stmt, lambda inner: self._visit(inner, pointers))
-        # A call stands alone in its statement, or else under the condition of a choice.
+        # A call is either a whole statement, or one arm of a conditional expression.
         value, runs = stmt.value, tir.convert(True)
         while isinstance(value, tir.Call) and value.op == "if_then_else":
             runs, value = tir.logical_and(runs, value.args[0]), value.args[1]

@@ -16,7 +16,7 @@ _OWN_MODULES = str(__package__).partition(".")[0] + "."
 
 
 def is_checked() -> bool:
-    """Whether the current context wants kernels made safe. `checked=False` turns that off."""
+    """Whether the current context asks for safety checks. `checked=False` turns them off."""
     return PassContext.current().config.get("tir.checked", True)
 
 
@@ -32,7 +32,7 @@ def kernel_safety_passes(target: TargetLike) -> list[Pass]:
 
 
 def safety_passes(target: TargetLike) -> list[Pass]:
-    """Those passes, and the one that makes the calls of prim_funcs safe. Legalisation follows."""
+    """Return `kernel_safety_passes` and the pass that makes calls safe. Legalisation follows."""
     return [InitializeOutputs(), *kernel_safety_passes(target)] if is_checked() else []
 
 

@@ -15,24 +15,25 @@ _FROM_OUTSIDE = (*EXTERN_CALLS, "tvm_call_packed", "tvm_call_cpacked")
 
 
 class Pointer(NamedTuple):
-    """A place `offset` bytes into some memory of `size` bytes, if that is known."""
+    """An address `offset` bytes into a memory object of `size` bytes, if the size is known."""
 
     memory: tir.PrimExpr
-    """A number that is the same for all pointers into that memory."""
+    """An identifier that all pointers into the same memory object share."""
     size: tir.PrimExpr | None
     offset: tir.PrimExpr = _ZERO
     is_constant: bool = False
 
     def moved(self, count: tir.PrimExpr, dtype: str) -> Pointer:
-        """The place `count` elements of `dtype` further on."""
+        """Return this pointer advanced by `count` elements of `dtype`."""
         step = tir.cast(count, "int64") * dtype_info(dtype).itemsize
         return self._replace(offset=self.offset + step)
 
 
 class Pointers:
-    """The pointers of one kernel. Give it each statement in order, through `define`.
+    """The pointers of one kernel. Call `define` on each statement in order.
 
-    The sizes and offsets of declarations must read no memory; `without_nested_effects` sees to it.
+    The sizes and offsets of declarations must read no memory, which `without_nested_effects`
+    ensures.
     """
 
     def __init__(self, func: tir.PrimFunc, calls: CallGraph) -> None:

@@ -45,14 +45,14 @@ class Guard:
 
 @dataclass(frozen=True, eq=False)
 class Irregular:
-    """What follows may be skipped or repeated in ways that the other scopes do not describe."""
+    """Marks code that may be skipped or repeated in ways that the other scopes do not describe."""
 
 
 Scope = Loop | Value | Guard | Irregular
 
 
 def is_small(node: Any) -> bool:
-    """Values that build on each other can double in size each time that one is substituted."""
+    """Whether `node` is small enough to substitute. Chained values can grow exponentially."""
     return next(islice(walk(node), _MOST_NODES, None), None) is None
 
 
@@ -82,7 +82,7 @@ class Scopes:
 
     @contextmanager
     def entering(self, *scopes: Scope) -> Iterator[None]:
-        """Add `scopes`. They end with the block, and so does all that is added inside it."""
+        """Enter `scopes`. They end with the `with` block, as does any scope added inside it."""
         depth = len(self.stack)
         with self._analyzer.constraint_scope():
             for scope in scopes:
@@ -115,7 +115,7 @@ class Scopes:
         return all(self._analyzer.can_prove(self._abstract(each)) for each in conjuncts(condition))
 
     def widened(self, index: tir.PrimExpr) -> tir.PrimExpr:
-        """`index` in int64. Its outermost sums and products are too, as they are in an address."""
+        """Widen `index` to int64, including its outermost sums and products, as an address does."""
         budget = iter(range(_MOST_NODES))
         visible = takewhile(lambda each: not isinstance(each, Axis), reversed(self.stack))
         bound = {each.var for each in visible if type(each) is Value} & self._values.keys()
@@ -139,7 +139,7 @@ class Scopes:
         return wide(index)
 
     def _abstract(self, expr: tir.PrimExpr) -> tir.PrimExpr:
-        """`expr` with a variable for each value from memory. Equal reads of inputs share one."""
+        """Replace each load in `expr` with a variable. Equal loads of inputs share a variable."""
         if not self._conditions and is_stable(expr):
             return expr
 

@@ -46,7 +46,7 @@ def CombineParallelMatmul(check: Check | None = None) -> Pass:
 
 
 class _Branch(NamedTuple):
-    """A product, and the steps after it that the group shares."""
+    """A matrix product, and the operations after it that all products of its group have."""
 
     steps: tuple[Binding, ...]
     weight: Expr
@@ -111,7 +111,7 @@ def _joined(tensors: Sequence[Expr]) -> Expr:
 
 
 def _groups(bindings: Sequence[Binding]) -> list[list[_Branch]]:
-    """The products that differ only in their right operand, and in its constant last size."""
+    """Group the products that differ only in their right operand and its constant last size."""
     groups: dict[Hashable, list[_Branch]] = {}
     for binding in bindings:
         call = binding.value
@@ -141,7 +141,7 @@ class _Graph:
         return operand not in self._after_product
 
     def with_epilogues(self, branches: list[_Branch]) -> list[_Branch]:
-        """`branches` extended by a bias, and then by an activation, if each has the same."""
+        """Extend `branches` by a bias and then an activation, if all of them have the same ones."""
         biased = [each for branch in branches if (each := self._with_bias(branch))]
         if len(biased) == len(branches):
             branches = biased

@@ -67,7 +67,7 @@ class _Decompose(BindingRewriter):
 
 
 class _Norm:
-    """One call of a norm. Narrow floats are too coarse for statistics, so they are widened."""
+    """One call of a norm. Narrow floats are widened, since they are too coarse for statistics."""
 
     def __init__(self, rewriter: BindingRewriter, call: Call) -> None:
         self._emit, self._given = rewriter.emit, call.args

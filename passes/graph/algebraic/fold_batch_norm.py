@@ -17,11 +17,12 @@ _CONVOLUTIONS = ("nn.conv1d", "nn.conv2d", "nn.conv3d")
 
 
 def FoldBatchnormToConv2D() -> Pass:
-    """Fold an inference batch norm of constants into the convolution or matmul before it.
+    """Fold an inference-mode batch norm with constant statistics into the product before it.
 
-    That must have constant weights, and may have a constant bias. `FoldConstant` then computes
-    the new ones. The norm stays if a weight would overflow or underflow, and in floats narrower
-    than float32, whose small range makes it matter which of the two comes first.
+    The convolution or matmul must have constant weights, and may have a constant bias.
+    `FoldConstant` then computes the new weights. The norm stays if a weight would overflow or
+    underflow. It also stays in floats narrower than float32, whose small range makes the order of
+    the two operations matter.
     """
     return peephole_pass(_Fold, "FoldBatchnormToConv2D", 2)
 
@@ -45,7 +46,7 @@ class BatchNorm:
         return BatchNorm(value) if info.dtype and info.ndim > 0 else None
 
     def widened(self, tensor: Expr) -> Expr:
-        """Narrow floats are too coarse for the statistics."""
+        """Widen a narrow float, which is too coarse for the statistics."""
         return tensor.astype("float32") if dtype_info(self.dtype).bits < 32 else tensor
 
     def narrowed(self, tensor: Expr) -> Expr:
@@ -60,7 +61,7 @@ class BatchNorm:
         return factor * self.widened(self._gamma) if self.attrs.scale else factor
 
     def applied(self, tensor: Expr, scale: Expr) -> Expr:
-        """The norm of `tensor`, which broadcasts against the data."""
+        """Apply the norm to `tensor`, which broadcasts against the data."""
         centred = self.widened(tensor) - self.spread(self.widened(self._mean))
         scaled = centred * self.spread(scale)
         shifted = scaled + self.spread(self.widened(self._beta)) if self.attrs.center else scaled
@@ -77,7 +78,7 @@ class BatchNorm:
 
 
 def _along(vector: Expr, axis: int, ndim: int) -> Expr:
-    """`vector` made to broadcast along one axis of a tensor with `ndim`."""
+    """Reshape `vector` so that it broadcasts along one axis of a tensor of rank `ndim`."""
     trailing = list(range(1, ndim - axis))
     return ops.expand_dims(vector, trailing) if trailing else vector
 
@@ -109,7 +110,7 @@ class _Fold(Peephole):
 
 
 def _stays_normal(weight: Any, axis: int, norm: Any) -> bool:
-    """Whether the norm's scale keeps each weight finite, and each that is not zero normal."""
+    """Whether scaling keeps every weight finite, and makes no nonzero weight subnormal."""
     weights, gamma, variance = (each.data.numpy() for each in (weight, norm.args[1], norm.args[4]))
     if weights.itemsize < 4:
         return False

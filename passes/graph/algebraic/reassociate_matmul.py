@@ -57,7 +57,7 @@ def ReorderTakeAfterMatmul() -> Pass:
 
 
 def ReorderPermuteDimsAfterConcat() -> Pass:
-    """Join tensors that are all transposed alike first, and then transpose the result once."""
+    """Rewrite a concatenation of identically transposed tensors as a transposed concatenation."""
     return peephole_pass(_TransposeLater, "ReorderPermuteDimsAfterConcat", 1)
 
 
@@ -99,7 +99,7 @@ class _ProductRewriter(Peephole):
         return isinstance(operand, relax.Constant) or operand in self._known
 
     def behind_transpose(self, operand: Expr, name: str, user: Var) -> tuple[Call | None, bool]:
-        """The call of `name` that only `user` reads, and whether it is transposed on the way."""
+        """Find the call of `name` that only `user` reads, and whether a transpose lies between."""
         transpose = self.source(operand, ["permute_dims"], user)
         if transpose is not None and swaps_last_axes(transpose):
             return self.source(transpose.args[0], [name], operand), True
@@ -125,7 +125,10 @@ class _Associate(_ProductRewriter):
         return None
 
     def _prefers_left(self, operands: Sequence[Expr], flips: Sequence[bool]) -> bool | None:
-        """Whether `(a @ b) @ c` is the better order; None if neither is, or they differ."""
+        """Whether `(a @ b) @ c` is the cheaper order.
+
+        None if neither is, or if the results differ.
+        """
         shapes = [tensor_dims(each) for each in operands]
         if any(shape is None for shape in shapes):
             return None
@@ -133,7 +136,7 @@ class _Associate(_ProductRewriter):
             [*shape[:-2], shape[-1], shape[-2]] if flip else list(shape)
             for shape, flip in zip(filter(None, shapes), flips, strict=True)
         )
-        # Beside a vector, a batch axis of the middle operand would be taken for a row.
+        # Next to a vector, a batch axis of the middle operand would be mistaken for a row.
         if len(b) < 2 or (len(b) > 2 and min(len(a), len(c)) < 2):
             return None
         first, middle, last = map(self.is_known, operands)
@@ -156,7 +159,7 @@ def _is_positive(gain: tir.PrimExpr, bounds: Mapping[str, Any]) -> bool:
     for size in sizes:
         analyzer.assume(size >= 1)
     for size in sizes:
-        # What is linear in a size is least at one of that size's ends.
+        # A function that is linear in a size has its minimum at one end of the size's range.
         if (
             isinstance(bound := bounds.get(size.name), int)
             and analyzer.stride(gain, size) is not None
@@ -182,7 +185,7 @@ class _Distribute(_ProductRewriter):
             same_dims(tensor_dims(x), tensor_dims(total)) for x in total.args
         ):
             return None
-        # A narrow integer sum wraps before a wider product sees it.
+        # A narrow integer sum may wrap before the wider product reads it.
         if dtype_of(call) != dtype_of(total) and not dtype_of(total).startswith(
             ("float", "bfloat")
         ):

@@ -25,9 +25,9 @@ from ..peephole import Peephole, peephole_pass
 
 _TAPS = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], "float32")
 _LEAST_CHANNELS = 48
-"""With fewer, the sums before and after the products cost as much as is saved."""
+"""With fewer channels, the transforms around the products cost as much as they save."""
 _LEAST_TILES = 12
-"""With fewer, the time goes into reading the weights, which grow by seven ninths."""
+"""With fewer tiles, reading the weights dominates, and they grow by seven ninths."""
 
 
 def RewriteWinograd() -> Pass:
@@ -86,7 +86,7 @@ def _fixed_sides(images: Expr) -> tuple[int, ...] | None:
 
 
 def _tiles(images: te.Tensor, counts: tuple[int, int], margins: tuple[int, int]) -> te.Tensor:
-    """The sums and differences of each 4 x 4 tile's inputs: the first factors of `m`."""
+    """Compute the input transform of each 4 x 4 tile: the left factors of `m` above."""
     batch, height, width, channels = images.shape
 
     def mixed(which: PrimExpr, tap: Callable[[PrimExpr], PrimExpr]) -> PrimExpr:

@@ -135,7 +135,7 @@ def _seed(func: relax.Function, info: StructInfo, target_index: int) -> Adjoint:
 
 
 class _Sweep:
-    """The walk from the target back to the parameters."""
+    """The backward sweep, from the target to the parameters."""
 
     def __init__(self, tape: Tape, params: Sequence[Var]) -> None:
         self._tape = tape
@@ -191,7 +191,7 @@ class _Sweep:
             self._faults.append(Diagnostic(f"R.{op.name} has no gradient", call.span, help=help))
         except DiagnosticError as error:
             self._faults += error.located(call.span).diagnostics
-        # Go on with zeros, to find the other faults in the same run.
+        # Continue with zeros, so that the same run also reports the other errors.
         return [_filled(None, arg) if _holds_floats(arg.struct_info) else None for arg in call.args]
 
     def _by_te_gradient(self, op: relax.CallTIRWithGrad, upstream: Expr, inputs: Expr) -> Adjoint:
@@ -227,7 +227,7 @@ class _Sweep:
             )
 
     def _accumulate_field(self, source: Any, index: int, gradient: Adjoint) -> None:
-        """Touches only that field, since a model may take all its weights as one tuple."""
+        """Add to the gradient of one field only, since a model's weights may be one large tuple."""
         if isinstance(source, relax.Tuple):
             self._accumulate(source.fields[index], gradient)
         elif source in self._active:
@@ -257,7 +257,7 @@ class _Sweep:
 
 
 def _filled(adjoint: Adjoint, like: Expr) -> Expr:
-    """A gradient as one expression, with its zeros written out."""
+    """Convert an adjoint to one expression, with explicit tensors for its zeros."""
     info = like.struct_info
     if isinstance(info, TupleStructInfo):
         return relax.Tuple(map(_filled, adjoint or [None] * len(info.fields), like))

@@ -26,7 +26,7 @@ _COMPUTED = (Call, relax.TupleGetItem)
 
 
 class GradientError(DiagnosticError):
-    """A function cannot be differentiated as was asked."""
+    """A function cannot be differentiated as requested."""
 
 
 class Tape:
@@ -35,13 +35,13 @@ class Tape:
     def __init__(self, mod: IRModule) -> None:
         self.builder = BlockBuilder(mod)
         self.bindings: list[Binding] = []
-        """Those of the function itself, with the functions that it calls written in place."""
+        """The bindings of the function, with the functions that it calls inlined."""
         self._mod = mod
         self._callers: list[relax.Function] = []
-        # A key names variables by identity, so its expression is kept alive beside it.
+        # A key refers to variables by identity, so the expression is stored to keep them alive.
         self._known: dict[Hashable, tuple[Var, Expr]] = {}
         self._dropped: dict[Var, int] = {}
-        """The variables between checkpoints, with their places in `bindings`."""
+        """The variables between checkpoints, with their positions in `bindings`."""
         self._recomputed: dict[Var, Expr] = {}
 
     def replay(self, func: relax.Function, args: Sequence[Expr], sizes: Any = None) -> Expr:
@@ -93,7 +93,7 @@ class Tape:
         return any(var in variables for var in used_vars(binding.value))
 
     def recall(self, leaf: Expr) -> Expr:
-        """An operand of the forward half, for use in the backward one."""
+        """Return a forward value for use in the backward pass, recomputing it if it was dropped."""
         missing: set[Var] = set()
         stack = used_vars(leaf)
         while stack:
@@ -107,7 +107,7 @@ class Tape:
         return substitute(leaf, self._recomputed)
 
     def emit(self, root: Expr, name: str = "") -> Expr:
-        """A leaf for a nested expression. A call that was made before is not made again."""
+        """Emit a nested expression and return a leaf for it. Repeated calls are emitted once."""
 
         def keep_leaves(node: Any) -> Any:
             return None if isinstance(node, (*_COMPUTED, relax.Tuple)) else node
@@ -128,7 +128,7 @@ class Tape:
         return self._known[key][0]
 
     def output(self, leaf: Expr) -> Expr:
-        """`leaf`, for use after the dataflow block."""
+        """Make `leaf` available after the dataflow block."""
         if isinstance(leaf, relax.Tuple):
             return relax.Tuple(map(self.output, leaf.fields))
         return (

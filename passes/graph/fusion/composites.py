@@ -18,7 +18,7 @@ LONGEST_NAME = 120
 
 
 def is_grouped(func: Function) -> bool:
-    """Whether a function is itself the result of grouping, and so to be left as it is."""
+    """Whether a function is itself the result of grouping, and so must not be grouped again."""
     return any(key in func.attrs for key in ("Primitive", "Composite", "Codegen"))
 
 
@@ -41,7 +41,7 @@ def group_outputs(group: Sequence[Binding], chains: UseDef) -> list[Var]:
 def bindings_of_call(
     callee: GlobalVar, arguments: Sequence[Expr], outputs: Sequence[Var], like: Binding
 ) -> list[Binding]:
-    """Bindings that give `outputs` the results of one call, at the source line of `like`."""
+    """Bind `outputs` to the results of one call, which gets the span of `like`."""
     span = like.value.span or like.span
     infos = [var.struct_info for var in outputs]
     info = infos[0] if len(outputs) == 1 else relax.TupleStructInfo(infos)
@@ -75,7 +75,7 @@ def _word(text: str) -> str:
 
 
 def with_local_composites(func: Function, composites: IRModule) -> Function:
-    """`func` with each call of one of `composites` made a call of a local copy of it."""
+    """Make each call of one of `composites` in `func` call a local copy of it."""
     builder = BlockBuilder()
     locals_by_name: dict[str, Var] = {}
     plain = {

@@ -38,7 +38,7 @@ class PatternCheckContext(NamedTuple):
 
     matched_expr: Any
     annotated_expr: dict[str, Any]
-    """What each of the annotation patterns stands for, if it took part in the match."""
+    """The expression that each annotation pattern matched, if it took part in the match."""
     matched_bindings: dict[Var, Expr]
     var_usages: Mapping[Var, list[Var]]
     """For each variable of the block, the variables whose bindings use it."""
@@ -70,7 +70,7 @@ class FusionPattern(NamedTuple):
     """Names for parts of the pattern, by which `check` and `attrs_getter` find them."""
     check: Callable[[PatternCheckContext], bool] | None = None
     attrs_getter: Callable[[dict[str, Any]], Mapping[str, Any]] | None = None
-    """Gives more attributes for the composite function."""
+    """Returns extra attributes for the composite function."""
 
 
 def as_fusion_pattern(entry: Sequence[Any]) -> FusionPattern:
@@ -170,7 +170,7 @@ class _Grouper(BindingRewriter):
 
 
 class _Search:
-    """Finds matches in one block. A binding that one match has claimed is opaque to the others."""
+    """Finds matches in one block. A binding that one match has claimed is hidden from the rest."""
 
     def __init__(self, block: BindingBlock, aliases: Aliases) -> None:
         self.chains = UseDef(block)
@@ -210,7 +210,7 @@ class _Search:
         return _Group(bindings, {"Composite": entry.name, "Primitive": True, **extra})
 
     def _can_run_at(self, root: Var, bindings: Sequence[Binding]) -> bool:
-        """Whether all of a group can wait until its last binding."""
+        """Whether every binding of a group can be delayed until the group's last binding."""
         own = {binding.var for binding in bindings}
         return not any(
             self._aliases.may_be_written(*used_vars(binding))

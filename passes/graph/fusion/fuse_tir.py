@@ -61,7 +61,7 @@ def FuseTIR() -> Pass:
 
 
 def can_inline_kernel(func: tir.PrimFunc) -> bool:
-    """Whether a kernel's body means the same with other, dense buffers for its parameters."""
+    """Whether a kernel's body stays correct with other dense buffers for its parameters."""
     if func.attrs.get("tir.is_scheduled"):
         return False
     if any(b.strides or b.elem_offset is not None or b.scope() != "global" for b in func.buffers):
@@ -80,7 +80,7 @@ class _FusedKernel(NamedTuple):
     sizes: list[tir.Var]
     """The group's symbolic sizes that the kernel takes as scalars."""
     reused: list[int]
-    """For each result, and then each other input that is written: that input's index, or -1."""
+    """For each result, then each other written input, the index of the input it reuses, or -1."""
 
     @property
     def writes_inputs(self) -> bool:
@@ -102,7 +102,7 @@ class _FusedKernel(NamedTuple):
 
 
 def _misused(mod: IRModule, kernels: dict[str, _FusedKernel]) -> list[str]:
-    """The groups that are passed as values, or called where too little is known."""
+    """Find the groups that are passed as values, or called with too little struct info."""
     others: Counter[str] = Counter()
     for _, func in relax_functions(mod):
         for node in walk_graph(func):
@@ -115,7 +115,7 @@ def _misused(mod: IRModule, kernels: dict[str, _FusedKernel]) -> list[str]:
 
 
 class _NotFusable(Exception):
-    """A group holds something that a kernel cannot."""
+    """A group holds something that cannot be part of a kernel."""
 
 
 def _fused_kernel(group: Function, mod: IRModule) -> _FusedKernel | None:
@@ -130,7 +130,7 @@ def _flat(value: Any) -> list[Any]:
 
 
 class _Concatenation:
-    """Runs through a group, holding each tensor as a buffer and each tuple as a Python tuple."""
+    """Concatenates a group's kernels. A tensor maps to a buffer, and a tuple to a Python tuple."""
 
     def __init__(self, group: Function, mod: IRModule) -> None:
         self._group, self._mod = group, mod
@@ -140,7 +140,7 @@ class _Concatenation:
         self._computed: list[tir.Buffer] = []
         self._written: set[tir.Buffer] = set()
         self._read_late: set[tir.Buffer] = set()
-        """What kernels are given after an earlier one has written an input of the group."""
+        """The buffers passed to kernels that run after one has written an input of the group."""
         self._prologue: list[tir.Stmt] = []
         self._body: list[tir.Stmt] = []
         self._name_counts: dict[tuple[type, str], int] = {}
@@ -245,7 +245,7 @@ class _Concatenation:
             return bound.get(old) if isinstance(old, Variable) else None
 
         def after(new: Node) -> Node:
-            # The same kernel may be inlined twice, so all that it defines is defined afresh.
+            # The same kernel may be inlined twice, so each copy gets new variables and buffers.
             if isinstance(new, tir.Buffer):
                 return new.replace(name=self._unique(tir.Buffer, new.name))
             if isinstance(new, tir.Block):
@@ -256,7 +256,7 @@ class _Concatenation:
 
         body, is_leading = (mark_wrapping(kernel) if sizes_changed else kernel).body, True
         for stmt in tir.statements(rewrite(body, before=before, after=after)):
-            # A check of sizes goes first too: between two stages, it would keep them apart.
+            # Checks of sizes go first too, since one between two stages would prevent their fusion.
             checks_sizes = is_check(stmt) and is_stable(stmt)
             is_leading = is_leading and (isinstance(stmt, tir.AllocBuffer) or checks_sizes)
             (self._prologue if is_leading else self._body).append(stmt)
@@ -269,7 +269,7 @@ def _simplified(node: Node) -> Node:
 def _bind_parameters(
     params: Sequence[tir.Buffer | tir.Var], arguments: Sequence[Any]
 ) -> tuple[dict[Any, Any], list[tuple[tir.PrimExpr, tir.PrimExpr]]]:
-    """What a kernel's variables stand for in one call, and the pairs of sizes that must agree."""
+    """Map a kernel's variables to one call's arguments, and list the sizes that must be equal."""
     bound: dict[Any, Any] = {}
     conditions = []
 
@@ -296,7 +296,7 @@ def _bind_parameters(
 
 
 def _calling_itself(name: str, group: Function) -> Function:
-    """A public group as a function of one call, which then becomes a call of its kernel."""
+    """Rewrite a public group as a function of one call, which then becomes its kernel's call."""
     info = group.body.body.struct_info
     result = Var("gv", info, span=group.span)
     call = Call(relax.GlobalVar(name), group.params, struct_info=info, span=group.span)
@@ -333,13 +333,13 @@ class _CallKernels(BindingRewriter):
         changed = [inputs[index].struct_info for index in kernel.reused[len(outputs) :]]
         if not changed:
             return call
-        # A call names all that it writes among its results.
+        # An in-place call must list every tensor that it writes among its results.
         results = self.emit(call.replace(sinfo_args=[relax.TupleStructInfo([*outputs, *changed])]))
         is_tuple = isinstance(value.struct_info, relax.TupleStructInfo)
         return relax.Tuple([*results][: len(outputs)]) if is_tuple else results[0]
 
     def _callee(self, name: str, kernel: _FusedKernel) -> relax.GlobalVar:
-        """Equal groups call the kernel of the first."""
+        """Return the kernel to call. Equal groups share the kernel of the first."""
         digest = structural_digest(kernel.func)
         if digest not in self._callees:
             if not kernel.group.is_private:

@@ -101,10 +101,11 @@ def _callee(binding: Binding) -> str | None:
 
 
 def _regions(needs: Edges, backends: Mapping[Var, str]) -> dict[Var, Var]:
-    """For each offloaded binding, one that stands for its region.
+    """Map each offloaded binding to the representative of its region.
 
-    The block runs in stages: first the stage's own operators, then its regions. A value that
-    leaves its back end is ready in the next stage, so edges between regions only go forwards.
+    The block is divided into stages. Each stage runs the operators that are not offloaded, and then
+    its regions. A value that leaves its back end is ready in the next stage, so edges between
+    regions only go forwards.
     """
     users: dict[Var, list[Var]] = {var: [] for var in needs}
     stages: dict[Var, int] = {}
@@ -116,7 +117,7 @@ def _regions(needs: Edges, backends: Mapping[Var, str]) -> dict[Var, Var]:
             for source in sources
         )
         stages[var] = max(crossings, default=0)
-    # A region waits for a later one of its back end, if nothing needs it before that.
+    # Merge a region into a later one of its back end, if nothing needs its results before that.
     members: dict[Var, list[Var]] = {}
     for var, leader in _components(needs, users, backends, stages).items():
         members.setdefault(leader, []).append(var)
@@ -132,7 +133,7 @@ def _regions(needs: Edges, backends: Mapping[Var, str]) -> dict[Var, Var]:
 def _components(
     needs: Edges, users: Edges, backends: Mapping[Var, str], stages: Mapping[Var, int]
 ) -> dict[Var, Var]:
-    """Join the neighbours that have one back end and one stage."""
+    """Merge neighbouring bindings that have the same back end and the same stage."""
     leaders: dict[Var, Var] = {}
     for start, backend in backends.items():
         pending = [start]

@@ -30,7 +30,7 @@ def AnnotateTIROpPattern() -> Pass:
 
 
 def classify_kernel(func: tir.PrimFunc) -> Fusion:
-    """The pattern of the kernel's most demanding block. Checks of its arguments do not count."""
+    """Return the fusion pattern of the kernel's most complex block, ignoring argument checks."""
     if func.attrs.get("tir.is_scheduled"):
         return Fusion.OPAQUE
     patterns = [
@@ -65,7 +65,7 @@ def _classify_nest(stmt: tir.Stmt) -> Fusion | None:
     if len(inputs) < len(loads) or any(_is_data_dependent(store.indices) for store in stores):
         return Fusion.OPAQUE
     found = {_classify_load(load, store, axes) for load in inputs for store in stores}
-    # A bias beside a whole operand is as cheap to fuse as the operand alone.
+    # A broadcast bias next to a full-size operand is as cheap to fuse as the operand alone.
     if found <= {Fusion.ELEMENTWISE, Fusion.BROADCAST} and found != {Fusion.BROADCAST}:
         return Fusion.ELEMENTWISE
     return max(found)
@@ -97,9 +97,9 @@ def _classify_load(load: tir.BufferLoad, store: tir.BufferStore, axes: set[tir.V
 def _reuses_operands(
     store: tir.BufferStore, inputs: Sequence[tir.BufferLoad], axes: set[tir.Var]
 ) -> bool:
-    """Whether a reduction is like a matmul, a convolution or a pooling, not like a sum.
+    """Whether a reduction reuses its operands, as matmul, convolution and pooling do.
 
-    Those multiply two operands, or slide a window, so each output costs many times its store.
+    These multiply two operands or slide a window, so each output costs much more than its store.
     """
     indices = [index for load in inputs for index in load.indices]
     if any(len(axes.intersection(_expressions(index))) > 1 for index in indices):

@@ -13,19 +13,19 @@ from ....ir.relax import Fusion
 
 
 class Vertex:
-    """A binding in the graph of a block. The last vertex of a group stands for the group."""
+    """A binding in the dataflow graph of a block. A group is represented by its last vertex."""
 
     __slots__ = ("checks", "depth", "dominator", "escapes", "group", "pattern", "size", "users")
 
     def __init__(self, pattern: Fusion, checks: bool = False) -> None:
         self.pattern = pattern
-        """This vertex's own until fusion starts; then that of the group that it stands for."""
+        """The vertex's own pattern until fusion starts, and then that of its whole group."""
         self.checks = checks
         """Whether it can fail. A group holds one such vertex, so an error names one line."""
         self.users: list[tuple[Vertex, Fusion]] = []
-        """Who reads the result, and in what pattern."""
+        """The vertices that read the result, each with its access pattern."""
         self.escapes = False
-        """Whether the result must be computed where it stands."""
+        """Whether the result must be materialised at this point, and so cannot fuse with a user."""
         self.dominator: Vertex | None = None
         self.depth = 0
         self.group = self
@@ -43,7 +43,7 @@ def partition(vertices: Sequence[Vertex], max_size: int) -> None:
     """Join `vertices`, which are in the block's order, into groups of at most `max_size`."""
     for vertex in reversed(vertices):
         _find_dominator(vertex, max_size)
-    # Matmuls and their like claim their epilogues before layout changes can.
+    # Matmuls and convolutions claim their epilogues before layout changes can.
     for joins in (_joins_first, _joins_second):
         for vertex in vertices:
             sink = vertex.dominator
@@ -121,7 +121,7 @@ def _common_ancestor(a: Vertex | None, b: Vertex | None, limit: int) -> Vertex |
 
 
 def _between(source: Vertex, sink: Vertex, limit: int) -> tuple[list[Vertex], Fusion] | None:
-    """The vertices on the paths from `source` up to `sink`, and the worst access on them."""
+    """Return the vertices on all paths from `source` to `sink`, and their most complex pattern."""
     inside, seen, access = [source], {source, sink}, Fusion.ELEMENTWISE
     for vertex in inside:
         for user, pattern in vertex.users:

@@ -85,7 +85,7 @@ def BindSymbolicVars(binding_map: Mapping[Any, Any], func_name: str | None = Non
 
 
 def bind_symbolic_vars(func: Function, binding_map: Mapping[Any, Any]) -> Function:
-    """`func` with values for some of the symbolic sizes that its parameters define."""
+    """Substitute values for some of the symbolic sizes that the parameters of `func` define."""
     values = _resolve(binding_map, sizes_defined_by(func.params), "symbolic size")
     infos = leaf_infos(param.struct_info for param in func.params)
     sized = [info for info in infos if not isinstance(info, relax.PrimStructInfo)]
@@ -100,7 +100,7 @@ def bind_symbolic_vars(func: Function, binding_map: Mapping[Any, Any]) -> Functi
 
 
 def bind_params(func: Function, params: Mapping[Any, Any], mod: IRModule | None = None) -> Function:
-    """`func` without the parameters in `params`, whose values take their place."""
+    """Remove the parameters in `params` from `func`, and substitute their values."""
     given = _resolve(params, func.params, "parameter")
     values = {var: _as_argument(value, var.struct_info) for var, value in given.items()}
     sizes = match_symbolic_vars(
@@ -161,7 +161,7 @@ def _require_known(key: Any, candidates: Sequence[Variable], what: str) -> None:
 
 
 def _resolve(given: Mapping[Any, Any], candidates: Sequence[_V], what: str) -> dict[_V, Any]:
-    """`given` keyed by variables, where it may have their names."""
+    """Replace the names among the keys of `given` with the variables that they refer to."""
     _require_mapping(given, what)
     by_key: dict[Any, list[_V]] = {}
     for each in candidates:

@@ -23,7 +23,7 @@ from .signatures import only_called
 def InlinePrivateFunctions() -> Pass:
     """Replace each call of a private Relax function with its body, and remove the function.
 
-    A function stays if it is recursive, offloaded, or only forced to be pure. A callee that has
+    A function stays if it is recursive, offloaded, or marked "relax.force_pure". A callee that has
     branches splits the dataflow block in which it was called.
     """
 
@@ -42,7 +42,7 @@ def InlinePrivateFunctions() -> Pass:
 
 
 def inline_functions(func: Function, function_map: Mapping[Any, Function]) -> Function:
-    """`func` with its calls of the functions in `function_map`, given by name, inlined."""
+    """Inline the calls in `func` of the functions in `function_map`, whose keys are names."""
     callees = {getattr(key, "name_hint", key): each for key, each in function_map.items()}
     if len(callees) < len(function_map):
         raise PassError("a function to inline is given twice, by its name and as a GlobalVar")
@@ -59,7 +59,7 @@ def _may_move(func: Function) -> bool:
 
 
 class _Inline(BindingRewriter):
-    """Inlines from the top down with a stack, so that the work is that of the result's size."""
+    """Inlines top-down with a worklist, so that the time is linear in the size of the result."""
 
     def __init__(
         self, mod: IRModule, callees: Mapping[str, Function], doomed: Container[Function] = ()
@@ -73,7 +73,8 @@ class _Inline(BindingRewriter):
         """The variables that callees bound in dataflow blocks."""
 
     def skips(self, func: Function) -> bool:
-        # A callee is about to be removed, so filling it would only make a chain of calls quadratic.
+        # A callee is about to be removed, and inlining into it would make a chain of calls
+        # quadratic.
         return super().skips(func) or func in self._doomed
 
     def rewrite_block(self, block: BindingBlock) -> BindingBlock:
@@ -106,7 +107,7 @@ class _Inline(BindingRewriter):
     def _instantiated(
         self, callee: Function, call: Call, binding: Binding
     ) -> Iterator[tuple[Binding, bool]]:
-        """A copy of the callee's bindings that starts from the arguments and ends in `binding`."""
+        """Copy the callee's bindings, from binding its parameters to binding its result."""
         callee = rewrite(
             callee,
             before=lambda node: node if isinstance(node, GlobalVar) else None,
@@ -120,7 +121,7 @@ class _Inline(BindingRewriter):
             if is_base_of(param.struct_info, arg.struct_info):
                 self.replace_uses(param, arg)
             else:
-                # The call would have checked this, and perhaps learnt sizes from it.
+                # The call would have checked this struct info, and perhaps defined sizes from it.
                 yield relax.MatchCast(param, arg, param.struct_info, span=span), False
         for block in callee.body.blocks:
             yield from ((each, isinstance(block, DataflowBlock)) for each in block.bindings)

@@ -18,10 +18,10 @@ from ..symbolic_sizes import sizes_defined_by
 
 
 def LambdaLift() -> Pass:
-    """Move each local function into the module; what it captures become its last parameters.
+    """Move each local function into the module, with its captures as extra last parameters.
 
-    Calls by its name become direct calls. Where it is used as a value, `R.make_closure`
-    holds the captured values.
+    Calls of it by name become direct calls. Where it is used as a value, `R.make_closure` holds the
+    captured values.
     """
 
     def transform(mod: IRModule, _: object) -> IRModule:
@@ -48,7 +48,7 @@ class _Lifted(NamedTuple):
         return call.replace(op=self.callee, args=(*call.args, *self.captured))
 
     def closure(self, var: Var) -> list[Binding]:
-        """Bindings that give `var`, which keeps its signature, the function as a value."""
+        """Return the bindings that bind `var`, with its signature unchanged, to a closure."""
         info = relax.ObjectStructInfo()
         made = Var(f"{var.name_hint}_closure", info, span=var.span)
         operands = self.callee, relax.Tuple(self.captured)
@@ -65,7 +65,7 @@ class _Lift(BindingRewriter):
         self._lifted: dict[object, _Lifted] = {}
         self._prefix = ""
         self._sizes: dict[tir.Var, None] = {}
-        """Those in scope, in order of definition."""
+        """The symbolic sizes in scope, in order of definition."""
 
     def lift_from(self, name: str, func: Function) -> Function:
         self._prefix = name
@@ -142,7 +142,7 @@ def _captured_vars(func: Function, own_name: Var) -> list[Var]:
 
 
 def _with_own_name(func: Function, var: Var, lifted: _Lifted) -> Function:
-    """`func` with its uses of itself, through `var`, going to the lifted function."""
+    """Redirect the recursive uses of `var` in `func` to the lifted function."""
     if var not in free_vars(func):
         return func
     if not lifted.captured:

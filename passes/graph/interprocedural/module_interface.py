@@ -15,7 +15,7 @@ from .signatures import require_uncalled
 
 
 def NormalizeGlobalVar() -> Pass:
-    """Name each public function by its "global_symbol", and rename a private one in its way."""
+    """Rename each public function to its "global_symbol", and any private one that clashes."""
     return module_pass(lambda mod, _: BlockBuilder(mod).finalize(), 0, "NormalizeGlobalVar")
 
 
@@ -47,7 +47,7 @@ def UpdateParamStructInfo(sinfo_func: Callable[[Var], StructInfo | None] = lambd
 
 
 def _undeduced(func: Function, params: dict[Var, StructInfo]) -> Function:
-    """`func` with new parameters, and without all the struct info that was deduced from them."""
+    """Give `func` new parameters, and erase the struct info that was deduced from the old ones."""
     plain = [each.var for each in all_bindings(func) if isinstance(each, relax.VarBinding)]
     infos = dict.fromkeys(plain, UNDEDUCED) | params
 

@@ -33,7 +33,7 @@ def require_uncalled(mod: IRModule, *names: str) -> None:
 
 
 def only_called(mod: IRModule) -> set[str]:
-    """The functions that graphs call by name, and that nothing passes on or must leave alone."""
+    """Find the functions that are only called by name, and that passes are allowed to change."""
     calls, mentions = Counter[str](), Counter[str]()
     for _, func in relax_functions(mod):
         for node in walk_graph(func):
@@ -45,7 +45,7 @@ def only_called(mod: IRModule) -> set[str]:
 
 
 def with_signatures(mod: IRModule, changed: Mapping[str, Function]) -> IRModule:
-    """`mod` with the `changed` functions, and with their new signatures at each mention."""
+    """Put the `changed` functions in `mod`, and update their signatures at every reference."""
 
     def refreshed(node: Node) -> Node | None:
         if isinstance(node, relax.GlobalVar) and node.name_hint in changed:
@@ -63,16 +63,17 @@ def with_signatures(mod: IRModule, changed: Mapping[str, Function]) -> IRModule:
 
 
 def with_result_deduced(func: Function) -> Function:
-    """`func`, declared to return what its body does, as far as its parameters' sizes can say."""
+    """Set the declared result of `func` to that of its body, in terms of its parameters' sizes."""
     sizes = {size: size for size in sizes_defined_by(func.params)}
     result = erase_to_well_defined(func.body.body.struct_info, sizes)
     return func.replace(body=func.body.replace(struct_info=result), ret_struct_info=result)
 
 
 def with_exact_results(before: IRModule, after: IRModule) -> IRModule:
-    """`after`, in which each function that changed declares all that is now known of its result.
+    """Refine the declared result of each function that differs between `before` and `after`.
 
-    One that the module itself uses keeps its signature, from which its callers were deduced.
+    A function that the module itself calls keeps its signature, since its callers' struct info was
+    deduced from it.
     """
     refined = {}
     for name, func in relax_functions(after):

@@ -92,7 +92,7 @@ def _call_sites(mod: IRModule) -> dict[str, list[_CallSite]]:
 
 
 def _is_internal(func: Function) -> bool:
-    """A composite function's signature is what a library's code generator expects."""
+    """Whether the signature may change. A back end relies on that of a composite function."""
     is_fixed = "Codegen" in func.attrs or "Composite" in func.attrs
     return is_optimized(func) and func.is_private and not is_fixed
 
@@ -110,7 +110,8 @@ def _without_unused_parameters(func: Function, sites: Sequence[_CallSite]) -> _C
     known = [match_symbolic_vars(infos, _infos(site.call.args)) for site in sites]
     needed = set(used_symbolic_vars([func.body, func.ret_struct_info]))
     for param in func.params:
-        # A scalar is the least that can define a size, and some sizes only the callee can learn.
+        # A scalar is already the cheapest way to define a size, and some sizes are known only to
+        # the callee.
         is_scalar = isinstance(param.struct_info, relax.PrimStructInfo)
         sizes = needed.intersection(sizes_defined_by([param]))
         if sizes and (is_scalar or not all(sizes <= values.keys() for values in known)):
@@ -251,7 +252,7 @@ class _Calls(BindingRewriter):
         call = Call(GlobalVar(value.op.name_hint), change.arguments(value.args), span=value.span)
         if change.kept_fields is None:
             return self.keep(binding.replace(value=self.normalize(call)))
-        # Its readers may be in later blocks, so nothing here is local to this one.
+        # Its users may be in later blocks, so these variables must be outputs of this block.
         result = self.emit(call, binding.var.name_hint, is_output=True)
         fields = [result] if len(change.kept_fields) == 1 else list(result)
         leaves = [each if each is result else self.emit(each, is_output=True) for each in fields]

@@ -128,7 +128,7 @@ class _Alter(BindingRewriter):
         return relax.call_tir(self._unpadding(wanted), [padded], wanted)
 
     def _unpadding(self, info: TensorStructInfo) -> Expr:
-        """A kernel that copies as much of its input as its output holds, whatever their sizes."""
+        """Build a kernel that crops its input to the shape of its output, for any sizes."""
         larger, smaller = (
             [tir.Var(f"{name}{axis}", "int64") for axis in range(info.ndim)] for name in "pi"
         )

@@ -13,16 +13,16 @@ from ...manager import PassError
 
 
 class Order(NamedTuple):
-    """How a converted tensor's axes come from those of the original."""
+    """Describes how the axes of a converted tensor derive from those of the original."""
 
     axes: tuple[int, ...]
-    """For each leading axis, the axis of the original that it is, or whose blocks it counts."""
+    """For each outer axis, the original axis that it is, or whose blocks it counts."""
     blocks: tuple[tuple[int, int], ...] = ()
-    """For each axis after those, the axis of the original that it is a block of, and its size."""
+    """For each inner axis, the original axis that was split to make it, and the block size."""
 
     @staticmethod
     def between(old: str, new: str) -> Order:
-        """From a layout without blocks, such as "NCHW", to one such as "NHWC" or "NCHW16c"."""
+        """Return the order from an unblocked layout, such as "NCHW", to one like "NCHW16c"."""
         parts = Layout(new).axes
         if sorted(old) != sorted(letter for letter, _ in parts[: len(old)]):
             raise PassError(
@@ -38,7 +38,7 @@ class Order(NamedTuple):
         return not self.blocks and list(self.axes) == sorted(self.axes)
 
     def position(self, axis: int) -> int:
-        """Where an axis of the original, which may be counted from the end, is now."""
+        """Return the new position of an original axis, which may be counted from the end."""
         return self.axes.index(axis % len(self.axes))
 
     def splits(self, axis: int) -> bool:
@@ -50,7 +50,7 @@ class Order(NamedTuple):
         return "".join([*[old[axis] for axis in self.axes], *blocks])
 
     def fitted(self, dims: Sequence[Any] | None) -> Order:
-        """This order without the blocks that are not sure to divide a tensor of shape `dims`."""
+        """Drop the blocks that are not known to divide their axes, in a tensor of shape `dims`."""
         sizes = dict(enumerate(dims or ()))
         kept = [
             (axis, size)
@@ -60,13 +60,13 @@ class Order(NamedTuple):
         return self._replace(blocks=tuple(kept))
 
     def applied(self, tensor: Expr, dims: Sequence[Any]) -> Expr:
-        """`tensor`, whose shape is `dims`, in this order."""
+        """Convert `tensor`, whose shape is `dims`, to this order."""
         if self.blocks:
             tensor = ops.reshape(tensor, self._split_shape(dims))
         return permuted(tensor, self._permutation())
 
     def undone(self, converted: Expr, dims: Sequence[Any]) -> Expr:
-        """The original, whose shape is `dims`, of a tensor in this order."""
+        """Convert a tensor in this order back to the original, whose shape is `dims`."""
         order = self._permutation()
         tensor = permuted(converted, [order.index(axis) for axis in range(len(order))])
         return ops.reshape(tensor, list(dims)) if self.blocks else tensor
@@ -80,7 +80,7 @@ class Order(NamedTuple):
         ]
 
     def _permutation(self) -> list[int]:
-        """The order of the axes that the original has once each block follows its own axis."""
+        """Return the permutation of the axes, counted with each block right after its own axis."""
         owners = sorted([*self.axes, *dict(self.blocks)])
         return [*map(owners.index, self.axes), *[owners.index(a) + 1 for a, _ in self.blocks]]
 

@@ -57,7 +57,7 @@ class LayoutChoice:
         self._counts = Counter(map(self._region, members))
 
     def _region(self, tensor: Expr) -> Expr:
-        """The tensor that stands for all those between which a layout is carried."""
+        """Return the representative of the connected tensors through which a layout propagates."""
         while (parent := self._parents.get(tensor, tensor)) is not tensor:
             self._parents[tensor] = self._parents.get(parent, parent)
             tensor = self._parents[tensor]
@@ -87,7 +87,7 @@ class LayoutChoice:
 
 
 def _is_faster_as_it_is(op: Any, weight: dict[str, tir.PrimExpr], result: Any) -> bool:
-    """Whether a convolution on its own keeps its channels first."""
+    """Whether an isolated convolution is faster with its channels first."""
     sizes = {key: size.value for key, size in weight.items() if isinstance(size, tir.IntImm)}
     if len(sizes) < len(weight):
         return True

@@ -78,7 +78,7 @@ def _is_plain(layout: str) -> bool:
 
 
 class _Convert(Peephole):
-    """Binds each result in the new order, and its variable to that transposed back."""
+    """Computes each result in the new layout, and binds its variable to that transposed back."""
 
     def __init__(
         self, mod: IRModule, layouts_for: Callable[[Call, Var], Sequence[str] | None]
@@ -109,7 +109,7 @@ class _Convert(Peephole):
         return None if self._is_written(call, var) else rule(self, call, var, order)
 
     def _is_written(self, call: Call, var: Var) -> bool:
-        """A tensor that may be written cannot have a second copy in another order."""
+        """Whether a tensor may be written, and so cannot have a copy in another layout."""
         return self.aliases.may_be_written(var, *call.args)
 
     def _fields(self, operand: Expr) -> Sequence[Expr]:
@@ -117,7 +117,7 @@ class _Convert(Peephole):
         return value.fields if isinstance(value, relax.Tuple) else (operand,)
 
     def _in_order(self, tensor: Expr, order: Order) -> Expr:
-        """`tensor`, given leading axes if it has too few, and rearranged."""
+        """Convert `tensor` to `order`, after adding leading axes if its rank is too low."""
         converted, present = self._converted.get(tensor, (tensor, Order(())))
         if len(present.axes) == len(order.axes) and present.blocks == order.blocks:
             leading = list(map(present.axes.index, order.axes))
@@ -160,7 +160,7 @@ class _Convert(Peephole):
         return self._result(var, call.op, known, order) if len(known) == len(operands) else None
 
     def _broadcast(self, tensor: Expr, order: Order) -> Expr | None:
-        """An operand in `order`, with blocks of one element where it has only one."""
+        """Convert a broadcast operand to `order`. Its axes of size 1 get blocks of size 1."""
         if (own := tensor_dims(tensor)) is None:
             return None if order.blocks else self._in_order(tensor, order)
         dims = [*[tir.convert(1)] * (len(order.axes) - len(own)), *own]

@@ -27,7 +27,7 @@ class _Overwrite(BindingRewriter):
     def __init__(self, mod: IRModule) -> None:
         super().__init__(mod)
         self._last_users: dict[Expr, Var] = {}
-        """For each tensor that is the only name of its memory, the last binding to read it."""
+        """For each tensor that has no alias, the last binding that reads it."""
 
     def rewrite_block(self, block: BindingBlock) -> BindingBlock:
         outer, self._last_users = self._last_users, {}

@@ -16,14 +16,14 @@ from ...rewriter import BindingRewriter, inner_sequences, operator_name, rewriti
 
 
 def ComputePrimValue() -> Pass:
-    """Compute each `R.prim_value` that is more than a constant or a variable in a kernel."""
+    """Move each `R.prim_value` that is not just a constant or a variable into a kernel."""
     return rewriting_pass(_ScalarKernels, "ComputePrimValue")
 
 
 def LowerAllocTensor() -> Pass:
-    """Turn each `builtin.alloc_tensor` into a storage of its own, and a tensor in that.
+    """Split each `builtin.alloc_tensor` into a storage allocation and a tensor in it.
 
-    It is for the allocations that `StaticPlanBlockMemory` leaves. One of unknown rank stays.
+    This handles the allocations that `StaticPlanBlockMemory` leaves. One of unknown rank stays.
     """
     return lowering_pass(_Storages, "LowerAllocTensor")
 

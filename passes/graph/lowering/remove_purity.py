@@ -11,10 +11,10 @@ from ...rewriter import BindingRewriter, operator_name, rewriting_pass
 
 
 def RemovePurityChecking() -> Pass:
-    """Mark pure functions "relax.force_pure", and make calls that promise purity plain ones.
+    """Mark pure functions "relax.force_pure", and turn `call_pure_packed` and its like into calls.
 
-    Lowering can then give those functions calls with effects. Run `ToNonDataflow` first:
-    a dataflow block cannot hold the plain calls, so its calls are left as they are.
+    Lowering can then add impure calls to those functions. Run `ToNonDataflow` first: a dataflow
+    block cannot hold impure calls, so its calls are left as they are.
     """
     return rewriting_pass(_Unchecked, "RemovePurityChecking")
 

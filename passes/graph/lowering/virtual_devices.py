@@ -70,7 +70,7 @@ def UpdateVDevice(new_vdevice: VDevice | None = None, index: int = 0) -> Pass:
 
 
 class _Devices:
-    """A module's variables in classes that share a device. A function stands for its result."""
+    """Groups a module's variables by device. A function is in the group of its result."""
 
     def __init__(self, mod: IRModule) -> None:
         self._mod = mod
@@ -106,7 +106,10 @@ class _Devices:
             self._pin(ours, self._known.pop(theirs, None), span)
 
     def _join_with(self, member: Expr, leaf: Expr, span: Span | None) -> None:
-        """The fields of a tuple that is written out may differ, unless one value takes them all."""
+        """Unify devices.
+
+        The fields of a tuple literal may differ, unless one value uses them all.
+        """
         value = self._values.get(leaf, leaf)
         for var in leaf_vars([value]):
             if var in self._values:
@@ -178,7 +181,7 @@ def _tensors(info: StructInfo) -> list[TensorStructInfo]:
 
 
 def _on(device: VDevice | None, info: _T) -> _T:
-    """`info` in which each tensor that has no device is on `device`."""
+    """Place each tensor of `info` that has no device on `device`."""
 
     def placed(node: Any) -> Any:
         if isinstance(node, TensorStructInfo):

@@ -93,12 +93,12 @@ def LazyTransformParams(
 
 
 def _opened(func: Function) -> Function:
-    """`func` without dataflow blocks, which cannot hold effects."""
+    """Turn the dataflow blocks of `func` into plain ones, which can hold impure calls."""
     return ToNonDataflow().apply(IRModule({"main": func}), PassContext.current())["main"]
 
 
 class _Unbundle(BindingRewriter):
-    """Makes the fields of a tuple of weights variables of their own, read as late as can be."""
+    """Binds each field of a tuple of weights to its own variable, as late as possible."""
 
     def __init__(self, mod: IRModule, func: Function, weights: Sequence[Var]) -> None:
         super().__init__(mod)

@@ -26,7 +26,7 @@ def split_params(func: Function) -> tuple[Sequence[Var], Sequence[Var]]:
 def interface_pass(
     name: str, applies: Callable[[str, Function], bool], change: Callable[[IRModule, str], Function]
 ) -> Pass:
-    """The pass that changes the signatures of some functions, which the module may not call."""
+    """Make a pass that changes some functions' signatures. The module must not call them."""
 
     def transform(mod: IRModule, _: object) -> IRModule:
         names = [n for n, func in relax_functions(mod) if is_optimized(func) and applies(n, func)]
@@ -118,7 +118,7 @@ class _Loading(BindingRewriter):
         return bool(missing)
 
     def prepared(self, binding: Binding) -> Binding:
-        """`binding`, after the loads that it needs. Those in its branches are done already."""
+        """Emit the loads that `binding` needs, except for those in its branches, and return it."""
         value = binding.value
         user = value.cond if isinstance(value, relax.If) else binding
         if isinstance(value, Function) or not self._provide(user):
@@ -138,7 +138,7 @@ class _Loading(BindingRewriter):
 
 
 class _FromTuple(_Loading):
-    """Reads a field at each use, which costs nothing and keeps no weight in a variable."""
+    """Reads the tuple's field at each use, which is free and keeps no weight in a variable."""
 
     def __init__(self, mod: IRModule, weights: Sequence[Var], bundle: Var) -> None:
         super().__init__(mod, weights)
@@ -171,7 +171,7 @@ class Fetching(_Loading):
             for size in sizes_defined_by([weight])
             if size not in given
         }
-        """For each size that only weights define, the first that does."""
+        """For each size that only weights define, the first weight that defines it."""
 
     def needs(self, user: Node) -> list[Var]:
         weights = super().needs(user)

@@ -33,9 +33,9 @@ from ..interprocedural.signatures import require_uncalled
 
 _HALF, _SINGLE = "float16", "float32"
 _PRODUCTS = ("matmul", "outer", "nn.conv", "nn.attention")
-"""The beginnings of the names of the operators that always take float16."""
+"""The name prefixes of the operators that always run in float16."""
 _FOLLOWERS = ("pool", "nn.layer_norm", "nn.rms_norm", "nn.group_norm", "nn.instance_norm", "resize")
-"""Parts of the names of the operators that, like the injective ones, take what they are given."""
+"""Name fragments of the operators that, like injective ones, follow their operands' dtype."""
 
 
 @pass_factory
@@ -108,7 +108,7 @@ class _Mix(BindingRewriter):
         self._stored: dict[Expr, Expr] = {
             param: param.replace(struct_info=_halved(param.struct_info)) for param in half_params
         }
-        """What stands for each variable that no longer exists in its own dtype."""
+        """The replacement for each variable that is no longer stored in its original dtype."""
         self._copies: dict[Expr, Expr] = {}
         """In this block, the float16 copies of the variables that only products read."""
         self._for_products: set[Var] = set()
@@ -176,7 +176,7 @@ class _Mix(BindingRewriter):
         return Call(op, call.args, span=call.span)
 
     def _can_follow(self, value: Expr) -> bool:
-        """Whether `value` has a float16 operand, and can do without float32 for all the others."""
+        """Whether `value` has a float16 operand, and all its others can be float16 too."""
         operands = list(_operands(value))
         if not isinstance(value, Call):
             return any(each in self._stored for each in operands)
@@ -216,7 +216,7 @@ class _Mix(BindingRewriter):
         return self.leaf(self._converted(self._stored[leaf], leaf.struct_info))
 
     def _converted(self, value: Expr, wanted: StructInfo) -> Expr:
-        """`value` with the dtypes of `wanted`, through any tuples."""
+        """Cast `value` to the dtypes of `wanted`, recursing into tuples."""
         if _dtypes(value.struct_info) == _dtypes(wanted):
             return value
         if not isinstance(wanted, relax.TupleStructInfo):
@@ -225,7 +225,10 @@ class _Mix(BindingRewriter):
         return relax.Tuple([self.leaf(self._converted(self.leaf(x), info)) for x, info in fields])
 
     def _bind(self, binding: Binding, value: Expr, is_product: bool) -> None:
-        """Give a local variable's users `value` as it is. An output gets its own dtype back."""
+        """Bind `value` in its new dtype if the variable is local.
+
+        Cast an output back to its own.
+        """
         var, value = binding.var, self.normalize(value)
         if not isinstance(var, DataflowVar):
             value = self.normalize(self._converted(value, var.struct_info))

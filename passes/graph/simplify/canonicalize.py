@@ -67,14 +67,14 @@ def canonicalize(mod: IRModule, remove_unused: bool = True) -> IRModule:
 
 
 def canonicalize_changed(before: IRModule, after: IRModule) -> IRModule:
-    """`after`, in which the functions that differ from those of `before` are canonical."""
+    """Canonicalise the functions of `after` that differ from those of `before`."""
     changed = [n for n, func in relax_functions(after) if n not in before or func is not before[n]]
     canonical = canonicalize(after) if changed else after
     return after.with_functions({name: canonical[name] for name in changed})
 
 
 def _known_sizes(func: Function) -> dict[tir.Var, tir.PrimExpr]:
-    """The sizes that casts define, and whose values the struct info of their operands gives."""
+    """Find the sizes that casts define whose values follow from their operands' struct info."""
     definitions = list(_size_definitions(func, set()))
     # The two branches of an `if` may each define one size, and give it different values.
     counts = Counter(size for size, _ in definitions)
@@ -110,7 +110,7 @@ def _size_definitions(
 
 
 def _has_open_shape(binding: Binding) -> bool:
-    """Whether an operator's result has no sizes, as when its operands' seemed to differ."""
+    """Whether an operator's result has an unknown shape, as when its operands seemed to differ."""
     is_operator = isinstance(binding, relax.VarBinding) and bool(operator_name(binding.value))
     return is_operator and tensor_dims(binding.value) is None
 
@@ -152,7 +152,7 @@ class _Canonicalize(BindingRewriter):
         return (self._whole(value) or value) if isinstance(value, Tuple) else value
 
     def _whole(self, rebuilt: Tuple) -> Expr | None:
-        """The tuple whose fields, all and in order, are those of `rebuilt`."""
+        """Return the tuple that `rebuilt` reassembles field by field, if there is one."""
         source = None
         for index, field in enumerate(map(self.lookup, rebuilt.fields)):
             if not isinstance(field, TupleGetItem) or field.index != index:

@@ -103,7 +103,7 @@ def _find_escapes(seq: SeqExpr, escaping: set[Var], is_outermost: bool = False) 
     escaping.update(used_vars(seq.body))
     for block in seq.blocks:
         own: set[Var] = set()
-        # Most models are one block, which has no other to read from.
+        # Most models are a single block, which cannot read from another block.
         follows_others = bool(bound) or not is_outermost
         for binding in block.bindings:
             nested = inner_sequences(binding.value)

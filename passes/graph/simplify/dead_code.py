@@ -49,7 +49,7 @@ def RemoveUnusedFunctions(entry_functions: Iterable[str] | None = None) -> Pass:
 
 
 def without_dead_bindings(mod: IRModule, spare_casts: Collection[Var] = ()) -> IRModule:
-    """`mod` less its unused pure bindings, and less those of `spare_casts` that are unused."""
+    """Remove the unused pure bindings of `mod`, and the unused casts among `spare_casts`."""
     liveness = _Liveness(mod, spare_casts)
     functions = {}
     for name, func in relax_functions(mod):
@@ -111,7 +111,7 @@ class _Liveness:
 
 
 def without_unused_functions(mod: IRModule, entries: Iterable[str] | None = None) -> IRModule:
-    """`mod` less what no entry point reaches. A module without entry points is a library."""
+    """Remove the functions that no entry point reaches. A module without any is left whole."""
     names = [entries] if isinstance(entries, str) else list(entries or ())
     roots = [mod.get_global_var(name).name_hint for name in names]
     roots += [name for name, func in mod.items() if not func.is_private or name == "main"]
@@ -120,7 +120,7 @@ def without_unused_functions(mod: IRModule, entries: Iterable[str] | None = None
 
 
 def without_orphans(before: IRModule, after: IRModule) -> IRModule:
-    """`after` less the private functions that graphs mentioned in `before` and nothing does now.
+    """Remove the private functions that graphs used in `before` and nothing uses in `after`.
 
     A pass that replaces calls cleans up with this, and leaves the user's unused functions alone.
     """

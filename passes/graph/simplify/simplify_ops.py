@@ -56,7 +56,7 @@ class _Simplify(Peephole):
         return self._elementwise(call) if is_pointwise(call) else None
 
     def _reshaped(self, tensor: Expr, dims: Dims) -> Expr:
-        """`tensor` with the sizes `dims`, by one reshape at most."""
+        """Reshape `tensor` to `dims`, with at most one reshape."""
         if not same_dims(tensor_dims(tensor), dims) and (inner := self.source(tensor, _RESHAPES)):
             tensor = inner.args[0] if tensor_dims(inner.args[0]) is not None else tensor
         if same_dims(tensor_dims(tensor), dims):
@@ -102,7 +102,7 @@ class _Simplify(Peephole):
         return None if norm is None or norm.attrs.training else norm.decomposed()
 
     def _elementwise(self, call: Call) -> Expr | None:
-        """`f(reshape(a), b)` as `reshape(f(a, reshape(b)))`, if `f` can then fuse with `a`."""
+        """Rewrite `f(reshape(a), b)` as `reshape(f(a, reshape(b)))`, so `f` fuses with `a`."""
         dims = tensor_dims(call)
         whole = [arg for arg in call.args if same_dims(tensor_dims(arg), dims)]
         sources = (self.source(arg, _RESHAPES) for arg in whole)
@@ -125,7 +125,7 @@ class _Simplify(Peephole):
         return isinstance(source, Call) and getattr(source.op, "fusion", None) in _TAKES_AN_EPILOGUE
 
     def _fitted(self, operand: Expr, outer: Dims, inner: Dims) -> Expr | None:
-        """What combines with a tensor of the shape `inner` as `operand` does with `outer`."""
+        """Reshape `operand`, which broadcasts against `outer`, to do the same against `inner`."""
         if not isinstance(operand.struct_info, relax.TensorStructInfo):
             return operand
         dims = tensor_dims(operand)

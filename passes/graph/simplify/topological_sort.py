@@ -103,7 +103,7 @@ class _Sort(BindingRewriter):
 
 
 def _visit(roots: Sequence[Var], edges: Edges, depth_first: bool) -> Iterator[Var]:
-    """Each node of a graph, once all the nodes with an edge to it have been given."""
+    """Yield the nodes of a graph in topological order."""
     waiting = dict.fromkeys(edges, 0)
     for targets in edges.values():
         for target in targets:

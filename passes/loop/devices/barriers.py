@@ -47,7 +47,7 @@ def ThreadSync(storage_scope: str = "shared") -> Pass:
 
 
 def with_barriers(kernel: tir.Stmt, scope: str = "shared") -> tir.Stmt:
-    """`kernel` with the barriers that it lacks, each of which all threads reach."""
+    """Insert the barriers that `kernel` lacks, at places that all threads reach."""
     kernel = _Synchronizer(kernel, scope).visit(kernel, frozenset())[0]
     if jumps(kernel):
         _Synchronizer(kernel, scope).check_jumps(kernel)
@@ -58,7 +58,7 @@ class _Touch(NamedTuple):
     memory: tir.Var
     writes: bool
     owner: Hashable | None
-    """Equal for accesses that give each element to the same one thread; else None."""
+    """A key that is equal for accesses that map each element to the same thread, or None."""
 
 
 _Touches = frozenset[_Touch]
@@ -116,7 +116,10 @@ class _Synchronizer:
         return _Touch(access.buffer.data, isinstance(access, tir.BufferStore), owner)
 
     def visit(self, stmt: tir.Stmt, pending: _Touches) -> tuple[tir.Stmt, _Touches]:
-        """`stmt` with barriers, and the accesses since the last; `pending` are those before it."""
+        """Insert barriers in `stmt`. `pending` holds the accesses since the previous barrier.
+
+        Return the new statement, and the accesses that are pending after it.
+        """
         if is_barrier(stmt):
             return stmt, frozenset()
         if isinstance(stmt, tir.SeqStmt):
@@ -159,7 +162,7 @@ class _Synchronizer:
         loop_waits: bool = False,
         barrier_follows: bool = False,
     ) -> None:
-        """Refuse a jump with which some threads would pass by a barrier where others wait."""
+        """Reject a jump that would let some threads skip a barrier at which others wait."""
         if isinstance(stmt, (tir.Break, tir.Continue, tir.Return)):
             if diverged and (barrier_follows if isinstance(stmt, tir.Return) else loop_waits):
                 raise unsupported("only some threads jump here, and they miss a barrier", stmt)
@@ -173,7 +176,7 @@ class _Synchronizer:
             barrier_follows = barrier_follows or has_barrier(part)
 
     def _reconverged(self, stmt: tir.Stmt) -> tir.Stmt:
-        """A branch that only some threads take, rewritten so that all reach its barriers."""
+        """Rewrite a divergent branch so that all threads reach its barriers."""
         if not isinstance(stmt, tir.IfThenElse):
             message = "this loop needs a barrier, but threads may run it different numbers of times"
             raise unsupported(message, stmt)
@@ -185,7 +188,7 @@ class _Synchronizer:
 
 
 def _under(condition: tir.PrimExpr, stmt: tir.Stmt) -> tir.Stmt:
-    """`stmt`, in which all but the barriers and the definitions depend on `condition`."""
+    """Guard everything in `stmt` with `condition`, except for barriers and definitions."""
     if is_barrier(stmt) or isinstance(stmt, (tir.AllocBuffer, tir.Allocate, tir.DeclBuffer)):
         return stmt
     if isinstance(stmt, tir.Bind):

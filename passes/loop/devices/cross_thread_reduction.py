@@ -28,7 +28,7 @@ _Combine = Callable[[list[tir.PrimExpr], list[tir.PrimExpr]], Sequence[tir.PrimE
 
 
 def LowerCrossThreadReduction() -> Pass:
-    """Rewrite each block whose reduction is bound to "threadIdx" as partial results and a tree."""
+    """Lower each reduction bound to "threadIdx" to per-thread partial results and a tree."""
     return body_pass("LowerCrossThreadReduction", lambda func: _lower(func.body, ()))
 
 
@@ -56,7 +56,7 @@ def _nested(loops: Sequence[tir.For], body: tir.Stmt) -> tir.Stmt:
 
 
 def _numbering(loops: Sequence[Loop]) -> tuple[tir.PrimExpr, int]:
-    """Each thread's number among those that `loops` run, and how many there are."""
+    """Return the linear index of a thread among those of `loops`, and the number of threads."""
     number, extents = tir.const(0, "int64"), []
     for loop in loops:
         if not isinstance(loop.extent, tir.IntImm):
@@ -74,7 +74,7 @@ def _tree(
     lanes: int,
     combine: _Combine,
 ) -> list[tir.Stmt]:
-    """The steps that fold `lanes` neighbouring cells into the first; `own` is this lane's cell."""
+    """Build the tree that reduces `lanes` adjacent cells into the first. `own` is this lane's."""
     steps = []
     while lanes > 1:
         kept = (lanes + 1) // 2
@@ -93,7 +93,7 @@ def _tree(
 def _across_threads(
     nest: list[tir.For], block: tir.Block, reducing: set[tir.Var], around: tuple[Loop, ...]
 ) -> tir.Stmt:
-    """The result also means the same if its thread loops run one after the other."""
+    """Lower the reduction. The result stays correct if its thread loops run serially."""
     parts = tir.statements(substitute(block.body, block.bindings))
     checks = list(takewhile(is_check, parts))
     reduction = as_reduction(tir.seq(parts[len(checks) :]))

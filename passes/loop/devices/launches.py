@@ -41,7 +41,7 @@ def is_device_scope(stmt: object) -> TypeGuard[tir.AttrStmt]:
 
 
 def is_region(stmt: tir.Stmt) -> bool:
-    """Whether `stmt` runs on the device, wherever it stands."""
+    """Whether `stmt` runs on the device regardless of what encloses it."""
     return is_bound(stmt) or is_device_scope(stmt)
 
 

@@ -10,7 +10,7 @@ from .launches import allocated_pointer, is_bound, is_region, scope_of
 
 
 def with_sound_scopes(body: tir.Stmt) -> tir.Stmt:
-    """`body`, with "global" as the scope of the memory that outlives a kernel or a thread."""
+    """Change the scope to "global" for memory that outlives its kernel or its thread."""
     widened = _shared_between_threads(body) | _shared_between_kernels(body)
     return substitute(body, {pointer: _as_global(pointer) for pointer in widened})
 
@@ -22,7 +22,7 @@ def _as_global(pointer: tir.Var) -> tir.Var:
 
 
 def _shared_between_threads(body: tir.Stmt) -> set[tir.Var]:
-    """The local memory of which threads each write a part, for code outside their loop."""
+    """Find the local memory that threads each write a part of, and code outside their loop uses."""
     everywhere, found = _local_accesses(body), set()
     for loop in filter(is_bound, walk_statements(body)):
         used_outside = everywhere - _local_accesses(loop)
@@ -38,7 +38,7 @@ def _local_accesses(root: tir.Stmt) -> Counter[tir.Var]:
 
 
 def _written_by_some(stmt: tir.Stmt, thread: tir.Var, chosen: bool) -> set[tir.Var]:
-    """The memory where `thread` decides which element is stored, or whether one is."""
+    """Find the memory for which `thread` decides which element is stored, or whether one is."""
     if isinstance(stmt, tir.BufferStore):
         return {stmt.buffer.data} if chosen or thread in variables_in(stmt.indices) else set()
     chosen = chosen or (isinstance(stmt, tir.IfThenElse) and thread in variables_in(stmt.condition))
@@ -47,7 +47,7 @@ def _written_by_some(stmt: tir.Stmt, thread: tir.Var, chosen: bool) -> set[tir.V
 
 
 def _shared_between_kernels(stmt: tir.Stmt) -> set[tir.Var]:
-    """What the host allocates with another scope, unless one kernel beside it is its only user."""
+    """Find the host's non-global allocations that are not used by exactly one adjacent kernel."""
     parts = tir.statements(stmt)
     uses = {part: set(find_all(part, tir.Var)) for part in parts if declared_pointer(part) is None}
     users = Counter(pointer for used in uses.values() for pointer in used)

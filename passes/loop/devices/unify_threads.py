@@ -46,7 +46,7 @@ _NEEDS_ALL_THREADS = "a loop that binds a thread axis again must be the same for
 def UnifyThreadBinding() -> Pass:
     """Turn each nest of thread-bound loops into launches around code that all threads run.
 
-    Shared memory is allocated once for a block, and the barriers that keep the meaning are added.
+    Shared memory is allocated once for each thread block, and barriers are added where needed.
     """
 
     def unify(func: tir.PrimFunc) -> tir.Stmt:
@@ -68,7 +68,7 @@ def _without_virtual_threads(stmt: tir.Stmt) -> tir.Stmt:
 
 
 def _host(stmt: tir.Stmt) -> tir.Stmt:
-    """Shared and local memory moves into its kernel, which by now is the only one to use it."""
+    """Move shared and local allocations into their kernel, which by now is their only user."""
     result: list[tir.Stmt] = []
     waiting: list[tuple[tir.Var, tir.Stmt]] = []
     for part in tir.statements(stmt):
@@ -145,7 +145,10 @@ class _Kernel:
         return tir.seq([*self._scratch, body])
 
     def _visit(self, stmt: tir.Stmt, around: tuple[Loop, ...], repeats: bool) -> tir.Stmt:
-        """`around` are the bound loops outside `stmt`; `repeats` is whether another loop is."""
+        """Rewrite `stmt`, inside the bound loops `around`.
+
+        `repeats` is true inside any other loop.
+        """
         if is_bound(stmt):
             return self._bound(stmt, around, repeats)
         if is_device_scope(stmt):
@@ -163,7 +166,7 @@ class _Kernel:
         return map_statements(stmt, lambda part: self._visit(part, around, repeats))
 
     def _once(self, store: tir.Stmt, around: tuple[Loop, ...], repeats: bool) -> tir.Stmt:
-        """A store outside an axis's loop is left to that axis's first thread."""
+        """Let only the first thread of an axis run a store that is outside that axis's loop."""
         bound = set(map(thread_of, around))
         idle = [launch.var == 0 for tag, launch in self._launches.items() if tag not in bound]
         return (
@@ -185,7 +188,7 @@ class _Kernel:
         return self._fenced(loop, body, repeats) if is_thread_loop(loop) else body
 
     def _fenced(self, old: tir.Stmt, new: tir.Stmt, repeats: bool) -> tir.Stmt:
-        """`new` between barriers, if other threads of the block may use its global memory."""
+        """Put `new` between barriers, if other threads of the block may use its global memory."""
         if not any(map(is_thread_loop, self._launches.values())):
             return new
         own = _global_accesses(old)
@@ -198,7 +201,7 @@ class _Kernel:
     def _allocation(
         self, allocation: tir.AllocBuffer | tir.Allocate, around: tuple[Loop, ...]
     ) -> tir.Stmt:
-        """Unless it suits a thread's own memory, make it a part of what the launcher allocates."""
+        """Move an allocation to the launcher, unless it fits a thread's private memory."""
         pointer, dtype, size = allocated_memory(allocation)
         is_local = scope_of(pointer) == "local"
         axes = list(self._launches if is_local else dict.fromkeys(map(thread_of, around)))
@@ -231,14 +234,14 @@ def _continues(body: tir.Stmt) -> bool:
 
 
 def _with_own_jumps(loop: Loop) -> tir.Stmt:
-    """The body of a bound loop, in which `continue` keeps its meaning once the loop is gone."""
+    """Rewrite a bound loop's body so that `continue` still works once the loop is removed."""
     if isinstance(loop, tir.For) and _continues(loop.body):
         return tir.For(tir.Var("once", "int32"), 0, 1, tir.ForKind.SERIAL, loop.body)
     return loop.body
 
 
 def _rebindings(root: tir.Stmt, loop: Loop) -> list[tir.Stmt]:
-    """The loops in `root` that share out their work along the axis that `loop` is bound to."""
+    """Find the loops in `root` that are bound to the same thread axis as `loop`."""
     return [s for s in walk_statements(root) if is_bound(s) and thread_of(s) == thread_of(loop)]
 
 
@@ -248,7 +251,7 @@ def _allocates(stmt: tir.Stmt, scope: str) -> bool:
 
 
 def _always_runs(root: tir.Stmt, loop: Loop) -> bool:
-    """Whether `loop` is all that `root` does, so that nothing is lost if it is empty."""
+    """Whether `loop` is the only work of `root`, so that nothing is lost if it is empty."""
     while root is not loop and (is_bound(root) or is_device_scope(root)):
         root = root.body
     return root is loop
