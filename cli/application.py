@@ -50,7 +50,10 @@ def _command_parser(name: str) -> argparse.ArgumentParser:
 
 
 def _overview_parser() -> argparse.ArgumentParser:
-    """The parser for everything but a known command: it gives help, the version, or an error."""
+    """Build the parser for anything but a known command.
+
+    It prints help, the version or an error.
+    """
     parser = argparse.ArgumentParser(
         prog="weft",
         description="A tensor compiler whose source language is TVMScript.",
@@ -68,7 +71,7 @@ def _overview_parser() -> argparse.ArgumentParser:
 def _parse(arguments: list[str]) -> argparse.Namespace:
     if arguments and arguments[0] in command_names():
         parser, rest = _command_parser(arguments[0]), arguments[1:]
-        # Flags may stand between files, except where `--` passes the rest on as it is.
+        # Flags may come between files, except where `--` passes the rest on unchanged.
         return parser.parse_args(rest) if "--" in rest else parser.parse_intermixed_args(rest)
     return _overview_parser().parse_args(arguments[:1] or ["--help"])
 
@@ -86,7 +89,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return ExitCode.INTERRUPTED
     except BrokenPipeError:
-        # The reader has had enough. Python would complain again when it flushes at exit.
+        # The reader closed the pipe. Python would report that again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return ExitCode.BROKEN_PIPE
     except (OSError, MemoryError) as error:
@@ -104,7 +107,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _users_error(error: Exception) -> WeftError | None:
-    """An exception of a user's pass, instrument or operator is no fault in Weft."""
+    """Wrap an exception from a user's pass, instrument or operator, which is not a bug in Weft."""
     if isinstance(error, BrokenPipeError) or os.environ.get("WEFT_TRACEBACK"):
         return None
     from .user_imports import users_error

@@ -91,7 +91,7 @@ def _by_parameter(arrays: Mapping[str, Any], names: Sequence[str], path: str) ->
 
 
 def as_hinted(value: Any, hint: Hint) -> Any:
-    """A file holds only arrays, so one stands for a scalar or a shape where that is expected."""
+    """Convert an array from a file to a scalar or a shape, if the parameter expects one."""
     if isinstance(value, np.ndarray) and hint == "scalar" and value.ndim == 0:
         return value[()]
     is_sizes = isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "iu"

@@ -30,7 +30,7 @@ _JSON_START = re.compile(r'\s*\{\s*"')
 
 
 class _FileAndName(argparse.Action):
-    """Takes `FILE:NAME` apart at once, so that a command which guards its input knows the file."""
+    """Splits `FILE:NAME` while parsing, so a command that protects its input knows the file."""
 
     def __call__(self, parser: object, namespace: argparse.Namespace, values: Any, *_: Any) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
         namespace.file, name = user_imports.split_reference(values)

@@ -88,7 +88,7 @@ def pass_context(
 
         watchers.append(verifier := VerifyInstrument(arguments))
     if args.time_passes:
-        # The clock starts after the others' hooks, and stops before them.
+        # The clock starts after the other instruments' hooks, and stops before them.
         watchers = [_Stop(timing), *watchers, _Start(timing)]
     instruments = [reproducer, *watchers]
     try:

@@ -25,7 +25,7 @@ from ..runtime.errors import WeftError
 
 _OTHER_LANGUAGE = re.compile(r"\s*%%(?!time|capture|prun)")
 _users_packages: set[str] = set()
-"""The top-level names of the modules that were run, whose exceptions are no faults in Weft."""
+"""The top-level names of the user modules that were run. Their exceptions are not Weft's bugs."""
 
 
 def split_reference(reference: str) -> tuple[str, str | None]:

@@ -22,7 +22,7 @@ from .memory import Pointer
 
 @contextmanager
 def dense_copies(args: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
-    """A graph's arguments with copies of the strided ones, whose changes are then copied back."""
+    """Yield a graph's arguments with strided arrays copied, and copy any changes back after."""
     copies: list[tuple[np.ndarray, np.ndarray, bytes]] = []
 
     def dense(value: Any) -> Any:
@@ -45,7 +45,7 @@ def dense_copies(args: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
 def received(
     func: tir.PrimFunc, args: Sequence[Any], state: Evaluator, mod: IRModule | None
 ) -> Iterator[None]:
-    """Give `state` the values and the views of a kernel's parameters, for the block to run it."""
+    """Bind a kernel's parameters in `state` for the duration of the `with` block."""
     name = func.attrs.get("global_symbol", "the kernel")
     if len(args) != len(func.params):
         names = ", ".join(param.name for param in func.params)
@@ -84,7 +84,7 @@ def received(
 def _match(
     func: tir.PrimFunc, args: Sequence[Any], state: Evaluator
 ) -> tuple[dict[int, np.ndarray], dict[int, np.ndarray]]:
-    """Define the parameters. Gives the arrays, and the copies that stand for strided ones."""
+    """Bind the parameters. Return the arrays, and the dense copies of the strided ones."""
     matcher = Matcher(state.values)
     arrays, copies = {}, {}
     for at, (param, arg) in enumerate(zip(func.params, args, strict=True)):

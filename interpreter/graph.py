@@ -239,7 +239,7 @@ class _Packed:
 
 
 def _drive(first: Steps) -> Any:
-    """Run `first`, and each call that it or its callees yield, to the end."""
+    """Run the generator `first`, and each call that it or its callees yield, to completion."""
     stack, result, failure = [first], None, None
     with np.errstate(all="ignore"):
         while stack:
@@ -296,7 +296,7 @@ def _run_operator(op: relax.Operator, call: relax.Call, args: Sequence[Any], sco
 
 
 def _check_sizes(shape: relax.Expr, sizes: Sequence[int]) -> None:
-    """The result's struct info has these sizes, so a -1 that only the run reveals is no "rest"."""
+    """Check a new shape against the result's struct info. A -1 found at run time is an error."""
     written = getattr(shape.struct_info, "values", None) or [None] * len(sizes)
     for size, source in zip(sizes, written, strict=True):
         if size < 0 and not isinstance(source, tir.IntImm):

@@ -32,7 +32,7 @@ Loop = tir.For | tir.LaunchThread
 
 
 class _Unknown(Exception):
-    """A value depends on the contents of memory, or has too many elements to write down."""
+    """A value depends on the contents of memory, or has too many elements to enumerate."""
 
 
 class _Level(NamedTuple):
@@ -85,7 +85,7 @@ def _require_small(*values: Value) -> None:
 
 
 class _Survey(Evaluator):
-    """Go through a nest once, with an axis for every loop, and note the addresses."""
+    """Walks a nest once, with an array axis for every loop, and records the addresses."""
 
     def __init__(self, nest: Loop, state: Evaluator) -> None:
         super().__init__(dict(state.values))
@@ -158,7 +158,7 @@ class _Survey(Evaluator):
         memory = np.empty(copied * dtype_info(dtype).itemsize, np.uint8)
         self.values[data] = Pointer(memory, memory.size)
         self._allocated_inside[id(memory)] = len(self._levels)
-        # Each iteration that runs at once needs a copy of its own.
+        # Each vectorised iteration needs its own copy.
         for level in reversed(self._levels):
             copied *= level.extent
             if copied > _MOST_ELEMENTS:
@@ -282,7 +282,7 @@ def _one_owner_each(level: _Level, accesses: list[_Access]) -> bool:
 
 
 def _claims(access: _Access, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The elements that `access` may touch, each with the iteration that does."""
+    """List the elements that `access` may touch, each with the iteration that touches it."""
     _require_small(*access.terms)
     places = np.asarray(sum(access.terms))
     made = (places >= 0) & (places < access.view.elements.size)

@@ -73,7 +73,7 @@ class _Kernel(Evaluator):
         self._mod = mod
         self._depth = depth
         self._plan: set[Loop] | None = None
-        """The loops of the current nest that run at once."""
+        """The loops of the current nest that are vectorised with NumPy."""
         self._regular: dict[Loop, bool] = {}
         self._at_once: list[tuple[int, bool]] = []
         """For each loop that is running at once, its count and whether it is of threads."""
@@ -219,7 +219,7 @@ class _Kernel(Evaluator):
         count = int(np.max(trips))
         if isinstance(loop, tir.For) and np.any(trips == 0):
             self._execute_where(trips == 0, inits_of(loop))
-        # Threads that wait for each other must advance together, as loops that run at once do.
+        # Threads that synchronise must advance in lockstep, as vectorised iterations do.
         in_step = self._cooperates and thread is not None and thread.startswith("threadIdx")
 
         def iterate(done: Any) -> None:

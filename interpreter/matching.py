@@ -115,7 +115,7 @@ class Matcher:
         self._match_dtype(info.scalar, array, what)
         self._match_sizes(sizes, len(sizes), array.shape, what)
         for axis, stride in enumerate(buffer.strides):
-            # NumPy's stride of an axis without a second element means nothing.
+            # NumPy's stride is arbitrary for an axis with fewer than two elements.
             if (array.size and array.shape[axis] > 1) or isinstance(stride, tir.Var):
                 actual = array.strides[axis] // info.itemsize
                 self._match_size(stride, actual, f"stride {axis} of {what}")

@@ -25,7 +25,7 @@ _ALIGNMENT = 8
 
 
 def fresh_bytes(count: int, dtype: str = "uint8") -> np.ndarray:
-    """Memory that nothing has written. It reads as NaN, -1 or true, so that using it shows."""
+    """Allocate poisoned memory, which reads as NaN, -1 or true so that a use of it is noticed."""
     try:
         return np.full(count, 1 if dtype_info(dtype).kind == "bool" else 0xFF, np.uint8)
     except (MemoryError, ValueError):
@@ -50,7 +50,7 @@ def first_where(value: Value, condition: Value) -> Any:
 
 @dataclass(frozen=True, slots=True)
 class Pointer:
-    """A place `offset` bytes into the allocation `memory[start : start + size]`."""
+    """An address `offset` bytes into the allocation `memory[start : start + size]`."""
 
     memory: np.ndarray
     size: int
@@ -59,7 +59,7 @@ class Pointer:
 
     @staticmethod
     def allocate(size: int, dtype: str, copies: tuple[int, ...] = ()) -> Pointer:
-        """New memory, of which each of the `copies` iterations that run at once has its own."""
+        """Allocate memory, with a separate copy for each of `copies` vectorised iterations."""
         pitch = -(-size // _ALIGNMENT) * _ALIGNMENT
         count = math.prod(copies)
         start = np.arange(count).reshape(copies) * pitch if count > 1 else 0
@@ -100,7 +100,7 @@ class Strided(NamedTuple):
         return Strided(first, tuple(steps), shape)
 
     def is_one_to_one(self) -> bool:
-        """Whether each step is longer than all the shorter ones can reach together."""
+        """Whether each stride exceeds the combined reach of all the smaller ones."""
         reach = 0
         for step, size in sorted(zip(map(abs, self.steps), self.shape, strict=True)):
             if size > 1 and step <= reach:
@@ -157,7 +157,7 @@ class View:
         return self.pointer.moved(position * self.lanes * self.elements.itemsize)
 
     def terms(self, indices: Sequence[Any]) -> list[Any]:
-        """Values whose sum is the place of `indices` in `elements`. Apart, they stay small."""
+        """Return the terms whose sum is the offset of `indices`. Each is a small array."""
         terms = [self._start + self._origin]
         terms += [i * (step * self.lanes) for i, step in zip(indices, self.strides, strict=True)]
         if self.lanes == 1:
@@ -219,7 +219,7 @@ class View:
 
 
 def _quick_form(terms: Sequence[Any]) -> Strided | None:
-    """Evenly spaced addresses, if finding that out costs much less than writing them all down."""
+    """Express the addresses by strides, if that is much cheaper than enumerating them."""
     arrays = [term for term in terms if isinstance(term, np.ndarray)]
     if len(arrays) < 2:
         return None

@@ -172,5 +172,5 @@ def reinterpret(value: Value, source: str, target: str) -> Value:
 
 
 def settled(lanes: np.ndarray) -> Value:
-    """An array of one lane, outside any loop that runs at once, as a scalar."""
+    """Convert an array of one lane, outside any vectorised loop, to a scalar."""
     return lanes[0] if lanes.shape == (1,) else lanes

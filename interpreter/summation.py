@@ -18,7 +18,7 @@ from .memory import View
 
 
 class _Running(NamedTuple):
-    """A loop that is running in order, and the rounding errors that are kept while it does."""
+    """A loop that is running serially, and the rounding errors of its sums."""
 
     length: int
     sums: dict[tir.BufferStore, Sum]
@@ -33,11 +33,11 @@ class LongSums:
         self._sums: dict[tir.For, dict[tir.BufferStore, Sum]] = {}
         self._running: list[_Running] = []
         self._errors: dict[tir.BufferStore, View | None] = {}
-        """For the store of each long sum, what rounding has taken from each element."""
+        """For the store of each long sum, the accumulated rounding error of each element."""
 
     @contextmanager
     def during(self, loop: tir.For | tir.LaunchThread, count: int) -> Iterator[None]:
-        """Say that `loop` runs `count` iterations, one after the other."""
+        """Record that `loop` runs `count` iterations serially, during the `with` block."""
         if count < 2 or not isinstance(loop, tir.For):
             yield
             return
@@ -57,7 +57,7 @@ class LongSums:
                 del self._errors[store]
 
     def add(self, store: tir.BufferStore) -> bool:
-        """Run `store` if it adds to a long sum, and say whether it does."""
+        """Run `store` if it adds to a long sum, and return whether it does."""
         if store not in self._errors or (reduction := as_reduction(store)) is None:
             return False
         state, view = self._state, self._state.view(store.buffer)

@@ -53,7 +53,7 @@ def _view(
     _: Any, data: np.ndarray, shape: Any = None, dtype: Any = None, offset: Any = None
 ) -> np.ndarray:
     def given(value: Any) -> bool:
-        # An operand that is left out is an empty tuple, which an empty shape is not.
+        # An omitted operand is an empty tuple, which is distinct from an empty shape.
         return value is not None and type(value) is not tuple
 
     return _carve(

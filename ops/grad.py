@@ -158,7 +158,7 @@ class _PoolBackward(Pooling):
         raise NotImplementedError
 
     def share(self, upstream: te.Tensor, data: te.Tensor) -> Any:
-        """A function of the result's indices and of an element of the window: what that gets."""
+        """Return a function from an output index and a window position to its gradient."""
         raise NotImplementedError
 
     def evaluate(self, output_grad: np.ndarray, data: np.ndarray) -> np.ndarray:

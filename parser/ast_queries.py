@@ -27,7 +27,7 @@ class Statement(NamedTuple):
     node: Any
     source: Source
     members: tuple[Statement, ...] | None = None
-    """The body of a class whose members were parsed apart, each from a source of its own."""
+    """The body of a class whose members were parsed separately, each from its own source."""
 
     def body(self) -> tuple[Statement, ...]:
         """The statements of a definition's body."""
@@ -58,7 +58,7 @@ def first_line(node: Any) -> int:
 
 
 def cached_on_node(compute: Callable[[Any], _T]) -> Callable[[Any], _T]:
-    """Keep a fact on the tree that it is about, so that it lasts exactly as long."""
+    """Cache a function's result on its AST argument, so that both are freed together."""
     key = f"_weft_{compute.__name__}"
 
     @wraps(compute)

@@ -23,7 +23,7 @@ from .session import AlreadyReported, ParseError
 from .statements import BodyReader, MetaValue, is_unnamed
 
 _FREE_NODES = 256
-"""How large the computed parts of a binding's struct info may be at no charge."""
+"""How large the computed parts of a binding's struct info may be before they count as work."""
 
 
 class BindingReader(BodyReader):
@@ -112,7 +112,7 @@ class BindingReader(BodyReader):
 
 
 def _pay_for_growth(meter: WorkMeter, info: relax.StructInfo) -> None:
-    """Deduced struct info can double at each binding: in nested tuples, or in its sizes."""
+    """Charge the meter for deduced struct info, which can double in size at each binding."""
     if type(info) is relax.TensorStructInfo:
         computed = [size for size in info.dims or () if type(size) not in (tir.IntImm, tir.Var)]
     else:

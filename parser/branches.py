@@ -24,7 +24,7 @@ _LEAVES = (
     relax.GlobalVar,
     relax.ExternFunc,
 )
-"""A branch that ends by assigning one of these gives it as it is, with no binding."""
+"""A branch that ends by assigning one of these returns it directly, without a binding."""
 
 
 def read_choice(reader: BindingReader, node: ast.If, scope: Scope) -> None:

@@ -31,11 +31,11 @@ SYMBOLIC_BUILTINS: dict[str, Any] = {
     "min": _extremum(min, tir.minimum),
     "max": _extremum(max, tir.maximum),
 }
-"""These also take expressions, on which Python's own would need a truth value."""
+"""The built-ins that also accept IR expressions, on which Python's would need a truth value."""
 
 
 class MeteredRange:
-    """`range` for text: it gives a list, and pays for its length."""
+    """`range` for script text. It returns a list, and charges the work meter for its length."""
 
     def __init__(self, meter: WorkMeter) -> None:
         self._meter = meter
@@ -80,7 +80,7 @@ def _text_of(value: Any) -> str:
 
 
 def text_builtins(meter: WorkMeter) -> dict[str, Any]:
-    """The only built-in names of text. None takes more time than its arguments took to make."""
+    """Return the built-ins of script text. Each costs no more than making its arguments did."""
     return {
         **SYMBOLIC_BUILTINS,
         **{each.__name__: each for each in (all, any, bool, dict, int, len, list, slice, tuple)},

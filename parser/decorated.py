@@ -50,7 +50,7 @@ class Decorator(DecoratorOptions):
         return value if self.finish is None else self.finish(value)
 
     def __enter__(self) -> Frame:
-        """In an `IRBuilder`, a decorator is also the frame that it would fill."""
+        """In an `IRBuilder`, a decorator also works in `with`, and opens its function's frame."""
         if self.kind == "module":
             frame = ModuleFrame()
         elif self.kind == "prim_func":

@@ -34,7 +34,7 @@ class DecoratorOptions(NamedTuple):
     implicit_names: Mapping[str, Any] | None = None
     """What the definition can use without importing it."""
     finish: Callable[[Any], Any] | None = None
-    """Makes what the decorator gives to Python out of what was read."""
+    """Converts the parsed definition to the value that the decorator returns."""
 
     @property
     def is_macro(self) -> bool:
@@ -49,7 +49,7 @@ class Decorated(NamedTuple):
     scope: Scope
     source: Source
     annotations: Any = None
-    """As Python evaluated them, if it did."""
+    """The annotations as Python evaluated them, if it did."""
     members: tuple[Statement, ...] | None = None
     """As in `Statement`."""
 

@@ -34,14 +34,14 @@ def check_dialect(dialect: str | None) -> Dialect | None:
 
 
 def signs_of(text: str) -> Counter[str]:
-    """How often the text's imports, and its telling names, speak for each dialect."""
+    """Count the imports and the dialect-specific names that point to each dialect."""
     return _import_signs(text) + _name_signs(text)
 
 
 def dialect_of_signs(*scopes: Counter[str]) -> Dialect | None:
-    """The dialect of the imports if they agree on one, or else that of most telling names.
+    """Choose the dialect that the imports agree on, or else the one with more specific names.
 
-    The first scope that tells decides: a cell's own signs, and then those of its whole document.
+    The first scope with evidence decides: a cell first, and then its whole document.
     """
     for signs in scopes:
         if bool(signs["tir"]) != bool(signs["tirx"]):
@@ -66,5 +66,5 @@ def dialect_of_imports(text: str) -> Dialect | None:
 
 
 def dialect_of_names(text: str) -> Dialect | None:
-    """The dialect that more of the text's telling names belong to."""
+    """Choose the dialect that more of the text's dialect-specific names belong to."""
     return dialect_of_signs(_name_signs(text))

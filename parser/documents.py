@@ -20,7 +20,7 @@ _MARKDOWN_SUFFIXES = (".md", ".markdown", ".mdx", ".qmd")
 
 
 def without_prompts(text: str) -> str:
-    """A pasted session, with spaces for its prompts and nothing for its output.
+    """Blank out the prompts and the output of a pasted interactive session.
 
     The code keeps its lines and columns. Text without prompts is returned as it is.
     """
@@ -59,7 +59,7 @@ def code_of(text: str, name: str) -> list[Source] | None:
 
 
 def shows_script(cell: Source) -> bool:
-    """Whether a cell has a script. One without may be in any language, and has no errors."""
+    """Whether a cell has a script. Other cells may be in any language, and get no errors."""
     return SCRIPT_DECORATOR.search(cell.text) is not None
 
 

@@ -56,7 +56,7 @@ class Situation(NamedTuple):
 
 
 class _Advice(NamedTuple):
-    """For errors that match `pattern`: a better message, and the help in kernels and in graphs."""
+    """A better message for errors that match `pattern`, with help for kernels and for graphs."""
 
     pattern: str
     message: str | None
@@ -159,7 +159,7 @@ _NOT_A_NUMBER = re.compile(rf"\b{_NODE}\b")
 
 
 def clarified(error: Exception, diagnostic: Diagnostic, where: Situation) -> Diagnostic:
-    """`diagnostic`, which reports `error`, with the real cause and a fix if they are recognised."""
+    """Improve `diagnostic`, which reports `error`, with the cause and a fix if they are known."""
     is_raw = not isinstance(error, DiagnosticError)
     better = _from_python(error, diagnostic, where) if is_raw else None
     better = better or _from_operands(diagnostic, where) or _from_message(diagnostic, where)
@@ -189,7 +189,7 @@ def _from_python(error: Exception, diagnostic: Diagnostic, where: Situation) -> 
 
 
 def library_call(name: str, is_kernel: bool) -> Diagnostic | None:
-    """The fault of giving a script's value to a function like "np.exp"; None for other names."""
+    """Diagnose passing a script's value to a function like "np.exp". None for other names."""
     found = _LIBRARY_CALL.fullmatch(f"{name}(")
     if found is None:
         return None
@@ -275,7 +275,7 @@ def _operands(node: ast.AST) -> list[ast.expr]:
 
 
 def _named_none(operand: ast.expr, value: Any, where: Situation) -> str | None:
-    """The helper whose missing result a name was assigned."""
+    """Find the helper whose missing return value was assigned to a name."""
     if value is not None or not isinstance(operand, ast.Name):
         return None
     calls = (each.value for each in where.assignments(operand.id))
@@ -369,7 +369,7 @@ def undefined_name_help(where: Situation, visible: set[str]) -> str:
 def signature_fault(
     function: ast.FunctionDef, parameter: ast.arg, decorator: str, source: Source
 ) -> Diagnostic | None:
-    """The fault of a parameter that was meant for Python or for the other level of the language."""
+    """Diagnose a parameter that was meant for plain Python or for the other level of the IR."""
     if parameter.arg in ("self", "cls") and parameter.annotation is None:
         help = f"remove `{parameter.arg}`; other functions are reached through the class's name"
         return Diagnostic(
@@ -400,7 +400,7 @@ def decorator_for(function: ast.FunctionDef) -> str | None:
 
 
 def missing_decorator(method: ast.FunctionDef, members: Sequence[ast.stmt]) -> Diagnostic | None:
-    """The fault of a module's undecorated method, unless the others use it as a helper."""
+    """Diagnose an undecorated method of a module, unless other functions use it as a helper."""
     others = [each for each in members if each is not method]
     decorator = decorator_for(method)
     if decorator is None:

@@ -30,7 +30,7 @@ from .session import AlreadyReported, NeedsPython, ParseError, Session, fault, n
 from .tensor_members import axis_field, dtype_field
 
 _SELF_CONTAINED = frozenset({ModuleType, tir.Var, relax.Var, relax.DataflowVar, int, float, bool})
-"""A name with a value of one of these types needs no further thought."""
+"""A name whose value has one of these types needs no further processing."""
 _FRESH_RESULTS = (tir.PrimExpr, relax.Expr, relax.StructInfo, tir.Buffer, tir.BufferRegion)
 _NESTING = (relax.Call, relax.Tuple, relax.TupleGetItem)
 _DESCRIPTIONS = {
@@ -59,7 +59,7 @@ class Evaluator:
         self._gave_none: dict[ast.AST, str] = {}
 
     def evaluate(self, node: Any, scope: Scope) -> Any:
-        """The value of `node`. Whatever goes wrong is raised as an error that points at it."""
+        """Evaluate `node`. Any failure is raised as an error that points at it."""
         kind = type(node)
         if kind is ast.Constant and type(node.value) is not bytes:
             return node.value
@@ -72,7 +72,7 @@ class Evaluator:
         return value
 
     def explain(self, error: Exception, node: Any, scope: Scope) -> Exception:
-        """`error`, which `node` raised, as one that points there and names the real cause."""
+        """Wrap `error`, which `node` raised, to point at `node` and name the real cause."""
         is_new = not getattr(error, "is_clarified", False)
         has_body = isinstance(node, ast.stmt) and hasattr(node, "body")
         explained = self.session.explain(
@@ -152,7 +152,7 @@ class Evaluator:
         return self.evaluate(node, scope)
 
     def is_scalar_buffer(self, value: Any) -> bool:
-        """The current dialect prints the one element of a buffer as the buffer's bare name."""
+        """Whether `value` is a one-element buffer, which the current dialect uses as a scalar."""
         is_single = type(value) is tir.Buffer and len(value.shape) == 1
         return (
             is_single
@@ -284,7 +284,7 @@ class Evaluator:
         return value
 
     def _place_inner_calls(self, value: Any, node: ast.Call) -> None:
-        """Each call that a helper made becomes a binding, which needs a line of the script."""
+        """Give the calls that a helper built the span of the script's call of the helper."""
         pending = list(value) if type(value) in (list, tuple) else [value]
         while pending and self.function is not None:
             current = pending.pop()
@@ -292,7 +292,7 @@ class Evaluator:
                 pending += children(self._placed(current, node))
 
     def _refuse_library_call(self, node: ast.Call, args: list[Any]) -> None:
-        """Raise if a function like `np.exp` is given a value that only the program will know."""
+        """Raise if a function like `np.exp` is given a value that is known only at run time."""
         values = [each for arg in args for each in (arg if type(arg) in (list, tuple) else [arg])]
         constants = (tir.IntImm, tir.FloatImm, relax.ShapeExpr)
         if any(is_symbolic(each) and not isinstance(each, constants) for each in values) and (
@@ -465,7 +465,7 @@ class UndefinedName(ParseError):
 
 
 class MissingOperator(IRError, AttributeError):
-    """`R` has no member of some name. Code that is not run might have registered it."""
+    """`R` has no member of some name, which code that was not run might have registered."""
 
     def __init__(self, diagnostic: Diagnostic, operator: str = "") -> None:
         super().__init__(diagnostic)

@@ -29,7 +29,7 @@ class GraphReader(BindingReader):
     """Turns a function's signature and statements into a Relax function."""
 
     remains: relax.Function | None = None
-    """What could be read of a function with errors. It may have independent ones."""
+    """The part of a function with errors that could be read. It is checked for further errors."""
 
     # Functions
 
@@ -53,7 +53,7 @@ class GraphReader(BindingReader):
         return frame.function
 
     def read_signature(self, definition: Decorated) -> relax.FuncStructInfo:
-        """What can be said of a function without reading its body."""
+        """Return a function's struct info, as far as it is known without reading its body."""
         failures = self.session.failures
         frame, _ = self._open_function(definition)
         frame.__exit__(AlreadyReported)
@@ -214,12 +214,12 @@ class _JoinedDataflowFrame(DataflowFrame):
 
 
 def has_result_annotation(node: ast.FunctionDef) -> bool:
-    """`-> None` is written out of habit, and says nothing."""
+    """Whether the result is annotated. `-> None` is a Python habit, and is ignored."""
     return node.returns is not None and getattr(node.returns, "value", True) is not None
 
 
 def _says_any_tuple(node: ast.FunctionDef) -> bool:
-    """A bare `-> R.Tuple` is how the empty tuple prints, but people write it for any."""
+    """Whether this is a bare `R.Tuple`, which prints the empty tuple but is written for any."""
     return isinstance(node.returns, ast.Attribute) and node.returns.attr == "Tuple"
 
 

@@ -32,7 +32,7 @@ _MUTATING_METHODS = frozenset(
 
 
 class Host(Protocol):
-    """The reader of the whole text, which knows what imports and decorators mean."""
+    """The interface of the reader of the whole text, which resolves imports and decorators."""
 
     def read_import(self, statement: Statement, scope: Scope) -> None: ...
 
@@ -104,7 +104,7 @@ class Interpreter:
         self._host = host
 
     def run(self, body: Sequence[ast.stmt], scope: Scope) -> _Jump | _Return | None:
-        """Run statements until one jumps, and give that jump."""
+        """Run statements until one jumps or returns, and return that jump."""
         for statement in body:
             handler = getattr(self, "run_" + type(statement).__name__, self._refuse)
             try:
@@ -250,7 +250,7 @@ class Helper(Closure):
         return jump.value if isinstance(jump, _Return) else None
 
     def _at_the_call(self, error: DiagnosticError) -> DiagnosticError:
-        """Move an error's place in this helper to a note, so that the call becomes its place."""
+        """Point an error at the call of this helper, and keep its inner location as a note."""
         error.diagnostics = tuple(
             each._replace(span=None, notes=self._notes(each.span, each.notes))
             if each.span is not None and each.span.source is self._source

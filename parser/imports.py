@@ -51,7 +51,8 @@ class Imports:
                 scope.names[name] = value
                 continue
             self.note_skipped(statement)
-            # A user's module may hand on `T`, but `import other.language as T` is another `T`.
+            # A user's module may re-export `T`, but `import other.language as T` is a different
+            # `T`.
             is_foreign = alias.asname and path.partition(".")[0] not in ("tvm", "weft")
             if is_foreign or self._given.lookup(name) is MISSING:
                 scope.names[name] = not_run(name, f"importing `{path}`", statement)

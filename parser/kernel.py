@@ -42,7 +42,7 @@ class KernelReader(BodyReader):
     remains: tir.PrimFunc | None = None
     """The parameters of a kernel with errors, against which calls of it can still be checked."""
     _awaited: dict[str, tir.Var] | None = None
-    """The sizes of the signature, which the body may declare once more."""
+    """The symbolic sizes of the signature, which the body may declare again."""
 
     def read_function(self, definition: Decorated) -> tir.PrimFunc:
         node, failures = definition.node, self.session.failures
@@ -213,7 +213,7 @@ class KernelReader(BodyReader):
         store(buffer, value, self.evaluate(target.slice, scope))
 
     def _name(self, target: ast.Name, value: Any, scope: Scope) -> None:
-        """Let a name stand for `value`, and lend it to a variable that has none."""
+        """Bind a name to `value`. A variable that has no name yet takes this one."""
         if type(value) is MetaValue:
             value = value.value
         variable = value.buffer if type(value) is MutableLocal else value
@@ -256,7 +256,7 @@ class KernelReader(BodyReader):
         self.define(target, _bind(var, value), scope)
 
     def _refuse_ambiguous(self, target: ast.Name, scope: Scope) -> None:
-        """Reassigning in an inner scope makes a new variable in one dialect, but not the other."""
+        """Reject reassignment in an inner scope, which makes a new variable in only one dialect."""
         owner = next((each for each in scope.chain(self.outside) if target.id in each.names), scope)
         if owner is scope or self.builder.dialect is not None:
             return
@@ -360,7 +360,7 @@ class KernelReader(BodyReader):
             self._name(self.as_name(target), share, scope)
 
     def _stand_in(self, error: Exception, node: ast.stmt, scope: Scope, frame: Frame) -> Frame:
-        """Report a heading that failed, and give a frame in which its body can still be read."""
+        """Report a header that failed, and return a frame in which its body can still be read."""
         self.session.report(self.evaluator.explain(error, node, scope), self.span(node))
         scope.names.update(dict.fromkeys(bound_names(node), FAILED))
         return frame

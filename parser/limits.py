@@ -9,16 +9,16 @@ from typing import Any
 from ..ir import Diagnostic, DiagnosticError, Node, Variable, children, relax
 
 MAX_SCRIPT_CHARACTERS = 32_000_000
-"""Not counting the data of constants."""
+"""The longest script, not counting the data of constants."""
 MAX_MARKS = 6_000_000
-"""Operators, brackets, commas and lines: a measure of the syntax tree's size."""
+"""The most operators, brackets, commas and lines, which bound the size of the syntax tree."""
 MAX_EXPANSION_DEPTH = 64
-"""Macros, helpers and lambdas that are being called at one time."""
+"""The deepest nesting of calls of macros, helpers and lambdas."""
 MAX_INTEGER_BITS = 4096
 MAX_RANK = 1024
 MAX_ERRORS = 50
 BASE_WORK = 200_000
-"""Steps that any text may spend on repetition; it gets one more for each of its characters."""
+"""The work that any text may spend on repetition, plus one step for each of its characters."""
 
 
 class LimitExceeded(DiagnosticError):
@@ -26,7 +26,7 @@ class LimitExceeded(DiagnosticError):
 
 
 class WorkMeter:
-    """Counts the steps whose number the length of the text does not bound."""
+    """Counts the steps of work that the length of the text does not bound."""
 
     def __init__(self, characters: int) -> None:
         self._allowed = self._left = BASE_WORK + characters
@@ -38,9 +38,9 @@ class WorkMeter:
 
     @contextmanager
     def apart(self) -> Iterator[None]:
-        """Meter a statement of plain Python, which no script may need, on an account of its own.
+        """Meter a statement of plain Python, which scripts may not need, on a separate budget.
 
-        Each such statement may spend half of what is left there, so one cannot starve the next.
+        Each such statement may spend half of what remains, so one cannot starve the next.
         """
         own, share = self._left, self._spare // 2
         self._left = share
@@ -61,10 +61,10 @@ class WorkMeter:
         self._left -= steps
 
     def spend_on(self, value: Any, times: int = 1, enters_calls: bool = True) -> None:
-        """Pay for writing `value` out in full, so that sharing cannot hide an enormous tree.
+        """Charge for the size of `value` as a tree, so that sharing cannot hide an enormous one.
 
-        A call that a helper has deduced is pure, so it is bound once however often it is shared.
-        It is paid for once, and without `enters_calls` only its struct info is.
+        A call that a helper has deduced is pure, so it is bound once however often it is shared. It
+        is charged once, and without `enters_calls` only its struct info is charged.
         """
         pending, calls = [value], set()
         while pending:

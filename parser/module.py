@@ -29,18 +29,18 @@ from .statements import named
 
 _T = TypeVar("_T")
 _ABOUT_WHAT_IS_MISSING = ("has no function", "is not defined here")
-"""After errors, such faults may only follow from the parts that could not be read."""
+"""After errors, these diagnostics may be mere consequences of the parts that were not read."""
 
 
 class Outcome(NamedTuple):
-    """What a definition stands for. After errors that is the part that could be read, if any."""
+    """The result of reading a definition. After errors, it is the part that could be read."""
 
     value: Any
     is_complete: bool
 
 
 class Memo:
-    """Does each step of reading a function. An editor's subclass remembers them between edits."""
+    """Runs each step of reading a function. The editor's subclass caches them between edits."""
 
     def recall(
         self, session: Session, definition: Decorated, step: Callable[..., _T], *args: Any
@@ -226,7 +226,7 @@ class _ModuleReader:
                 self._names.update(dict.fromkeys(bound_names(node), FAILED))
 
     def _names_the_module(self, statement: Statement) -> bool:
-        """Such a call, as of `I.module_attrs`, may refer to a function that stands after it."""
+        """Whether a statement, such as `I.module_attrs(...)`, may refer to a later function."""
         node = statement.node
         return isinstance(node, ast.Expr) and self._reference.name in mentioned_names(node)
 
@@ -252,7 +252,7 @@ class _ModuleReader:
                 raise needs_python(message)
 
     def _decorated(self, node: ast.FunctionDef, evaluator: Evaluator) -> Decorated | None:
-        """Most members have the same line for a decorator, which is evaluated only once."""
+        """Read a member's decorator. Most members have the same one, so it is evaluated once."""
         scope, source = self._definition.scope, evaluator.source
         line = source.line(node.lineno - 1) if first_line(node) == node.lineno - 1 else None
         if line in self._decorators:
@@ -317,7 +317,7 @@ class _ModuleReader:
         definition = self._pending[name]
         function, is_complete = self._attempt(name, _read_function) or (None, False)
         if function is not None and is_complete:
-            # Reading a function defines it, but remembering it does not.
+            # Reading a function defines it in the module, but a cache hit does not.
             if self._frame.functions[definition.name] is None:
                 self._frame.define(definition.name, function)
             return
@@ -331,14 +331,14 @@ class _ModuleReader:
 
 
 def _is_free(outer: Any, name: str) -> bool:
-    """Whether a function's bare name may stand for it: as in Python, other meanings come first."""
+    """Whether a function's bare name is unshadowed. As in Python, outer names take precedence."""
     if callable(outer) and hasattr(builtins, name):
         return name not in ("range", "min", "max", "float")
     return outer is MISSING or isinstance(outer, (BaseFunc, Unusable))
 
 
 def _callees_first(functions: Mapping[str, Decorated]) -> Iterator[str]:
-    """The names, each after those whose result it needs and only their bodies can tell."""
+    """Order the names so that a callee without a declared result comes before its callers."""
     inferred = {name for name, each in functions.items() if not has_known_result(each.node)}
 
     def callees(name: str) -> Iterator[str]:

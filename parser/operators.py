@@ -59,7 +59,7 @@ _GRAPH_OPERATORS: dict[type, str] = {
     ast.LShift: "left_shift",
     ast.RShift: "right_shift",
 }
-"""What scripts add to the operators that a `relax.Expr` has in Python."""
+"""The operators that scripts support on a `relax.Expr`, beyond those that it has in Python."""
 
 _PYTHON_VALUES = (int, float, str, list, tuple)
 
@@ -82,7 +82,7 @@ def binary(kind: type[ast.operator], left: Any, right: Any, meter: WorkMeter | N
 
 
 def python_binary(kind: type[ast.operator], left: Any, right: Any, meter: WorkMeter | None) -> Any:
-    """What Python's own operator gives, unless that would be enormous."""
+    """Apply Python's own operator, unless the result would be enormous."""
     is_plain = isinstance(left, _PYTHON_VALUES) or isinstance(right, (list, tuple, str))
     if is_plain and meter is not None:
         check_operation(kind, left, right, meter)
@@ -115,7 +115,7 @@ def compare(kind: type[ast.cmpop], left: Any, right: Any) -> Any:
     if (type(left) is tir.Buffer) != (type(right) is tir.Buffer):
         raise _needs_index(left, right)
     if isinstance(left, (int, float)) and isinstance(right, tir.PrimExpr):
-        # Python would turn `0 < x` round, into `x > 0`.
+        # Python would reflect `0 < x` into `x > 0`.
         return _SCALAR_COMPARISONS[kind](left, right)
     return _COMPARISONS[kind](left, right)
 
@@ -154,7 +154,7 @@ def as_expressions(value: Any) -> Any:
 
 
 def _as_operands(left: Any, right: Any) -> tuple[Any, Any]:
-    """Arithmetic on Relax scalars alone is symbolic; beside a tensor, it is an operator's."""
+    """Convert operands. Relax scalars alone give a PrimExpr, and with a tensor an operator call."""
     if any(isinstance(each, relax.Expr) and not is_scalar(each) for each in (left, right)):
         return left, right
     return as_expressions(left), as_expressions(right)

@@ -61,7 +61,7 @@ class PythonFile:
 
     @cached_property
     def dialect(self) -> Dialect | None:
-        """What the file's imports say. Those inside its strings belong to other scripts."""
+        """Detect the dialect from the file's imports, ignoring those inside strings."""
         imports = [
             n for n in all_statements(self._tree) if isinstance(n, (ast.Import, ast.ImportFrom))
         ]
@@ -88,7 +88,10 @@ def _parsed(name: str, text: str) -> PythonFile | None:
 
 
 def find_file(filename: str, module_globals: dict[str, Any]) -> PythonFile | None:
-    """Notebooks keep their cells in `linecache`, and `python -c` its program in `sys.orig_argv`."""
+    """Find a Python source.
+
+    Notebook cells are in `linecache`, and `python -c` in `sys.orig_argv`.
+    """
     linecache.checkcache(filename)
     text = "".join(linecache.getlines(filename, module_globals))
     if not text and filename == "<string>" and "-c" in sys.orig_argv[:-1]:
@@ -126,7 +129,8 @@ def scope_of_frame(frame: FrameType) -> Scope:
             code = current.f_code
             if current.f_locals is current.f_globals:
                 break
-            # A module's class holds its unread functions; the module gives those names itself.
+            # A module's class holds its unparsed functions, and the module binds those names
+            # itself.
             layers.append(current.f_locals if is_class_body(current) else dict(current.f_locals))
         current = current.f_back
     scope = global_scope(frame.f_globals)

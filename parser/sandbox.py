@@ -22,21 +22,21 @@ _NODE_MEMBERS = frozenset(
     {"astype", "dims", "dtype", "equal", "name_hint", "scope", "struct_info"}
     | {"with_attr", "without_attr"}
 )
-"""Readable besides a node's own fields."""
+"""The attributes that text may read on a node, besides the node's own fields."""
 _METHODS: dict[type, tuple[str, ...]] = {
     dict: ("copy", "get", "items", "keys", "pop", "setdefault", "update", "values"),
     list: ("append", "copy", "extend", "index", "insert", "pop", "reverse"),
     str: ("endswith", "startswith"),
     tuple: ("index",),
 }
-"""Of Python's own values. None takes longer than its owner and its arguments took to make."""
+"""The allowed methods of Python's own values. None costs more than making its inputs did."""
 
 
 class Namespace:
     """A fixed set of names that a script reaches with a dot, such as `tvm.script`."""
 
     is_complete = False
-    """Whether a name that it lacks is missing in Python as well."""
+    """Whether a name that is missing here is also missing from the real Python module."""
 
     def __init__(self, name: str, /, **members: Any) -> None:
         self.name = name

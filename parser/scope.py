@@ -13,8 +13,10 @@ MISSING: Any = object()
 
 
 class Unusable(NamedTuple):
-    """Stands for a name that has no value here. Using it gives `reason`, or, if the fault
-    that caused this is reported already, fails in silence."""
+    """A placeholder for a name that has no value here.
+
+    Using it raises `reason`, or fails silently if the error that caused it is already reported.
+    """
 
     reason: Diagnostic | None = None
     needs_python: bool = False

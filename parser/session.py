@@ -14,7 +14,7 @@ from .limits import MAX_ERRORS, MAX_EXPANSION_DEPTH, LimitExceeded, WorkMeter
 from .tracebacks import helper_notes
 
 RUN_IT = "import the file from Python, or give the `weft` command `--import` to let it run the file"
-"""The help for what cannot be known from the text alone."""
+"""The help text for a value that cannot be known without running the file."""
 
 
 class ParseError(DiagnosticError):
@@ -47,7 +47,7 @@ def in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
 
 
 class Entry(NamedTuple):
-    """A value that a stretch of source had. An unrolled loop or a macro gives it several."""
+    """The value of a span of source. An unrolled loop or a macro gives one span several."""
 
     span: Span
     value: Any
@@ -84,7 +84,7 @@ class Session:
             self.index.append(Entry(span_of(node, source), value))
 
     def explain(self, error: Exception, span: Span) -> Exception:
-        """`error` as one that points into the script."""
+        """Wrap `error` so that it points into the script."""
         if isinstance(error, AlreadyReported):
             return error
         if isinstance(error, (RecursionError, MemoryError)):
@@ -97,11 +97,11 @@ class Session:
             error.diagnostics = tuple(
                 each._replace(notes=(*notes, *each.notes)) for each in error.diagnostics
             )
-        # The next expression out sees this error too, and must not note the same frames again.
+        # The enclosing expression sees this error too, and must not add the same notes again.
         return error.located(span).with_traceback(None)
 
     def report(self, error: Exception, span: Span) -> None:
-        """Note an error, so that the reading can go on to find others."""
+        """Record an error, so that parsing can continue and find others."""
         explained = self.explain(error, span)
         if isinstance(explained, LimitExceeded):
             raise explained from None
@@ -152,7 +152,7 @@ class Session:
             self.builder, self.diagnostics, self.unknowns, self.failures, self.is_checking = outer
 
     def error(self) -> ParseError | None:
-        """All that was reported, as one error."""
+        """Combine all the reported diagnostics into one error."""
         return ParseError(*in_order(self.diagnostics)) if self.diagnostics else None
 
 

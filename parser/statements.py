@@ -29,7 +29,7 @@ _REFUSED = {
     ast.Delete: "`del`",
 }
 _DECLARERS = ("int", "uint", "float", "bfloat", "bool", "handle", "var")
-"""How the names begin that declare a scalar variable, as in `T.int64()`."""
+"""The prefixes of the names that declare a scalar variable, as in `T.int64()`."""
 
 
 class MetaValue:
@@ -123,7 +123,7 @@ class BodyReader:
         return value
 
     def record(self, target: ast.AST, value: Any) -> None:
-        """Add what a name is given to the index."""
+        """Add the value that is assigned to a name to the index."""
         self.session.record(target, self.source, value)
 
     def read_Pass(self, node: ast.Pass, scope: Scope) -> None:
@@ -161,7 +161,7 @@ class BodyReader:
     def declare_sizes_early(
         self, body: Sequence[ast.stmt], frame: FunctionFrame, scope: Scope
     ) -> None:
-        """The `n = T.int32()` that opens a body decides what "n" in its signature is."""
+        """Declare the sizes at the top of a body first, since they decide what "n" means above."""
         for statement in body:
             match statement:
                 case ast.Assign([ast.Name(name)], ast.Call(ast.Attribute(attr=maker), args)) if (
@@ -194,7 +194,7 @@ class BodyReader:
         return listed
 
     def report_parameter(self, error: Exception, node: ast.FunctionDef, parameter: ast.arg) -> None:
-        """Report the fault of one parameter, or that of the whole signature which it shows."""
+        """Report the error of one parameter, or of the whole signature if that is its cause."""
         better = signature_fault(node, parameter, self.decorator, self.source)
         self.session.report(error if better is None else ParseError(better), self.span(parameter))
 

@@ -30,11 +30,11 @@ _MARKS = ",([{.\n;+-*/%&|^<>=~"
 
 
 UNREADABLE = "__unreadable__"
-"""The name that stands in for a statement with a syntax error. Using it fails in silence."""
+"""The name that replaces a statement with a syntax error. Using it fails silently."""
 _REPAIR_CHARACTERS = 2_000_000
 """How much text may be parsed again in the search for the statements that have syntax errors."""
 _INTERACTIVE = re.compile(r"[%!?]|```|~~~|[\w.]+\?\??\s*$|\w[\w, ]*=\s*[%!]")
-"""How the lines begin that are IPython's or Markdown's, and no mistake."""
+"""The prefixes of lines that belong to IPython or Markdown, and are not errors."""
 _SHARES_SCOPE = ("with ", "for ", "if ", "elif ", "else", "while ", "try")
 _NAMES_BOUND = re.compile(r"(?:def|class)\s+(\w+)|(\w+(?:\s*,\s*\w+)*)\s*(?::.*?)?=(?!=)")
 
@@ -44,7 +44,7 @@ class Syntax(NamedTuple):
 
     statements: list[Statement]
     size: int
-    """In characters, without comments and the data of constants."""
+    """The length in characters, without comments and the data of constants."""
     faults: list[Diagnostic]
     """The syntax errors. Each statement that has one is replaced by a use of `UNREADABLE`."""
 
@@ -69,7 +69,7 @@ def read_syntax(source: Source) -> Syntax:
 
 
 def _without_data(text: str, data: list[str]) -> str:
-    """Move long strings to `data`. Text that is far past the limit is cut, and is still past it."""
+    """Move long strings to `data`. Text far past the limit is truncated, but stays past it."""
     parts, position, room = [], 0, limits.MAX_SCRIPT_CHARACTERS + 1
     while room > 0 and (found := _DATA.search(text, position, position + room + _SHORTEST_DATA)):
         run = _DATA.match(text, found.start()) or found
@@ -128,7 +128,7 @@ _NO_SYNTAX_WARNINGS = SharedSetting(_ignoring_syntax_warnings)
 
 
 def python_tree(text: str, mode: str = "exec") -> Any:
-    """`ast.parse`, without its warnings, and with a `RecursionError` in the place of a crash."""
+    """Like `ast.parse`, but without warnings, and with a `RecursionError` instead of a crash."""
     with _NO_SYNTAX_WARNINGS:
         if sys.version_info < (3, 11) and len(text) > _LONGEST_SAFE_TEXT:
             # Python 3.10 overflows its stack on a long chain of operators, but this checks first.
@@ -240,7 +240,7 @@ def _parse(text: str, source: Source) -> list[ast.stmt] | _Failure:
     first = re.search(r"^[ \t]*(?=[^\s#])", text, re.MULTILINE)
     is_indented = first is not None and bool(first[0])
     try:
-        # Making it the body of a statement keeps every column, and every string, as it is.
+        # Wrapping it in an `if` keeps every column and every string unchanged.
         tree = python_tree("if 1:\n" + text if is_indented else text)
     except SyntaxError as error:
         return _syntax_failure(error, source, source.first_line - 1 - is_indented)

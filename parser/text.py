@@ -124,7 +124,7 @@ def _paused_collector() -> Iterator[None]:
 
 
 NO_COLLECTIONS = SharedSetting(_paused_collector)
-"""Reading makes a great many objects and little garbage, so collecting would only cost time."""
+"""Pauses the garbage collector, since parsing makes many objects and little garbage."""
 
 
 class _TextReader:

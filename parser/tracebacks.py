@@ -30,7 +30,7 @@ def _drop_traceback(error: Exception) -> None:
 
 
 def without_own_frames(function: _C) -> _C:
-    """A report on a script is complete, so its traceback should end at the user's line."""
+    """Hide Weft's frames, so that the traceback of a script's error ends at the user's line."""
 
     @wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The places where tensors live."""
+"""Devices, and the interface of their drivers."""
 
 from __future__ import annotations
 

@@ -34,7 +34,7 @@ _KINDS: dict[str, tuple[tuple[Any, ...], str]] = {
     "consumer_blocks": ((list, tuple, type(None)), "a list of blocks"),
     "index_map": ((tir.IndexMap, Callable), "a function of the indices"),
 }
-"""What each parameter is, by its name, which means the same in all instructions."""
+"""The kind of each parameter, by its name, which means the same in all instructions."""
 
 
 def check_kinds(arguments: Mapping[str, Any]) -> None:
@@ -44,7 +44,7 @@ def check_kinds(arguments: Mapping[str, Any]) -> None:
 
 
 def buffer_position(block: tir.Block, which: Any, role: str | None = None) -> tuple[str, int]:
-    """Where the block lists a `BufferLike`; or, among those of one `role`, a `BufferChoice`."""
+    """Find the position in a block's regions of a `BufferLike`, or a `BufferChoice` of `role`."""
     listed = {"read": block.reads, "write": block.writes}
     match which:
         case str() | tir.Buffer():

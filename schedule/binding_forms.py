@@ -16,7 +16,7 @@ _MIRRORED = {tir.GE: tir.LE, tir.GT: tir.LT}
 
 
 def as_digits(index: tir.PrimExpr) -> tir.PrimExpr:
-    """`index` as a flat sum, greatest stride first, in which a digit is `x % outer // inner`."""
+    """Rewrite `index` as a flat sum by descending stride, of terms like `x % outer // inner`."""
     terms = list(_terms(index, 1))
     offset = sum(scale for term, scale in terms if term is None)
     strided = [(_digit(term), scale) for term, scale in terms if term is not None]
@@ -64,7 +64,7 @@ def _holds(dtype: str, value: int) -> bool:
 
 
 def with_constants_apart(condition: tir.PrimExpr) -> tir.PrimExpr:
-    """`condition` with `x - 6 >= 0` written as `6 <= x`. Its sums must not overflow."""
+    """Move constants to one side, as in `6 <= x` for `x - 6 >= 0`. No sum may overflow."""
 
     def visit(node: Any) -> Any:
         if type(node) in _MIRRORED:

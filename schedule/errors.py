@@ -7,7 +7,7 @@ from ..ir import Diagnostic, DiagnosticError, Note, tir
 
 
 class ScheduleError(DiagnosticError):
-    """A primitive refused its arguments. The schedule is as it was before the call."""
+    """A primitive rejected its arguments. The schedule is unchanged."""
 
 
 def heading(stmt: tir.For | tir.Block) -> str:
@@ -24,7 +24,7 @@ def refusal(
     dependence: Dependence | None = None,
     help: str = "",
 ) -> ScheduleError:
-    """An error that shows the statement and, if there is one, the dependence in the way."""
+    """Build an error that shows the statement and, if there is one, the blocking dependence."""
     notes = () if dependence is None else (Note(str(dependence), dependence.write.path[-1].span),)
     if stmt is None:
         return ScheduleError(Diagnostic(reason, help=help, notes=notes))

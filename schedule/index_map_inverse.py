@@ -16,7 +16,7 @@ _LARGEST_ENUMERATED_BOX = 1 << 20
 
 
 class Renumbering:
-    """A one-to-one index map over a box. `shape` is that of the box that it maps into."""
+    """A one-to-one index map over a box of indices. `shape` is that of the resulting box."""
 
     def __init__(
         self, func: tir.PrimFunc, index_map: tir.IndexMap, box: Sequence[tir.Range]
@@ -58,7 +58,7 @@ class Renumbering:
         return [as_digits(self._analyzer.simplify(index)) for index in mapped]
 
     def backward(self, point: Sequence[tir.PrimExpr]) -> tuple[list[tir.PrimExpr], tir.PrimExpr]:
-        """The indices that map to `point`, and the condition that there are any."""
+        """Return the indices that map to `point`, and the condition under which they exist."""
         if len(self._inverse) < len(self._box):
             raise refusal(f"cannot invert the map {self._map!r}")
         with self._analyzer.constraint_scope():
@@ -77,7 +77,7 @@ class Renumbering:
 
 
 def _enumerated_shape(index_map: tir.IndexMap, box: Sequence[tir.Range]) -> list[int]:
-    """The extents of a one-to-one map that is beyond the solver, such as a swizzle, by trial."""
+    """Find by enumeration the extents of a map that the solver cannot invert, such as a swizzle."""
     import numpy as np
 
     from ..interpreter import run_prim_func

@@ -53,7 +53,7 @@ def tile_with_tensor_intrin(
 
 
 def _tile_sizes(block: tir.Block, described: tir.Block) -> dict[int, int] | None:
-    """For each axis of the description, in order, the position of the block's and the extent."""
+    """Map each axis of the description to the position of the block's axis and its extent."""
     free = dict(enumerate(_role(block, axis) for axis in block.iter_vars))
     sizes: dict[int, int] = {}
     for axis in reversed(described.iter_vars):

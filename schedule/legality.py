@@ -68,9 +68,10 @@ def inputs_of(site: Site[tir.Block]) -> list[Access]:
 
 
 def why_no_stage(site: Site[tir.Block], within: tir.Stmt | None = None) -> str | None:
-    """Why a block is not a pure definition of its outputs' elements from their indices.
+    """Explain why a block is not a stage, or return None if it is one.
 
-    It must be their only writer in the function or, if that is given, in the statement `within`.
+    A stage defines each element of its outputs purely from the element's indices. It must be their
+    only writer in the function, or in the statement `within` if that is given.
     """
     block, accesses = site.stmt, site.outline.accesses
     if any(
@@ -158,7 +159,7 @@ def reduction_loops(site: Site[tir.Block]) -> set[tir.Var]:
 
 
 def require_whole_domain(site: Site[tir.Block], axes: Iterable[tir.IterVar]) -> None:
-    """The loops around the block run it for every value of `axes`."""
+    """Require the loops around the block to run it for every value of `axes`."""
     axes = list(axes)
     place = site.inner_place
     values = [place.resolve(axis.var) for axis in axes]
@@ -171,7 +172,7 @@ def require_whole_domain(site: Site[tir.Block], axes: Iterable[tir.IterVar]) -> 
 
 
 def require_defined_on_its_domain(site: Site[tir.Block]) -> None:
-    """The predicate does no more than keep the axes in their domains, so it can be dropped."""
+    """Require the predicate only to keep the axes in their domains, so that it can be dropped."""
     analyzer = site.place.analyzer()
     for axis, value in zip(site.stmt.iter_vars, site.stmt.iter_values, strict=True):
         analyzer.assume(site.place.resolve(value >= domain(axis).min))
@@ -181,7 +182,7 @@ def require_defined_on_its_domain(site: Site[tir.Block]) -> None:
 
 
 def require_final_values(outline: Outline, reads: Iterable[Access]) -> None:
-    """Each read sees the value that its element has from then on, wherever it is read."""
+    """Require each read to see its element's final value, so that the read can be moved later."""
     for read in reads:
         if overwrite := _overwrite(outline, read, set()):
             raise refusal(
@@ -192,10 +193,10 @@ def require_final_values(outline: Outline, reads: Iterable[Access]) -> None:
 
 
 def require_final_at_last(site: Site[tir.Block]) -> list[Access]:
-    """The block's last run on each element sees the final values of what it reads.
+    """Require the block's last run on each element to see the final values of its inputs.
 
     A block inside a loop of its producer's reduction runs again after every step, and each run
-    replaces the results of the one before. Returns the reads that see final values at once.
+    replaces the results of the one before. Returns the reads that see final values immediately.
     """
     outline, final, repeating = site.outline, [], set()
     for read in inputs_of(site):
@@ -210,7 +211,7 @@ def require_final_at_last(site: Site[tir.Block]) -> list[Access]:
 
 
 def _loops_that_refresh(site: Site[tir.Block], read: Access) -> set[tir.Var]:
-    """The loops in which what `read` reads changes, if the block runs alike after each change."""
+    """Find the loops in which the value that `read` reads changes and the block runs again."""
     changing: set[tir.Var] = set()
     for write in site.outline.accesses.writes(read.buffer.data):
         if write.order > read.order:
@@ -225,9 +226,9 @@ def _loops_that_refresh(site: Site[tir.Block], read: Access) -> set[tir.Var]:
 
 
 def _solved_alike(first: Access, second: Access) -> set[tir.Var]:
-    """The loops whose iteration is the same function of the element for both accesses.
+    """Find the loops whose iteration is the same function of the element for both accesses.
 
-    Unlike `decided_loops`, this sees that two strided footprints coincide.
+    Unlike `decided_loops`, this recognises two strided footprints that coincide.
     """
     if first.buffer is not second.buffer or first.buffer.strides or first.opaque or second.opaque:
         return set()
@@ -257,7 +258,7 @@ def _may_fail_on_partial_values(site: Site[tir.Block]) -> bool:
 
 
 def require_unread_during(site: Site[tir.Block], loops: set[tir.Var]) -> None:
-    """Nothing depends on what this block's outputs hold while `loops` are still changing them."""
+    """Require that nothing depends on the block's outputs while `loops` still change them."""
     for data, write in outputs_of(site).items():
         for read in site.outline.accesses.reads(data):
             is_early = not read.is_inside(site.stmt) and not loops.isdisjoint(read.place.depths)
@@ -267,7 +268,7 @@ def require_unread_during(site: Site[tir.Block], loops: set[tir.Var]) -> None:
 
 
 def is_refreshed(outline: Outline, read: Access) -> bool:
-    """Whether only the final value of what `read` reads has an effect."""
+    """Whether only the final value that `read` reads affects the result."""
     reader = outline.block_of(read)
     if reader is None or why_no_stage(reader) or reduction_loops(reader) & _shared(outline, read):
         return False
@@ -313,7 +314,7 @@ def _recomputes_alike(
 
 
 def require_covered(outline: Outline, reads: Iterable[Access]) -> None:
-    """What a loop around a read produces for it, it produces in the same iteration."""
+    """Require that a loop around a read produces the read's data in the same iteration."""
     for read in reads:
         writes = outline.accesses.writes(read.buffer.data)
         depth = max((write.place.shared_depth(read.place) for write in writes), default=0)
@@ -323,7 +324,7 @@ def require_covered(outline: Outline, reads: Iterable[Access]) -> None:
 
 
 def is_pure_reduction(accesses: Sequence[Access]) -> bool:
-    """Whether `accesses` are those of one block, which folds values in any order."""
+    """Whether `accesses` belong to one reduction block whose updates can run in any order."""
     block = accesses[0].block
     if block is None or any(access.block is not block for access in accesses):
         return False
@@ -337,7 +338,7 @@ def is_pure_reduction(accesses: Sequence[Access]) -> bool:
 def require_independent(
     site: Site[tir.For], allow_reductions: bool = False, memory: Container[tir.Var] | None = None
 ) -> None:
-    """The iterations of a loop may run at the same time, as far as `memory` or all goes."""
+    """Require a loop's iterations to be independent, in all memory or only in `memory`."""
     loop, accesses = site.stmt, site.outline.accesses
     for dependence in accesses.carried_by(loop, memory):
         data = dependence.write.buffer.data
@@ -352,10 +353,10 @@ def require_independent(
 def require_loops_still_independent(
     outline: Outline, *changed: Site[Any], memory: Container[tir.Var] | None = None
 ) -> None:
-    """The concurrent loops around and inside the places of a change remain legal.
+    """Require the parallel loops around and inside the changed places to remain legal.
 
-    A place from which something was taken is given as a site of the former outline.
-    If `memory` is given, the accesses to all else are as they were.
+    A place from which something was removed is given as a site of the former outline. If `memory`
+    is given, the accesses to all other memory are unchanged.
     """
     around = {s.loop_var for each in changed for s in each.path if isinstance(s, tir.For)}
     for var, site in outline.loops.items():
@@ -364,7 +365,7 @@ def require_loops_still_independent(
 
 
 def require_unseen_until_now(site: Site[tir.Block], destination: Site[Any]) -> None:
-    """A block may run earlier, at `destination`: nothing before it uses its outputs."""
+    """Require that a block can move earlier, to `destination`: nothing between uses its outputs."""
     require_no_exit_between(destination, site)
     shared = destination.inner_place.shared_depth(site.place)
     for data, write in outputs_of(site).items():
@@ -379,7 +380,7 @@ def require_unseen_until_now(site: Site[tir.Block], destination: Site[Any]) -> N
 
 
 def require_no_exit_between(first: Site[Any], last: Site[Any]) -> None:
-    """Nothing in or between the nests of two statements may keep one of them from running."""
+    """Require that no jump or assertion in or between two nests can skip one of them."""
     depth = common_depth([first.path, last.path])
     parent = first.path[depth - 1]
     nests: Sequence[tir.Stmt] = [parent]
@@ -402,7 +403,7 @@ def _may_skip(leaving: Site[tir.Stmt], *others: Site[Any]) -> bool:
 
 
 def require_each_step_once(site: Site[tir.Block]) -> None:
-    """The loops run each step of a reduction, and once only for each element."""
+    """Require the loops to run each step of a reduction exactly once for each element."""
     block, place = site.stmt, site.inner_place
     reduce_axes = [a for a in block.iter_vars if a.kind is tir.IterKind.REDUCE]
     steps = reduction_loops(site)

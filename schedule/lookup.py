@@ -16,7 +16,7 @@ from .state import ROOT, ScheduleState, instruction
 
 
 class ScheduleLookup(ScheduleState):
-    """The part of `Schedule` that hands out handles and leaves the functions as they are."""
+    """The part of `Schedule` that returns handles and does not change the functions."""
 
     @instruction
     def work_on(self, func_name: str) -> None:

@@ -25,7 +25,7 @@ def inner_statements(stmt: tir.Stmt) -> Sequence[tir.Stmt]:
 
 
 def paths_below(path: Path) -> Iterator[Path]:
-    """`path` and the paths of all statements inside its last one, in the order of the text."""
+    """Yield `path` and the paths of all statements inside its last one, in program order."""
     pending = [path]
     while pending:
         current = pending.pop()
@@ -34,7 +34,7 @@ def paths_below(path: Path) -> Iterator[Path]:
 
 
 class Site(Generic[_S]):
-    """A statement, with the way to it."""
+    """A statement, with the path to it from the function's body."""
 
     def __init__(self, outline: Outline, path: Path) -> None:
         self.outline = outline
@@ -47,12 +47,12 @@ class Site(Generic[_S]):
 
     @cached_property
     def place(self) -> Place:
-        """What surrounds the statement."""
+        """The loops and conditions around the statement."""
         return place_of(self.outline.func, self.path)
 
     @cached_property
     def inner_place(self) -> Place:
-        """What surrounds the body of this loop or block."""
+        """The loops and conditions around the body of this loop or block."""
         return place_of(self.outline.func, (*self.path, inner_statements(self.stmt)[-1]))
 
     @cached_property
@@ -75,7 +75,7 @@ class Site(Generic[_S]):
 
     @property
     def scope_depth(self) -> int:
-        """How much of the path leads to the nearest block around this; 0 if there is none."""
+        """The length of the path up to the nearest enclosing block, or 0 if there is none."""
         around = [i for i, stmt in enumerate(self.path[:-1]) if isinstance(stmt, tir.Block)]
         return around[-1] + 1 if around else 0
 
@@ -159,7 +159,7 @@ class Outline:
         return unused_name(wanted, self.blocks)
 
     def edited(self, edits: Iterable[tuple[Site[Any], Sequence[tir.Stmt]]]) -> Outline:
-        """Put statements in the place of sites, none inside another. Emptied loops go too."""
+        """Replace sites, none of which is inside another. Loops that become empty are removed."""
         replacements: dict[int, tir.Stmt] = {}
         ancestors: dict[int, tuple[int, tir.Stmt]] = {}
         root = self.func.body
@@ -192,7 +192,7 @@ def unused_name(wanted: str, taken: Any) -> str:
 
 
 def with_distinct_block_names(func: tir.PrimFunc) -> tuple[tir.PrimFunc, set[str]]:
-    """`func` with its blocks named apart, and the names that several of them had."""
+    """Give the blocks of `func` distinct names. Also return the names that were duplicated."""
     blocks = [p[-1] for p in paths_below((func.body,)) if isinstance(p[-1], tir.Block)]
     taken = {block.name_hint for block in blocks}
     if len(taken) == len(blocks):
@@ -213,7 +213,7 @@ def with_distinct_block_names(func: tir.PrimFunc) -> tuple[tir.PrimFunc, set[str
 
 
 def common_depth(paths: Iterable[Path]) -> int:
-    """The length of the start that all `paths` share."""
+    """Return the length of the common prefix of `paths`."""
     paths = list(paths)
     columns = zip(*paths, strict=False)
     differing = (

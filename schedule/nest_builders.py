@@ -82,7 +82,7 @@ def bound_in_context(
 
 
 def predicated(stmt: tir.Stmt, condition: tir.PrimExpr) -> tir.Stmt:
-    """`stmt`, run only where `condition` holds: as the predicate of its blocks if it can be."""
+    """Guard `stmt` with `condition`, as the predicate of its blocks if that is possible."""
     if tir.is_const(condition, 1) or isinstance(stmt, tir.AllocBuffer):
         return stmt
     is_pure = Analyzer().is_index_arithmetic
@@ -106,9 +106,9 @@ def over_box(
     keep_unit_loops: bool = False,
     conditions: Iterable[tir.PrimExpr] = (),
 ) -> tir.Stmt:
-    """Loops that run `block` where `box`, a range for each axis, meets its domain.
+    """Build loops that run `block` on the intersection of its domain with `box`.
 
-    `conditions`, in terms of the axes, narrow that further.
+    `box` has a range for each axis. `conditions`, in terms of the axes, restrict it further.
     """
     loops: list[tuple[tir.Var, tir.PrimExpr]] = []
     values: list[tir.PrimExpr] = []
@@ -153,7 +153,7 @@ def with_accesses_changed(
     buffer: tir.Buffer,
     change: Callable[[Sequence[tir.PrimExpr]], tuple[tir.Buffer, Sequence[Any]]],
 ) -> _T:
-    """Point each load and store of `buffer` at `change(indices)`, and mend the blocks' regions."""
+    """Redirect each access to `buffer` to `change(indices)`, and update the blocks' regions."""
 
     def visit(node: Any) -> Any:
         if isinstance(node, (tir.BufferLoad, tir.BufferStore)) and node.buffer is buffer:
@@ -165,7 +165,7 @@ def with_accesses_changed(
 
 
 def with_regions_mended(node: Any, stale: tir.Buffer) -> Any:
-    """Infer the regions of a block again if they speak of the buffer `stale`."""
+    """Infer the regions of a block again if they mention the buffer `stale`."""
     if isinstance(node, tir.Block) and any(r.buffer is stale for r in (*node.reads, *node.writes)):
         return with_inferred_regions(node, [r.buffer for r in (*node.reads, *node.writes)])
     return node
@@ -174,9 +174,10 @@ def with_regions_mended(node: Any, stale: tir.Buffer) -> Any:
 def in_scope_terms(
     site: Site[Any], values: Sequence[tir.PrimExpr]
 ) -> Sequence[tir.PrimExpr] | None:
-    """`values`, which are in terms of loops, as they can be written at `site`; None if not.
+    """Express `values`, given in loop variables, with the variables in scope at `site`.
 
-    Inside a block, the loops around that block can be named only through its axes.
+    Return None if that is impossible. Inside a block, the loops around that block are visible only
+    through its axes.
     """
     if not site.scope_depth:
         return values
@@ -226,7 +227,7 @@ def in_dtype(index: tir.PrimExpr, dtype: str, analyzer: Analyzer | None = None) 
 
 
 def in_narrow_terms(root: _T, analyzer: Analyzer) -> _T:
-    """`root` without the detours through int64 that solving for int32 variables leaves."""
+    """Remove from `root` the round trips through int64 that solving for int32 variables leaves."""
 
     def visit(node: Any) -> Any:
         match node:

@@ -1186,7 +1186,7 @@ class Schedule(ScheduleLookup):
     def _buffer(
         self, block: BlockLike, argument: str, which: Any, role: str | None = None
     ) -> tir.Buffer:
-        """The buffer that `argument` means. The trace gets its position, which replays anywhere."""
+        """Resolve `argument` to a buffer. The trace records its position, which can be replayed."""
         stmt = self._block(block).stmt
         kind, index = buffer_position(stmt, which, role)
         self._recorded_instead[argument] = index if role else (kind, index)
@@ -1228,7 +1228,7 @@ class Schedule(ScheduleLookup):
         return self._new_block(block, moved, name)
 
     def _new_block(self, near: BlockLike | LoopRV, outline: Outline, name: str) -> BlockRV:
-        """Take `outline` as the function of `near`, and give a handle of its block `name`."""
+        """Install `outline` as the function of `near`, and return a handle of its block `name`."""
         owner = self._owner(near)
         self._commit(owner, outline)
         return self._block_handle(owner, name)

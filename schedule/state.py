@@ -61,7 +61,7 @@ _signature = cache(inspect.signature)
 
 
 class ScheduleState:
-    """The part of `Schedule` that is no primitive."""
+    """The part of `Schedule` that holds its state, without the primitives."""
 
     def __init__(
         self,
@@ -305,6 +305,6 @@ class ScheduleState:
 
 
 def _rooted(outline: Outline) -> Site[tir.Block]:
-    """The function with a root block, which stays only if a primitive gives it something to say."""
+    """Wrap the function in a root block, which is kept only if a primitive adds to it."""
     root = tir.Block(ROOT, (), (), outline.func.body)
     return Site(outline, (root,))

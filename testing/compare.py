@@ -84,7 +84,7 @@ def check_numerical_grads(
                 moved = original.copy()
                 moved[index] += step
                 slopes.append((at({name: moved}) - centre) / step)
-            # At a kink, every slope between those of the two sides is right.
+            # At a kink, any slope between the two one-sided derivatives is valid.
             estimate[index] = np.clip(gradient[index], min(slopes), max(slopes))
         distance = np.linalg.norm(estimate - gradient)
         if not distance <= atol * np.sqrt(gradient.size) + rtol * np.linalg.norm(estimate):

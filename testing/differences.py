@@ -27,7 +27,10 @@ class Differences:
 
     def __init__(self) -> None:
         self._unequal: str | None = None
-        """What the last `==` showed. It goes in a section, since pytest cuts explanations short."""
+        """The last `==` comparison's diff.
+
+        It gets a report section, since pytest truncates others.
+        """
 
     def pytest_assertrepr_compare(self, op: str, left: Any, right: Any) -> list[str] | None:
         node = getattr(sys.modules.get(_IR), "Node", ())

@@ -15,17 +15,18 @@ from ..runtime.devices import device
 from ..runtime.errors import WeftError
 
 Check = Callable[[], bool | str]
-"""Gives True if all is well; otherwise False, or the reason in words."""
+"""Returns True if the feature is available. Otherwise it returns False, or the reason."""
 
 Support = Literal["compile-and-run", "compile-only", "optional"]
 _SUPPORTS = ("compile-and-run", "compile-only", "optional")
 
 
 class Feature:
-    """A need of tests. Use it as a decorator, or put its `marks()` in `pytestmark`.
+    """Something that tests require. Use it as a decorator, or put its `marks()` in `pytestmark`.
 
-    A feature needs all that its parents need, and carries their marks. The compile-time
-    check says whether code can be built for it, and the run-time check whether that can run.
+    A feature requires everything that its parents require, and carries their marks. The
+    compile-time check says whether code can be built for it, and the run-time check whether that
+    code can run.
     """
 
     _known: ClassVar[dict[str, Feature]] = {}
@@ -198,7 +199,7 @@ requires_hexagon = Feature(
 requires_dnnl = Feature(
     "dnnl", "oneDNN", compile_time_check=_installed("onednn-cpu-gomp", "onednn-cpu-iomp", "onednn")
 )
-# OpenCL also runs on processors, so it is no child of "gpu".
+# OpenCL also runs on CPUs, so it is not a child of "gpu".
 requires_opencl = Feature(
     "opencl",
     "OpenCL",
@@ -217,7 +218,7 @@ requires_cublas = Feature(
     run_time_check=_installed("nvidia-cublas", "nvidia-cublas-cu12"),
     parent_features=requires_cuda,
 )
-# These three need no GPU, so that a machine without one can insist on them.
+# These three need no GPU, so a machine without one can still require them.
 _cudnn_library = Feature(
     "cudnn_library",
     "cuDNN's library",

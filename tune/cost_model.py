@@ -19,7 +19,7 @@ def forests() -> Any:
 
 
 def _numbers(point: Point) -> Iterator[tuple[tuple[str, int], float]]:
-    """Sizes matter by their ratios, so each is taken by its logarithm."""
+    """Turn a point into features. Sizes are taken as logarithms, since their ratios matter."""
     for name, decision in point.items():
         for index, value in enumerate(decision if isinstance(decision, list) else [decision]):
             if isinstance(value, int):
@@ -41,7 +41,7 @@ class CostModel:
         )
 
     def promise(self, points: Sequence[Point]) -> list[float]:
-        """The predicted speed, raised where the trees disagree, so that the unknown gets tried."""
+        """Predict speeds, with a bonus where the trees disagree, to encourage exploration."""
         features = self._features(points)
         votes = np.array([tree.predict(features) for tree in self._forest.estimators_])
         return (votes.mean(axis=0) + 0.5 * votes.std(axis=0)).tolist()

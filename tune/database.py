@@ -25,7 +25,7 @@ _CURRENT: ContextVar[Database | None] = ContextVar("database", default=None)
 
 
 class Record(NamedTuple):
-    """One trial. Its time, and the default's beside it, come from interleaved runs."""
+    """One trial. Its time and the default schedule's time come from interleaved runs."""
 
     workload: str
     machine: str
@@ -40,7 +40,7 @@ class Record(NamedTuple):
     trace: dict[str, Any] | None = None
     """The schedule, if it came from a function of the user's and not from the rules."""
     veto: bool = False
-    """No trial: the whole model was slower with the workload's earlier records than without."""
+    """If set, this is not a trial: the workload's earlier records made the whole model slower."""
 
     @property
     def is_supplied(self) -> bool:
@@ -69,7 +69,7 @@ def _is_decision(value: Any) -> bool:
 
 
 class _NotJSON(ValueError):
-    """A line is no JSON at all, as one that was cut short is not."""
+    """A line is not valid JSON, as when it was truncated."""
 
 
 def _decoded(line: bytes) -> Record:
@@ -197,7 +197,7 @@ class Database:
         self._by_key.setdefault((record.workload, record.machine), []).append(record)
 
     def _catch_up(self, file: BinaryIO) -> None:
-        """Read the whole lines that are new, whoever wrote them."""
+        """Read the complete lines that any process has added since the last read."""
         file.seek(self._read_bytes)
         while line := file.readline(MAX_LINE_BYTES):
             content = line.removeprefix(b"\xef\xbb\xbf").strip()

@@ -22,7 +22,7 @@ DESCRIBE_SECONDS = 60
 
 
 class Executor:
-    """Does jobs, each within a time limit. All builds end before any measurement starts."""
+    """Runs jobs, each within a time limit. All builds end before any measurement starts."""
 
     def __init__(self, build_timeout: float, run_timeout: float) -> None:
         if not 0 < build_timeout < 1e6 or not 0 < run_timeout < 1e6:
@@ -37,7 +37,7 @@ class Executor:
         raise NotImplementedError
 
     def measure(self, jobs: Sequence[Message]) -> Iterator[tuple[int, Message]]:
-        """Each job's position and reply, as soon as it is known. A machine does one at a time."""
+        """Yield each job's index and reply as it finishes. A machine runs one job at a time."""
         raise NotImplementedError
 
     def close(self) -> None:

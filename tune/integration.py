@@ -45,7 +45,7 @@ def apply_database(
         if record := database.best(workload_key(func, constants), machine):
             return replay(record, func, constants, cpu)
         if constants and database.best(workload_key(func, ()), machine):
-            # Left alone, this call would get the other calls' schedule, and lose its packing.
+            # Otherwise this call would get the other calls' schedule, and lose its packing.
             return schedule_for_cpu(func, cpu, constants)
         if on_missing is not None and not constants:
             on_missing(func)
@@ -163,7 +163,7 @@ def race_models(
     executor: Executor,
     sizes: Sizes,
 ) -> Message:
-    """Check and time two builds of the function `func`, on made-up arguments."""
+    """Verify and time two builds of the function `func`, on generated arguments."""
     programs = (Program(artifact_bytes(each), {}) for each in (default, candidate))
     infos = sizes.fixed([param.struct_info for param in func.params])
     job = measure_job(next(programs), next(programs), infos, func.attrs["global_symbol"])

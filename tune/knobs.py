@@ -131,7 +131,7 @@ class Trace:
 
 
 def generate_candidates(knobs: Sequence[Knob], trace: Trace) -> list[Trace]:
-    """Each way to go on from `trace` through all of `knobs` that the constraints allow."""
+    """List each extension of `trace` through all of `knobs` that the constraints allow."""
     traces = [trace]
     for knob in knobs:
         if len(traces) * len(knob.choices) > MOST_CANDIDATES:

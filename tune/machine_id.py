@@ -22,7 +22,7 @@ def machine_key(target: TargetLike) -> str:
 
 
 def target_for(cpu: CPU, threads: int) -> Target:
-    """The target for a machine that measures: plain "llvm" if it is just like this one."""
+    """Return the target for a measuring machine, which is plain "llvm" if it matches this one."""
     features = [f"+{feature}" for feature in sorted(cpu.features)]
     options = {"mtriple": cpu.triple, "mattr": features, "model": cpu.name, "num-cores": threads}
     exact = Target("llvm", options)

@@ -20,7 +20,7 @@ _MOST_ATTEMPTS = 3
 
 
 class _Agent:
-    """The actor. Its own worker does the jobs, so a candidate can be stopped without it."""
+    """The Ray actor. It runs jobs in a worker, so a candidate can be killed without killing it."""
 
     def __init__(self) -> None:
         self._worker = Worker()

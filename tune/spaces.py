@@ -17,7 +17,7 @@ Point = dict[str, Any]
 
 
 class Candidate(NamedTuple):
-    """A schedule, and the decisions that it really took."""
+    """A schedule, and the decisions that it actually used."""
 
     decisions: Point
     scheduled: Scheduled
@@ -36,7 +36,7 @@ class Space(Protocol):
 
 
 class RuleSpace:
-    """All that the default rules could have chosen. They say so as they schedule."""
+    """The space of decisions that the default rules leave open, which they report as they run."""
 
     def __init__(self, task: Task, cpu: CPU) -> None:
         self._task, self._cpu = task, cpu
@@ -56,14 +56,14 @@ class RuleSpace:
     def realize(self, point: Point) -> Candidate:
         choices = Choices(point)
         scheduled = schedule_for_cpu(self._task.func, self._cpu, self._task.constants, choices)
-        # One answer may open other questions, so the space grows as it is explored.
+        # One decision may enable others, so the space grows as it is explored.
         for name, values in choices.offered.items():
             self._offered[name] = sorted({*self._offered.get(name, ()), *values})
         return Candidate(dict(choices.taken), scheduled)
 
 
 class FunctionSpace:
-    """What a function of the user's can draw with a schedule's sampling instructions."""
+    """The space that a user's function defines with a schedule's sampling instructions."""
 
     def __init__(self, func: tir.PrimFunc, schedule: Callable[[Schedule], Any]) -> None:
         self._func, self._schedule = func, schedule

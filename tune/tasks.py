@@ -59,7 +59,7 @@ def _parameter_infos(func: tir.PrimFunc) -> tuple[relax.StructInfo, ...]:
 
 
 def as_kernels(program: IRModule | BaseFunc) -> IRModule:
-    """A module in which operators have become kernels: by the "fuse" pipeline, unless they have."""
+    """Legalise and fuse `program` with the "fuse" pipeline, unless it already has only kernels."""
     mod = program if isinstance(program, IRModule) else IRModule.from_expr(program)
     operators = (
         node for _, func in relax_functions(mod) for node in _calls(func) if _has_lowering(node.op)
@@ -111,7 +111,7 @@ def extract_tasks(mod: IRModule | BaseFunc, sizes: Mapping[str, int] | None = No
     """One task for each distinct kernel without a schedule. Equal kernels add up their weights."""
     mod, known = as_kernels(mod), Sizes(sizes)
     known.check_names(mod)
-    # Asking the scheduler's own driver keeps the two agreed on which operands count as constant.
+    # Using the scheduler's own driver ensures that both agree on which operands are constant.
     variants: dict[int, list[frozenset[int]]] = {}
     schedule_kernels(
         mod, lambda func, constants: variants.setdefault(id(func), []).append(constants)

@@ -112,7 +112,7 @@ def _placed(value: Any, place: Callable[[Any], Any]) -> Any:
 
 
 def _race(first: Callable[[], float], second: Callable[[], float], rounds: int) -> Sequence[float]:
-    """The best time of each. They take turns, so that both meet the same machine."""
+    """Return the best time of each. Their runs are interleaved, so both see the same load."""
     firsts, seconds = zip(*[(first(), second()) for _ in range(rounds)], strict=True)
     return min(firsts), min(seconds)
 
@@ -142,7 +142,7 @@ def _leave(folder: str) -> NoReturn:
 
 
 def _leave_when_orphaned(parent: int, folder: str) -> None:
-    """A candidate that hangs must not outlive a tuner that was killed."""
+    """Exit if the tuner dies, so that a candidate that hangs cannot outlive it."""
     while os.getppid() == parent:
         time.sleep(1)
     _leave(folder)

@@ -129,7 +129,7 @@ class GraphFunctionFrame(SequenceFrame, FunctionFrame):
         self.checks_result = True
         """Whether an annotation that the result can never fit is an error."""
         self.result_is_any_tuple = False
-        """Whether the annotation gives way to the result's own struct info, if that is a tuple."""
+        """Whether the result's own struct info replaces the annotation, if it is a tuple."""
         self.is_early = False
         """Whether the function is written in the early dialect, which had no purity."""
 
@@ -162,7 +162,7 @@ class GraphFunctionFrame(SequenceFrame, FunctionFrame):
         return relax.Function(self.params, body, result, self.is_pure, self.attrs, span=self.span)
 
     def _allowing_early_effects(self, body: relax.SeqExpr) -> relax.SeqExpr:
-        """In the early dialect any function could have effects, and still be called anywhere."""
+        """Accept effects in the early dialect, where any function could have them."""
         if self.is_early and self.is_pure:
             from ...analysis.graph_checker import FORCE_PURE
             from ...analysis.purity import is_impure_call

@@ -1,4 +1,4 @@
-"""Short ways to write the statement of an `extern`."""
+"""Helpers for writing the loops of an `extern` stage."""
 
 from __future__ import annotations
 

@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> ExitCode:
 
 
 def _checked(path: str, args: argparse.Namespace) -> list[Program]:
-    """The programs of a file. It raises the errors of reading them and their mistakes together."""
+    """Load the programs of a file, and raise their parse errors and lint findings together."""
     from ...dsl import read
     from ...editor.findings import Findings
     from ...parser.ast_queries import SCRIPT_DECORATOR

@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> ExitCode:
 
 
 def _with_source(module: IRModule, name: str) -> IRModule:
-    """`module`, with spans into its own script if it was not read from one."""
+    """Give `module` spans into its own printed script, if it was not read from a script."""
     from ...dsl import parse
 
     if any(func.span is not None and func.span.source.text for _, func in module.items()):

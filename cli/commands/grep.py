@@ -78,5 +78,5 @@ def _line(record: dict[str, Any]) -> str:
     captures = ", ".join(f"${name} = {text}" for name, text in record["captures"].items())
     line = f"{place}: in {record['function']}: {record['variable']} = {record['value']}"
     line += f"  # {captures}" if captures else ""
-    # Names come from the user's model, and must not act on the terminal.
+    # Names come from the user's model, and must not send control codes to the terminal.
     return "".join(c if c.isprintable() else "\ufffd" for c in line)

@@ -64,7 +64,7 @@ class _Command:
     def __call__(self, mod: IRModule) -> _Outcome:
         self.runs += 1
         self._path.write_text(mod.script() + "\n", encoding="utf-8")
-        # Temporary files that failing runs leave, such as reproducers, go with our folder.
+        # Temporary files that failing runs leave, such as reproducers, are deleted with our folder.
         environment = {**os.environ, "TMPDIR": self._folder, "WEFT_CRASH_DIR": ""}
         with tempfile.TemporaryFile() as output:
             try:

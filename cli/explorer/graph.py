@@ -59,7 +59,7 @@ class _GraphReader:
         self._fields: dict[relax.Expr, list[list[int]]] = {}
 
     def read(self, func: relax.Function) -> None:
-        # Weights come as tuples or constants; an edge from each would bury the graph.
+        # Weights come as tuples or constants, and an edge from each would clutter the graph.
         for param in func.params:
             if not isinstance(param.struct_info, relax.TupleStructInfo):
                 self.groups.append(_Group(None))
@@ -107,7 +107,7 @@ class _GraphReader:
         self._pass_on(var, group.body.body)
 
     def _pass_on(self, var: relax.Var, value: Any) -> None:
-        """Aliases, tuples and their fields compute nothing, so edges go straight through them."""
+        """Route edges straight through aliases, tuples and their fields, which compute nothing."""
         self._producers[var] = self._sources(value)
         if isinstance(value, relax.Tuple):
             self._fields[var] = [self._sources(each) for each in value.fields]
@@ -118,7 +118,7 @@ class _GraphReader:
 
 
 def _assign_layers(groups: list[_Group]) -> None:
-    """Each group lies below its inputs; what has no inputs lies just above its first reader."""
+    """Put each group below its inputs, or just above its first reader if it has no inputs."""
     readers: dict[int, list[_Group]] = defaultdict(list)
     for group in groups:
         group.layer = max((groups[each].layer + 1 for each in group.inputs), default=0)

@@ -12,7 +12,7 @@ from ...printer.styles import DarkStyle, LightStyle
 from ...printer.text import script_rows
 
 _LONGEST_LINE = 400
-"""A source's longer lines hold the data of constants, and are cut."""
+"""Longer source lines hold the data of constants, and are truncated."""
 
 Place = tuple[int, int]
 """The number of a source, and a line in it."""
@@ -65,7 +65,7 @@ class Listings:
         return self._by_source[key]
 
     def place_of(self, node: Node | None) -> Place | None:
-        """The line that `node` came from, if its source's text is at hand."""
+        """Return the source line that `node` came from, if the source text is available."""
         span = None if node is None else node.span
         if span is None and isinstance(node, relax.Binding):
             span = node.value.span or node.var.span
@@ -85,7 +85,7 @@ class Listings:
         return self._by_function[name, id(func)]
 
     def _places(self, rows: Sequence[Any], func: BaseFunc) -> list[Place | None]:
-        """A row that has no place of its own is part of the statement that it is indented under."""
+        """Find each row's source line. A row without one inherits that of its parent statement."""
         places: list[Place | None] = []
         enclosing: list[tuple[int, Place | None]] = [(-1, self.place_of(func))]
         for row in rows:

@@ -31,7 +31,7 @@ def _pass(step: Step, listings: Listings) -> dict[str, Any]:
 
 
 def _graphs(recording: Recording, listings: Listings) -> list[dict[str, Any]]:
-    """The graphs as they were when the groups had been formed, or else as they were given."""
+    """Draw the graphs just after fusion grouping, or else as they were given."""
     fused = [step.after for step in recording.steps if step.name.startswith("FuseOps")]
     module = fused[-1] if fused else recording.module
     names = [
@@ -59,7 +59,7 @@ def _assembly(module: IRModule, target: TargetLike, listings: Listings) -> list[
 
 
 def _remarks(recording: Recording, listings: Listings) -> list[dict[str, Any]]:
-    """Each kernel as it was when it had just been scheduled, with the remarks on it."""
+    """List each kernel just after scheduling, with its remarks."""
     scheduled = [step.after for step in recording.steps if step.name == "ApplyDefaultSchedule"]
     return [
         {

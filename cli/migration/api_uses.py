@@ -70,7 +70,7 @@ LACKING: dict[str, dict[str, str | None]] = {
         **dict.fromkeys(_ADDED.split()),
     },
 }
-"""By dialect, what its version lacks, with what it has instead."""
+"""For each dialect, the names that its TVM version lacks, with their replacements."""
 
 
 class Use(NamedTuple):
@@ -82,7 +82,7 @@ class Use(NamedTuple):
 
 
 def lacking_uses(file: PythonFile, to: str) -> list[Use]:
-    """The first use of each name, outside the file's scripts, that the version of `to` lacks."""
+    """Find the first use, outside scripts, of each name that the TVM version of `to` lacks."""
     in_scripts = {line for each in file.definitions() for line in file.line_range(each)}
     uses: dict[str, Use] = {}
     for line, name in sorted(_dotted_names(file.tree)):

@@ -125,7 +125,7 @@ class _Joined:
         return changed
 
     def unread(self, texts: list[Source]) -> Iterator[str]:
-        """The places in `texts` that look like a script, and are in none that was read."""
+        """Find the places in `texts` that look like a script, but were not read as one."""
         file = PythonFile(self.text, "")
         rows = (row for each in file.definitions() for row in file.line_range(each))
         read = {(cell.cell, line) for cell, line in (self._origins[row - 1] for row in rows)}
@@ -152,7 +152,7 @@ def _dedented(code: str) -> str:
 
 
 def _carried_back(written: list[str], old: str, new: str) -> list[str]:
-    """The lines `written`, of which `old` is the plain form, changed as `new` changes that."""
+    """Apply the changes from `old` to `new` to the lines `written`, whose plain form is `old`."""
     before, after, lines = LINE.findall(old), LINE.findall(new), []
     if before == written:
         return after

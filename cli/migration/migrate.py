@@ -24,21 +24,22 @@ _IMPORT = re.compile(
 
 
 class Migration(NamedTuple):
-    """A file's new text, and the names of the definitions that deserve a second look."""
+    """A file's new text, and the names of the definitions that the user should review."""
 
     text: str
     reprinted: list[str]
-    """They were printed afresh, so macros and Python's constants in them are expanded."""
+    """The definitions that were printed again, which expands their macros and Python constants."""
     unchecked: list[str]
-    """They were edited, but cannot be parsed without running the file."""
+    """The definitions that were edited, but cannot be parsed without running the file."""
 
 
 def migrate(
     text: str, to: str, *, dialect: str | None = None, filename: str = "<string>"
 ) -> Migration:
-    """`text` with its TVMScript in the dialect `to`. `dialect` overrides the detection of its own.
+    """Rewrite the TVMScript in `text` in the dialect `to`.
 
-    Raises a `DiagnosticError` that names all that cannot be carried over.
+    `dialect` overrides the detection of the current dialect. A `DiagnosticError` lists everything
+    that cannot be migrated.
     """
     file = PythonFile(text, filename)
     result = Migration(text, [], [])
@@ -65,7 +66,7 @@ def migrate(
 
 
 def _is_table(file: PythonFile, statement: ast.stmt) -> bool:
-    """Whether this is a table of constants. A definition that is printed afresh brings its own."""
+    """Whether this is a table of constants. A definition that is printed again has its own."""
     return (
         isinstance(statement, ast.Assign)
         and file.name_of(statement.targets[0]) == "metadata"

@@ -29,7 +29,7 @@ _DECORATORS = {
 
 
 class Edit(NamedTuple):
-    """Put `text` in the place of the characters from `start` up to `stop`."""
+    """Replace the characters from `start` up to `stop` with `text`."""
 
     start: int
     stop: int

@@ -39,7 +39,7 @@ class Respelling:
         self.file = file
         self.edits: list[Edit] = []
         self.obstacles: list[Diagnostic] = []
-        """What edits cannot say in the new dialect."""
+        """The constructs that edits cannot express in the new dialect."""
         self.wants_printing = False
         """Whether something is left that Weft reads in both dialects, but TVM in only one."""
         for node, function in self._nodes(definition):
@@ -86,7 +86,7 @@ class Respelling:
         self.replace(member, f"{self.file.prefixes[self.file.name_of(member)[0]]}.{name}")
 
     def unwrap(self, outer: ast.AST, inner: ast.AST, before: str = "") -> None:
-        """Of `outer`, keep only `inner`, in which other edits may fall."""
+        """Replace `outer` with its part `inner`, which other edits may still change."""
         opener, closer = ("(", ")") if "\n" in self.file.text_of(inner) else ("", "")
         self.edit(self.file.start(outer), self.file.start(inner), before + opener)
         self.edit(self.file.stop(inner), self.file.stop(outer), closer)

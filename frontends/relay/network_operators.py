@@ -24,7 +24,7 @@ _LAYOUTS = {1: "NCW", 2: "NCHW", 3: "NCDHW"}
 
 
 def _given(attributes: dict[str, Any], *ignored: str) -> dict[str, Any]:
-    """Relay writes "" for an attribute that is left to its default."""
+    """Drop the attributes that are "", which Relay writes for a default."""
     return {key: value for key, value in attributes.items() if value != "" and key not in ignored}
 
 
@@ -39,7 +39,7 @@ def _convolution(name: str) -> Converter:
 
 
 def _as_grouped(data: Any, weight: Any, options: dict[str, Any]) -> Any:
-    """A depthwise weight may have (channels, multiplier) in the place of (outputs, 1)."""
+    """Reshape a depthwise weight from (channels, multiplier) to (outputs, 1), if needed."""
     groups, layout = options.get("groups", 1), options.get("kernel_layout", "OIHW")
     channels = dims(data)[options.get("data_layout", "NCHW").index("C")]
     sizes, outputs, inputs = list(dims(weight)), layout.index("O"), layout.index("I")

@@ -58,7 +58,7 @@ def _quantize(
 
 
 def _steps(builder: BlockBuilder, real: Any, scale: Any) -> Any:
-    """The nearest multiple of `scale`. Ties go upward, as by default in `qnn.requantize`."""
+    """Round to the nearest multiple of `scale`. Ties go up, as by default in `qnn.requantize`."""
     return builder.emit(ops.floor(real / ops.reshape(scale, []).astype("float64") + 0.5))
 
 

@@ -14,9 +14,9 @@ from ...ir import Diagnostic, DiagnosticError, Source, Span
 from ...ir.dtype import canonical_dtype
 
 _COMMENT = r"//.*|/\*.*?(?:\*/|$)|^(?:(?!/\*).)*?\*/"
-"""Within one line, which may hold only the start or only the end of a block comment."""
+"""Matches a comment within one line, which may hold only one end of a block comment."""
 MAX_CHARACTERS = 16_000_000
-"""Not counting the metadata section."""
+"""The longest program, not counting the metadata section."""
 
 _INFIX = {
     "+": "add",
@@ -142,7 +142,7 @@ class Program(NamedTuple):
     metadata: str
     """The JSON of the metadata section, if there is one."""
     size: int
-    """In characters, without that section."""
+    """The length of the program in characters, without the metadata section."""
 
 
 def descendants(node: Any) -> Iterator[Any]:

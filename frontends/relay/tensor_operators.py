@@ -36,7 +36,7 @@ ANNOTATIONS = [
     "annotation.compiler_end",
     "annotation.stop_fusion",
 ]
-"""Operators that give their operand, whatever their attributes."""
+"""The operators that return their operand, whatever their attributes."""
 
 
 def _unary(name: str) -> Converter:
@@ -48,7 +48,7 @@ def _binary(name: str) -> Converter:
 
 
 def number(constant: Any) -> Any:
-    """The value of an operand that has to be known now."""
+    """Return the value of an operand that must be a constant at import time."""
     if isinstance(constant, (int, float)):
         return constant
     if not isinstance(constant, relax.Constant) or constant.data.numpy().size != 1:
@@ -64,7 +64,7 @@ def axis_of(data: Any, axis: int) -> int:
 
 
 def _round(builder: BlockBuilder, data: Any) -> Any:
-    """Relay takes ties away from zero, and Relax to the even neighbour."""
+    """Round ties away from zero, as Relay does. Relax rounds them to even."""
     if not dtype_info(dtype_of(data)).is_float:
         return data
     whole = builder.emit(ops.trunc(data))
@@ -251,7 +251,7 @@ def _take(
 
 
 def _tuples_last(indices: Any) -> Any:
-    """Relay has the coordinates along the first axis of `indices`, and Relax along the last."""
+    """Move the coordinates from the first axis, as in Relay, to the last, as in Relax."""
     return ops.permute_dims(indices, [*range(1, len(dims(indices))), 0]).astype("int64")
 
 

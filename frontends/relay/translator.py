@@ -19,14 +19,14 @@ from .syntax import RelayError, descendants
 _FAMILIES = (tensor_operators, network_operators, dynamic_operators, quantized_operators)
 CONVERTERS = {name: each for family in _FAMILIES for name, each in family.CONVERTERS.items()}
 MAX_EXTRA_LINES = 5_000
-"""How many more lines than the text has characters its local functions may expand to."""
+"""Inlining local functions may emit this many more lines than the text has characters."""
 MAX_TYPE_NODES = 50_000
 
 Names = ChainMap[str, Any]
 
 
 class _Closure(NamedTuple):
-    """A local function. Calling it puts its body in place, so it needs no types."""
+    """A local function. Every call of it is inlined, so it needs no types."""
 
     function: syntax.Function
     names: Names
@@ -58,7 +58,7 @@ class Translator:
     def function(
         self, function: syntax.Function, names: Names, extra: Sequence[relax.Var] = ()
     ) -> relax.Function:
-        """`names` may already bind some parameters, which the function then does without."""
+        """Translate a function. The parameters that `names` already binds are dropped."""
         own = [each for each in function.params if each.name not in names.maps[0]]
         params = [self.parameter(each) for each in own]
         names.update({param.name_hint: param for param in params})
@@ -166,7 +166,7 @@ class Translator:
             if item.value is None or item is body.items[-1]:
                 raise RelayError(Diagnostic("expected an expression here", item.span))
             if item.name in names:
-                # Closures keep seeing the value that they were made with.
+                # A closure keeps the value that the name had when the closure was made.
                 names = names.new_child()
             if _is_recursive(item):
                 self._bind_recursive(item, names)
@@ -236,7 +236,7 @@ class Translator:
 
 
 def _check_size(info: relax.StructInfo) -> None:
-    """A type can double at each binding: in nested tuples, or in its sizes."""
+    """Limit the size of a type, which can double at each binding through tuples or sizes."""
     if next(islice(walk(info), MAX_TYPE_NODES, None), None) is not None:
         raise RelayError(f"a type is past the limit of {MAX_TYPE_NODES:,} parts")
 

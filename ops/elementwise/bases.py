@@ -103,7 +103,7 @@ def tensor_info_of(tensor: Expr) -> TensorStructInfo:
 
 
 def known_dims(op: TypedOperator, tensor: Expr) -> Dims:
-    """The sizes of an operand, for a gradient that cannot do without them."""
+    """Return the sizes of an operand for a gradient, or raise an error if they are unknown."""
     dims = tensor_info_of(tensor).dims
     if dims is None:
         op.refuse("has a gradient only for operands of known shape", "name it with R.match_cast")

@@ -156,7 +156,7 @@ class LayoutTransform(TypedOperator):
         return x.reshape([shape[at] for at in order]).transpose(np.argsort(order)).copy()
 
     def _backward(self, dims: Dims, indices: Dims) -> list[PrimExpr] | None:
-        """The inverse, for a map that only cuts indices into digits and reorders those."""
+        """Invert a map that only splits indices by division, and reorders the parts."""
         names = [tir.Var("i", "int64") for _ in dims]
         forward = self._forward(names)
 

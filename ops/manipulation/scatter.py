@@ -1,7 +1,7 @@
-"""Copy a tensor with new values at the positions that tensors of indices name.
+"""Scatter operators, which copy a tensor with new values at the positions that indices select.
 
-Indices are read as in `gathering`. Updates apply in row-major order, so of several
-for one position the last stays, unless a reduction combines them.
+Indices are read as in `gather.py`. Updates apply in row-major order, so the last update of a
+position wins, unless a reduction combines them.
 """
 
 from __future__ import annotations
@@ -110,13 +110,13 @@ def _gradients(
     indices: Expr,
     updates: Expr,
 ) -> tuple[Expr, None, Expr | None]:
-    """`gather` reads where `op` writes."""
+    """Differentiate a scatter. `gather` reads the positions that `op` writes."""
     gathered = gather(upstream, indices)
     if op.reduction == "add":
         return upstream, None, unbroadcast(gathered, updates)
     if op.reduction != "update":
         op.refuse(f'has no gradient for the reduction "{op.reduction}"')
-    # Of several updates for one position only the last stays: scatter their numbers to find it.
+    # Only the last update of a position survives. Scatter the updates' indices to find it.
     dims = known_dims(op, gathered)
     numbers = ops.reshape(ops.arange(product(dims)), ShapeExpr(dims))
     last = gather(op(ops.zeros_like(upstream, "int64"), indices, numbers), indices)

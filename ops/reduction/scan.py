@@ -1,4 +1,4 @@
-"""Running sums, products and extremes, and sampling by a running sum."""
+"""Cumulative sums, products and extrema, and multinomial sampling from a cumulative sum."""
 
 from __future__ import annotations
 
@@ -111,7 +111,7 @@ class _Scan(TypedOperator):
         return te.extern(terms.shape, [], body, self.name, dtype)
 
     def sum_of_later(self, values: Expr) -> Expr:
-        """For each element, the sum of `values` over the results that it goes into."""
+        """For each input element, sum `values` over the results that include it."""
         axis = self.axis or 0
         return ops.flip(ops.cumsum(ops.flip(values, axis), axis, exclusive=self.exclusive), axis)
 

@@ -1,4 +1,4 @@
-"""Sort along an axis, and search what is sorted. Sorts are stable, and NaN is the greatest."""
+"""Sorting, top-k, median and binary search. Sorts are stable, and NaN sorts last."""
 
 from __future__ import annotations
 

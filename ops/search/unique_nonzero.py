@@ -1,6 +1,7 @@
-"""Operators whose result's size depends on the elements.
+"""`unique` and `nonzero`, whose result size depends on the data.
 
-Each becomes a kernel that counts, a `match_cast` that names the count, and a kernel that fills.
+Each is lowered to a kernel that counts, a `match_cast` that binds the count to a symbolic size, and
+a kernel that fills the result.
 """
 
 from __future__ import annotations
@@ -79,7 +80,7 @@ def _row_precedes(rows: te.Tensor, first: PrimExpr, second: PrimExpr) -> tuple[l
 
 
 def _find_leaders(rows: te.Tensor) -> tuple[te.Tensor, te.Tensor, te.Tensor]:
-    """The rows' sorted order, the first equal row of each, and how many rows are such firsts."""
+    """Sort the rows. Return their order, each row's first equal row, and the distinct count."""
     length = rows.shape[:1]
     order = sorting_order(length, 0, lambda i, j: _row_precedes(rows, i[0], j[0]))
 

@@ -45,7 +45,7 @@ def _overlap(m: Arithmetic, one: Sequence[Any], other: Sequence[Any]) -> Any:
 
 
 def _select_arrays(scores: np.ndarray, limit: int, rescore: Rescore) -> tuple[np.ndarray, ...]:
-    """Along the last axis: the boxes that are kept, then -1; and their final scores."""
+    """Select boxes along the last axis. Return their indices, padded with -1, and final scores."""
     rows, kept_scores = np.full(scores.shape, -1), np.zeros_like(scores)
     everyone = np.arange(scores.shape[-1])
     for group in np.ndindex(scores.shape[:-1]):

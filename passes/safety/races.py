@@ -1,4 +1,4 @@
-"""Run a loop in order, unless its iterations are proved independent."""
+"""Serialise parallel and vectorized loops whose iterations are not proved independent."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ from ..manager import Pass, module_pass, pass_factory
 from .normalize_statements import for_proofs
 
 INDEPENDENT = "independent"
-"""The annotation with which a user vouches for a loop, such as a scatter by a permutation."""
+"""The annotation by which a user asserts that iterations are independent, as in a permutation."""
 
 _SYNCHRONIZING = ("tvm_storage_sync", "tvm_thread_allreduce")
 
@@ -98,7 +98,7 @@ class _Races:
         """The allocations that lowering can move into a loop."""
 
     def across(self, loop: Loop) -> Iterator[Sequence[Access]]:
-        """The accesses to each memory through which iterations of `loop` may affect each other."""
+        """Yield, for each memory object, the accesses that may carry a dependence across `loop`."""
         var, is_threads = loop_variable(loop), is_thread_loop(loop)
         grouped: dict[tir.Var, list[Access]] = {}
         for access in self._accesses.inside(loop):
@@ -149,7 +149,7 @@ def _without_regions(node: Any) -> Any:
 
 
 def _cooperates(loop: Loop) -> bool:
-    """Whether the threads of `loop` wait for each other, or share out an inner loop."""
+    """Whether the threads of `loop` synchronise with each other, or divide an inner loop."""
     inner = [each for each in walk_statements(loop.body) if is_bound(each)]
     return any(thread_of(each) == thread_of(loop) for each in inner) or any(
         call.op in _SYNCHRONIZING for call in find_all(loop.body, tir.Call)
@@ -168,7 +168,7 @@ def _is_combined(writes: Sequence[Access], var: tir.Var) -> bool:
 
 
 def _refuse_updates_by_all(accesses: Sequence[Access], loop: Loop) -> None:
-    """No barrier helps a statement in which every thread updates the same element."""
+    """Reject a statement in which every thread updates one element. No barrier can fix that."""
     var = loop_variable(loop)
     for write in (each for each in accesses if each.writes and not each.opaque):
         store, inside = write.path[-1], write.path[write.path.index(loop) + 1 :]

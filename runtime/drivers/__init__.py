@@ -1,4 +1,7 @@
-"""Accelerators: one module for each kind, and the calls through which launchers reach them."""
+"""Accelerators: one module for each kind, and the calls through which launchers reach them.
+
+Start with `opencl.py` or `cuda.py`. `services.py` has the functions that compiled code calls.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""What a launcher calls: temporary device memory, and the launch of a kernel."""
+"""The functions that host code calls to allocate device memory and launch kernels."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the runtimes of NVIDIA's libraries share: put a graph's tensors on a GPU, and run it."""
+"""The base class of the runtimes for NVIDIA's libraries, which keeps a graph's tensors on a GPU."""
 
 from __future__ import annotations
 

@@ -65,7 +65,7 @@ def blockize(loop: Site[tir.For], keep_units: bool) -> tuple[Outline, str]:
 
 
 def blockize_together(sites: Sequence[Site[Any]]) -> tuple[Outline, str]:
-    """Wrap statements that follow each other; the new block has an axis for each loop around."""
+    """Wrap consecutive statements in a block, which has an axis for each enclosing loop."""
     tops = sorted((site.own_nest for site in sites), key=_position) if sites[1:] else sites
     first = tops[0]
     if len(tops) > 1 and [(top.path[:-1], _position(top)) for top in tops] != [
@@ -102,7 +102,7 @@ def _position(site: Site[Any]) -> int:
 
 
 class _SplitAxis(NamedTuple):
-    """An axis as one of the outer block and, unless the tile is flat along it, one of the inner."""
+    """An axis split into an outer block's axis and, unless the tile has size 1, an inner one."""
 
     outer: tir.IterVar
     outer_value: tir.PrimExpr

@@ -109,7 +109,7 @@ def _repeat_together(access: Access, site: Site[Any]) -> bool:
 def _copy(
     name: str, source: tir.Buffer, target: tir.Buffer, beside: Site[Any], accesses: Sequence[Access]
 ) -> tir.Stmt:
-    """Loops, to stand next to `beside`, that copy what `accesses` touch."""
+    """Build loops, to be placed next to `beside`, that copy the region that `accesses` touch."""
     block = copy_block(name, source, target, accesses[0].path[-1].span)
     return over_box(block, _touched_box(beside, accesses), beside.place.analyzer())
 

@@ -83,7 +83,7 @@ def _can_tabulate(node: Node, site: Site[tir.Block]) -> bool:
 def _table(
     block: tir.Block, index: tir.PrimExpr, name: str, scope: str
 ) -> tuple[tir.BufferLoad, tir.Block]:
-    """The element that stands for `index`, and the block that fills its table."""
+    """Return the load that replaces `index`, and the block that fills its table."""
     axes = [
         axis.replace(kind=tir.IterKind.SPATIAL)
         for axis in block.iter_vars

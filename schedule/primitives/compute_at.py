@@ -111,9 +111,9 @@ def _over_supplied_box(
     keep_unit_loops: bool,
     steps_too: bool,
 ) -> tir.Stmt | None:
-    """Loops over a box around the instances that one iteration of `loop` supplies.
+    """Build loops over the bounding box of the instances that one iteration of `loop` supplies.
 
-    With `steps_too`, a reduction also takes only the steps that are supplied.
+    With `steps_too`, a reduction is also limited to the steps that are supplied.
     """
     if steps_too and not site.stmt.is_reduction:
         return None
@@ -180,7 +180,7 @@ def _with_consumer(
 
 
 def _require_steps_in_order(site: Site[tir.Block]) -> None:
-    """A reduction whose steps are spread over its producer's loops starts with its first one."""
+    """Require a reduction that is spread over its producer's loops to start with its first step."""
     require_each_step_once(site)
     analyzer, steps = site.place.analyzer(len(site.place.loops)), reduction_loops(site)
     first = {var: span.min for var, span in site.place.loops if var in steps}
@@ -243,7 +243,7 @@ def _box(
     for_all_threads: bool = False,
     steps_too: bool = False,
 ) -> list[tir.Range]:
-    """For each axis, the values at which the block's own accesses meet those paired with them."""
+    """Find the range of each axis in which the block's accesses overlap their paired accesses."""
     depth = len(loop.inner_place.loops)
     threads = {
         each.stmt.loop_var
@@ -272,7 +272,7 @@ def _box(
 def _instance_meeting(
     site: Site[tir.Block], own: Access, other: Access
 ) -> dict[tir.Var, tir.PrimExpr]:
-    """The values of the block's axes, where they are decided, at which `own` meets `other`."""
+    """Solve for the block's axes, where possible, at which `own` and `other` touch one element."""
     if own.buffer is not other.buffer or own.opaque or other.opaque:
         return {}
     if is_indexed_by_axes(site, own):
@@ -321,7 +321,7 @@ def _placing_loops(write: Access) -> set[tir.Var]:
 
 
 def _moved(site: Site[tir.Block], loop: Site[tir.For], placed: tir.Stmt, index: int) -> Outline:
-    """The function with the block at `site` gone, and the nest `placed` in the body of `loop`."""
+    """Remove the block at `site`, and insert the nest `placed` in the body of `loop`."""
     position = _position(site, loop, index)
     loop = site.replaced().loops[loop.stmt.loop_var]
     parts = tir.statements(loop.stmt.body)

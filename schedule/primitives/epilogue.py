@@ -88,7 +88,7 @@ def _at_each_result(
 
 
 def _bias(finish: tir.BufferStore, step: tir.BufferStore) -> tir.PrimExpr | None:
-    """What `finish` adds to the result, if that is all that it does and `step` is a sum's."""
+    """Return the bias that `finish` adds, if that is all it does and `step` belongs to a sum."""
     reduction, value = as_reduction(step), finish.value
     if reduction is None or reduction.combiner is not tir.Add or not isinstance(value, tir.Add):
         return None
@@ -111,7 +111,7 @@ def _is_last_step(site: Site[tir.Block]) -> tir.PrimExpr:
         raise refusal("the reduction may have no steps, and so no last one", block)
     steps = [var for var in site.place.depths if var in reduction_loops(site)]
     for axis in axes:
-        # The loops must count the axis upwards, as the digits of a number do.
+        # The loops must enumerate the axis in increasing order.
         value = site.bindings[axis.var]
         strides = [analyzer.stride(value, var) for var in steps if mentions(value, {var})]
         sizes = [each.value if isinstance(each, tir.IntImm) else 0 for each in strides]

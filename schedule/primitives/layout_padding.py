@@ -25,10 +25,10 @@ from ..nest_builders import at_point, domain, over_box, spatial_axis
 
 
 def with_padding(outline: Outline, buffer: tir.Buffer, layout: Renumbering, value: Any) -> Outline:
-    """Make the padding of `buffer` hold `value`, a scalar or an `IndexMap` of the new indices.
+    """Fill the padding of `buffer` with `value`, a scalar or an `IndexMap` of the new indices.
 
-    A producer that has its loops to itself writes the padding too. After any other, a new block
-    does. For a buffer that is only read, the value is noted as an assumption.
+    A producer that is alone in its loops writes the padding too. Otherwise a new block after the
+    producer does. For a buffer that is only read, the value is recorded as an assumption.
     """
     axes = [spatial_axis(f"v_axis{index}", size) for index, size in enumerate(buffer.shape)]
     point = [axis.var for axis in axes]

@@ -42,7 +42,7 @@ def bind(site: Site[tir.For], thread: str) -> Outline:
 
 
 def _require_no_diagonal(site: Site[tir.For], thread: str) -> None:
-    """Nested loops on one axis share its threads, so the inner one must not use the outer."""
+    """Require that an inner loop on the same thread axis does not use the outer loop's variable."""
     if thread.startswith("vthread"):
         return
     for other in site.outline.loops.values():

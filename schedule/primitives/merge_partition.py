@@ -63,7 +63,7 @@ def _require_equal_ranges(site: Site[tir.For], own: list[tir.For], wanted: list[
 def _require_free_to_move(
     outline: Outline, stretch: Sequence[tir.Stmt], nests: dict[tir.Stmt, Site[tir.For]]
 ) -> None:
-    """Each of `nests` may run ahead of the other statements of `stretch` that come before it."""
+    """Require that each of `nests` can move ahead of the statements of `stretch` before it."""
     passed = []
     for stmt in stretch:
         if stmt not in nests:
@@ -79,7 +79,7 @@ def _require_free_to_move(
 
 
 def _require_iterations_apart(loop: Site[tir.For], count: int, bodies: Sequence[tir.Stmt]) -> None:
-    """Two of `bodies` touch one element only in the same iteration of the `count` merged loops."""
+    """Require that two of `bodies` share an element only in one iteration of the merged loops."""
     loops = loop.inner_place.loops
     start = len(loops) - count
     sources = {part: body for body in bodies for part in tir.statements(body)}

@@ -67,7 +67,7 @@ def _box_where(site: Site[tir.Block], inside: tir.PrimExpr) -> dict[tir.Var, tir
 
 
 def _bound(test: tir.PrimExpr, var: tir.Var, analyzer: Analyzer) -> tuple[int, tir.PrimExpr] | None:
-    """0 and the least value of `var` that passes `test`, or 1 and the least that is too great."""
+    """Solve `test` for `var`. Return 0 and a lower bound, or 1 and an exclusive upper bound."""
     if not isinstance(test, (tir.LT, tir.LE, tir.GT, tir.GE)) or test.a.dtype != var.dtype:
         return None
     margin = test.b - test.a if isinstance(test, (tir.LT, tir.LE)) else test.a - test.b

@@ -34,7 +34,7 @@ def _spatial_axes(block: tir.Block) -> list[tir.IterVar]:
 
 
 def _require_separable(site: Site[tir.Block], top: Site[tir.For]) -> list[tir.For]:
-    """The loops from `top` down to the block; each serves spatial axes or reduced ones."""
+    """Return the loops from `top` down to the block. Each must be purely spatial or reduction."""
     block = site.stmt
     if not block.is_reduction or block.init is None:
         raise refusal(f"block `{block.name_hint}` is not a reduction with T.init()", block)
@@ -97,7 +97,7 @@ def _step_loops(site: Site[tir.Block]) -> set[tir.Var]:
 
 
 def require_init_apart(site: Site[tir.Block]) -> None:
-    """The block's `init` can run without the loops of its reduction."""
+    """Require that the block's `init` can run outside the loops of its reduction."""
     block = site.stmt
     values = [site.bindings[axis.var] for axis in _spatial_axes(block)]
     reduced = block.bindings.keys() - {axis.var for axis in _spatial_axes(block)}
@@ -112,7 +112,7 @@ def require_init_apart(site: Site[tir.Block]) -> None:
 def starting_nest(
     site: Site[tir.Block], block: tir.Block, loops: list[tir.For]
 ) -> tuple[tir.Stmt, str]:
-    """A block, and its name, that runs `init` for all the elements that `loops` reach."""
+    """Build a block that runs `init` for all the elements that `loops` reach. Also name it."""
     axes = _spatial_axes(block)
     values = [block.bindings[axis.var] for axis in axes]
     name = site.outline.unused_name(f"{block.name_hint}_init")
@@ -123,14 +123,14 @@ def starting_nest(
 
 
 def without_init(block: tir.Block) -> tir.Block:
-    """The steps of a reduction alone, which read its results before they write them."""
+    """Drop the `init` of a reduction block, which then reads its results before it writes them."""
     written = {region.buffer for region in block.writes}
     others = [region for region in block.reads if region.buffer not in written]
     return block.replace(init=None, reads=[*block.writes, *others])
 
 
 def decompose_reduction(site: Site[tir.Block], loop: Site[tir.For]) -> tuple[Outline, str, str]:
-    """The new function, and the names of the starting and of the updating block."""
+    """Return the new function, and the names of the init block and the update block."""
     block, outline = site.stmt, site.outline
     loops = _require_separable(site, loop)
     accesses = outline.accesses
@@ -232,7 +232,7 @@ def _without(loops: set[tir.Var], written: tir.PrimExpr, simple: tir.PrimExpr) -
 
 
 def _independent_reductions(block: tir.Block) -> list[Reduction]:
-    """The reductions that make up a block, each with its own start; none if it does more."""
+    """Split a block into independent reductions with their own `init`. Empty if it does more."""
     parts, values = [], {}
     for stmt in tir.statements(block.body):
         if isinstance(stmt, tir.Bind) and not parts:
@@ -280,7 +280,8 @@ def _partial_steps(
     simplify = site.place.analyzer(len(site.place.loops)).simplify
     outside = site.place.depths.keys() - as_axes.keys()
     tests = [_without(outside, each, simplify(each)) for each in conjuncts(block.predicate)]
-    # A lane whose steps are all skipped must still start, so their guard moves into the body.
+    # A lane whose steps are all skipped must still be initialised, so their guard moves into the
+    # body.
     skipping = [each for each in tests if mentions(each, as_axes)]
     if mentions(skipping, outside):
         raise refusal("the block's predicate mixes spatial and reduced loops", block)
@@ -292,7 +293,7 @@ def _partial_steps(
         stores.append(
             fold.store.replace(buffer=element.buffer, value=value, indices=element.indices)
         )
-        # An extremum, `and` or `or` may take in its start any number of times.
+        # Minimum, maximum, `and` and `or` are idempotent, so the initial value may be repeated.
         start = _start_of(block, fold)
         repeats = isinstance(start, (tir.IntImm, tir.FloatImm)) and fold.combiner in _IDEMPOTENT
         starts.append(stores[-1].replace(value=start if repeats else fold.identity))

@@ -67,7 +67,7 @@ def _promised(block: tir.Block, role: str) -> Sequence[Any]:
 
 
 def as_declared(read: Access) -> Access:
-    """`read` as one of the whole region that a user promised for it; itself if there is none."""
+    """Widen `read` to the whole region that a user declared for it, if there is one."""
     block = read.block
     for position, region in enumerate(block.reads if block else ()):
         if block and region.buffer is read.buffer and position in _promised(block, "read"):

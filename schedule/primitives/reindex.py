@@ -30,7 +30,7 @@ from ..nest_builders import (
 
 
 def _require_own_nest(site: Site[tir.Block]) -> tir.BufferStore:
-    """The block is a stage that runs once over its whole domain, in loops of its own."""
+    """Require the block to be a stage that runs once over its whole domain, in its own loops."""
     store = require_single_store(site)
     require_stage(site)
     require_final_values(site.outline, inputs_of(site))
@@ -129,7 +129,7 @@ def pad_einsum(site: Site[tir.Block], multiples: Sequence[int]) -> Outline:
 def _require_einsum(
     site: Site[tir.Block], store: tir.BufferStore, grown_steps: set[tir.Var]
 ) -> None:
-    """Operands are indexed by distinct axes, and a step of zeros adds nothing."""
+    """Require operands to be indexed by distinct axes, and a step of zeros to add nothing."""
     block = site.stmt
     first: dict[tir.Buffer, tuple[tir.PrimExpr, ...]] = {}
     for access in site.accesses:

@@ -96,7 +96,7 @@ def _slides(
         if ends is None:
             return []
         box.append(tir.Range(ends[0], analyzer.simplify(ends[1] + 1 - ends[0])))
-    # What is skipped must have been computed before, so the producer fills all of its box.
+    # Skipped elements must have been computed earlier, so the producer must fill its whole box.
     if not Place(place.func, place.loops).fills(write.indices, box, depth):
         return []
     slides = []

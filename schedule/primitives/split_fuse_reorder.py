@@ -27,7 +27,7 @@ from ..nest_builders import (
 
 
 def require_plain(site: Site[tir.For], analyzer: Analyzer) -> None:
-    """The loop runs a known range in order, and has nothing that its parts could not keep."""
+    """Require a serial loop over a known range, with nothing that its parts could not keep."""
     loop = site.stmt
     name = loop.loop_var.name
     if loop.kind is not tir.ForKind.SERIAL or loop.annotations or loop.step is not None:
@@ -66,7 +66,7 @@ def split(
 
 
 def _as_substituted(block: tir.Block, analyzer: Analyzer) -> tir.Block:
-    """`block` with bindings that still show each loop, and without the tests that always hold."""
+    """Drop the conditions of `block` that always hold, and keep every loop in its bindings."""
     tests = [each for each in conjuncts(block.predicate) if not analyzer.can_prove(each)]
     return block.replace(
         iter_values=map(as_digits, block.iter_values), predicate=tir.logical_and(*tests)
@@ -155,7 +155,7 @@ def fuse(sites: Sequence[Site[tir.For]], keep_units: bool) -> tuple[Outline, tir
     whole = nest([(fused, _product(extents, dtype))], substitute(loops[-1].body, values))
 
     def joined(block: tir.Block, inner: Analyzer) -> tir.Block:
-        """Simplify only the bindings in which digits of the fused loop join again."""
+        """Simplify only the bindings in which the fused loop's quotient and remainder recombine."""
         simple = with_simple_bindings(block, inner).iter_values
         kept = _as_substituted(block, inner)
         pairs = zip(kept.iter_values, simple, strict=True)
@@ -176,7 +176,7 @@ def _joins(before: tir.PrimExpr, after: tir.PrimExpr, var: tir.Var) -> bool:
 
 
 def _require_rectangular(loops: Sequence[tir.For]) -> None:
-    """No loop's bounds depend on one that, in the given order, is not outside it."""
+    """Require each loop's bounds to depend only on loops outside it in the given order."""
     variables = {loop.loop_var for loop in loops}
     for loop in loops:
         if mentions((loop.min, loop.extent, loop.step), variables):
@@ -214,7 +214,7 @@ def reorder(sites: Sequence[Site[tir.For]]) -> Outline:
 
 
 def _require_order_is_free(top: Site[tir.For], chain: list[tir.For], order: list[tir.For]) -> None:
-    """Accesses to one element differ only in undecided loops, so those must keep their order."""
+    """Require the loops that carry a dependence on one element to keep their relative order."""
     accesses = top.outline.accesses
     start = len(top.place.loops)
     for data, touching in accesses.written_inside(top.stmt).items():

@@ -49,7 +49,7 @@ def _lowered(stmt: tir.Stmt) -> tir.Stmt:
 def _match(
     block: tir.Block, actual: tir.Stmt, description: tir.Stmt, operands: Sequence[tir.Buffer]
 ) -> dict[tir.Buffer, tir.BufferRegion]:
-    """For each operand of the description, the region that plays its part in the block."""
+    """Map each operand of the description to the corresponding region in the block."""
     loops = [find_all(stmt, tir.For) for stmt in (actual, description)]
     uses = [_uses(stmt) for stmt in (actual, description)]
     mismatch = refusal(

@@ -1,6 +1,6 @@
-"""Turn plain loop nests into one block for each store, which is what the rules work on.
+"""Convert plain loop nests to one block for each store, since the rules work on blocks.
 
-A nest that does not come apart, or only at a cost in memory or time, becomes a single block.
+A nest that cannot be distributed, or only at a cost in memory or time, becomes a single block.
 """
 
 from __future__ import annotations

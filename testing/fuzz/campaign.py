@@ -31,7 +31,7 @@ class Finding(NamedTuple):
 def hunt(
     seeds: Iterable[int], checks: Sequence[str] = (*CHECKS,), reduce_seconds: float = 60
 ) -> Generator[tuple[int, Finding | None], None, None]:
-    """Yield each seed, with what its program has brought to light."""
+    """Yield each seed, with the finding from its program or None."""
     with (
         tempfile.TemporaryDirectory(prefix="weft-fuzz-") as cache,
         closing(Worker(cache, _TIMEOUT_SECONDS)) as worker,
@@ -45,7 +45,7 @@ def hunt(
 
 
 def _check_in_worker(program: Program | None, seed: int, checks: Sequence[str]) -> Failure | None:
-    """None stands for the seed's own program, which is quicker to make than to send."""
+    """Check a program in the worker. None means the seed's own, which the worker generates."""
     return check_program(program or random_program(seed), seed, checks)
 
 

@@ -63,14 +63,14 @@ class WrongResult(WeftError):
 
 
 class Outcome(NamedTuple):
-    """What one call gave, and the tensors that it recorded on the way."""
+    """The result of one call, and the tensors that it recorded while it ran."""
 
     results: Any
     effects: tuple[Any, ...]
 
 
 class _Snapshot:
-    """What the fields of some nodes held, to see that nothing has been assigned to them."""
+    """A record of some nodes' fields, to check that nothing has mutated them."""
 
     def __init__(self) -> None:
         self._seen: set[int] = set()
@@ -103,7 +103,10 @@ class Subject:
         return self._outcomes(self.interpreted(self.module))
 
     def interpreted(self, module: IRModule) -> Any:
-        """A program with hazards reads unwritten memory, which is zero in compiled code."""
+        """Interpret `module`.
+
+        For a program with hazards, unwritten memory is zero as when compiled.
+        """
         return interpret(with_zeroed_memory(module) if self.program.has_hazards else module)
 
     @cached_property
@@ -120,7 +123,7 @@ class Subject:
 
     @cached_property
     def executable(self) -> Executable:
-        """One in compiled mode, which holds the bytecode too."""
+        """The executable in compiled mode, which holds the bytecode too."""
         module = self.transformed if self.seed % 4 == 0 else self.module
         config = {"tir.instrument_bound_checkers": self.seed % 5 == 0}
         with PassContext(config=config), warnings.catch_warnings():
@@ -197,7 +200,7 @@ def _json(subject: Subject) -> None:
 
 
 def pass_order(seed: int) -> list[str]:
-    """Some passes in any order; half the time they are mixed into one that leads to fusion."""
+    """Choose passes in random order. Half the time they are mixed into a fusion pipeline."""
     random = Random(seed)
     names: list[str] = [*_FUSING_ORDER] if random.random() < 0.5 else []
     for name in random.choices(FREELY_ORDERED_PASSES, k=random.randint(1, 6)):

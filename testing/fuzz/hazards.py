@@ -22,7 +22,7 @@ from ...runtime import WeftError
 _CALLS = 12
 _GUARD_ELEMENTS = 64
 _HUGE = (2**31 - 1000, 1000 - 2**31, 2**30 + 12345)
-"""Sums and products of these wrap, but not back into a buffer, where an error is also right."""
+"""Sums and products of these wrap, but never back into bounds, where an error is also valid."""
 _REFUSAL = re.compile("out of bounds|leaves its domain|which overlap")
 
 _MODULE = """
@@ -173,7 +173,7 @@ class _Writer:
         return self._random.choice(("1", element, element, f"{element} + {other}", chosen))
 
     def sequence(self, depth: int) -> str:
-        """Some statements. What they define is forgotten afterwards."""
+        """Generate some statements, whose definitions go out of scope afterwards."""
         outer = dict(self._shapes), list(self._outputs), list(self._indices)
         simple = [self._store] * 4 + [self._binding, self._buffer, self._call, self._jump]
         nested = [self._loop] * (5 * depth) + [self._branch, self._block] * min(depth, 2)

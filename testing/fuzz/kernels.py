@@ -57,7 +57,7 @@ def random_kernel(
 
 
 def random_recursion(random: Random, itself: Recursion) -> tir.PrimFunc:
-    """The prim_func that `itself` calls. It changes its value on the way down and on the way up."""
+    """Build the recursive prim_func `itself`, which changes its value before and after its call."""
     dtype = itself.dtype
     depth, value, inner = (
         tir.Var("depth", "int64"),
@@ -259,7 +259,7 @@ class _KernelMaker:
     def _assignment(
         self, scalars: ScalarMaker, target: tir.Buffer, place: Sequence[tir.Var], depth: int
     ) -> tir.Stmt:
-        """Statements that write `target` at `place`, whichever way they go."""
+        """Generate statements that write `target` at `place` on every path."""
         random, here = self._random, scalars.extended(counters=place)
         form = random.random() if depth else 1.0
         if form < 0.2:
@@ -290,7 +290,7 @@ class _KernelMaker:
             start = random.choice((random.randint(-2, 2), scalars.expression("int32", 1)))
             extent = random.choice((random.randint(-6, 6), scalars.expression("int32", 1) % 13 - 6))
             step = random.choice((random.randint(1, 2), scalars.expression("int32", 0) % 4 * 2 - 3))
-            # A stop that wraps is behind the start, or else billions of steps away.
+            # A stop that wraps would be before the start, or else billions of steps away.
             start = tir.maximum(start, -(1 << 30)) if isinstance(step, int) else start // 2
             return tir.For(counter, start, extent, ForKind.SERIAL, tir.seq(body), step=step)
         left = tir.decl_buffer((1,), "int32", "left", scope="local")

@@ -19,10 +19,10 @@ from ...ir import IRModule, relax, tir
 
 _LENGTHS = (1, 2, 7, 16, 31, 49, 64, 65, 97, 130)
 _LONG = (193, 385, 401, 1030, 4100)
-"""Just beyond a chunk of queries or rows, and beyond the length from which sums have blocks."""
+"""Sizes just above a chunk of queries or rows, and above the length at which sums are blocked."""
 _MOST_ELEMENTS = 40_000
 _ROUNDING = 2e-3
-"""What a layer that divides or takes powers may be off by."""
+"""The error allowed in a layer that divides or exponentiates."""
 
 Size = int | tir.Var
 
@@ -73,7 +73,10 @@ class Layer:
         return relax.const(value, self.dtype)
 
     def arguments(self, call: int) -> tuple[np.ndarray, ...]:
-        """Those of the first or the second call. A weight is finite: padding meets it or not."""
+        """Generate the arguments of one call.
+
+        Weights are finite, since padding may multiply them.
+        """
 
         def value(size: Any) -> int:
             return self._values[size][call] if isinstance(size, tir.Var) else size.value
@@ -174,7 +177,7 @@ _LAYERS: dict[Callable[[Layer], tuple[relax.Expr, float]], int] = {
 
 
 def random_layer(random: Random) -> tuple[IRModule, list[tuple[Any, ...]], tuple[float]]:
-    """A module of one layer, the arguments of two calls, and how far its result may be off."""
+    """Generate a module of one layer, the arguments of two calls, and the tolerance."""
     layer, builder = Layer(random), BlockBuilder()
     result, tolerance = random.choices([*_LAYERS], [*_LAYERS.values()])[0](layer)
     with builder.function("main", layer.params):

@@ -11,7 +11,7 @@ from .pool import Accuracy, Pool, Tensor, element_count, greatest
 
 _EXACT = Accuracy()
 _FUNCTION_ERROR = 1e-5
-"""What an approximation of a function such as `tanh` may be off by, relative to its bound."""
+"""The error allowed in an approximation such as `tanh`, relative to the function's bound."""
 
 
 def _is_number(tensor: Tensor) -> bool:
@@ -78,7 +78,7 @@ def conversion(pool: Pool) -> None:
     x, dtype = pool.pick(lambda each: each.is_exact), any_dtype(pool.random)
     value = x.expr
     if dtype in FLOATS[2:] and x.dtype != "float32":
-        # Whether a narrow float is reached in one rounding or in two is left open.
+        # It is unspecified whether a conversion to a narrow float rounds once or twice.
         value = pool.call("astype", value, "float32")
     pool.add(pool.call("astype", value, dtype), _EXACT)
 
@@ -90,7 +90,7 @@ def _clamped(pool: Pool, x: Tensor, low: float, high: float) -> relax.Expr:
 
 
 def taming(pool: Pool) -> None:
-    """Make any tensor fit for the steps that round."""
+    """Bound any tensor, so that the steps that round can use it."""
     x = pool.pick(lambda each: each.is_exact and not each.is_tame)
     wide = Tensor(pool.call("astype", x, "float32"))
     pool.add(_clamped(pool, wide, -TAME_BOUND, TAME_BOUND), Accuracy(TAME_BOUND))

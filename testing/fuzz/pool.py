@@ -29,13 +29,13 @@ Dims = tuple[tir.PrimExpr, ...]
 
 
 class Accuracy(NamedTuple):
-    """No element is beyond `bound`, and none is off by more than `error`."""
+    """Every element's magnitude is at most `bound`, and its error at most `error`."""
 
     bound: float = math.inf
     error: float = 0.0
 
     def join(self, other: Accuracy) -> Accuracy:
-        """What holds of a tensor whose elements come from either."""
+        """Return the accuracy of a tensor whose elements come from either."""
         return Accuracy(max(self.bound, other.bound), max(self.error, other.error))
 
     def rounded(self, dtype: str, times: float = 1) -> Accuracy:
@@ -78,13 +78,13 @@ class Tensor(NamedTuple):
 
     @property
     def is_tame(self) -> bool:
-        """Whether it is fit for steps that round."""
+        """Whether it is bounded enough for steps that round."""
         bound, error = self.accuracy
         return self.dtype in ("float32", "float64") and bound <= _MAX_BOUND and error <= _MAX_ERROR
 
 
 def greatest(size: tir.PrimExpr) -> int:
-    """The most that `size`, a polynomial without negative terms, can come to."""
+    """Return the maximum of `size`, a polynomial without negative terms."""
     sizes = dict.fromkeys(find_all(size, tir.Var), MAX_SYMBOLIC_SIZE)
     value: Any = simplify(substitute(size, sizes))
     return value.value

@@ -32,13 +32,13 @@ class Program(NamedTuple):
     calls: list[tuple[Any, ...]]
     """The arguments of each call, whose symbolic sizes differ."""
     tolerances: tuple[float, ...] | None
-    """For each result, how far two right answers may be apart; None if that is not known."""
+    """For each result, the largest difference between two right answers, or None if unknown."""
     has_hazards: bool = False
     """Whether its indices may be out of range, and its arguments are to overlap."""
 
 
 def random_program(seed: int) -> Program:
-    """The program that `seed` stands for. Some have hazards, and some are one large layer."""
+    """Generate the program for `seed`. Some have hazards, and some are one large layer."""
     random, builder = Random(seed), BlockBuilder()
     if seed % 7 == 6:
         return Program(*random_hazards(random), None, has_hazards=True)

@@ -201,7 +201,7 @@ class ScalarMaker:
         if form < 0.75:
             return tir.Max(tir.Mul(a, b), self.expression(dtype, 0))
         if form < 0.85:
-            # The sign of a zero, which `min` and `max` leave open, must not matter.
+            # The sign of a zero, which `min` and `max` leave unspecified, must not matter.
             return tir.Div(a, tir.intrinsic("fabs", b))
         return tir.intrinsic(random.choice((*_ROUNDINGS, "sqrt")), a)
 
@@ -233,7 +233,7 @@ class ScalarMaker:
 
 
 def _shift(dtype: str) -> int:
-    """What makes the factors as large beside `dtype` as they are beside int32."""
+    """Return the shift that scales the factors to `dtype` as they are scaled to int32."""
     return dtype_info(dtype).bits - 32
 
 
@@ -242,6 +242,6 @@ def converted(value: Expr, dtype: str) -> Expr:
     if value.dtype == dtype:
         return value
     if dtype in FLOATS[2:] and value.dtype != "float32":
-        # Whether a narrow float is reached in one rounding or in two is left open.
+        # It is unspecified whether a conversion to a narrow float rounds once or twice.
         value = tir.Cast("float32", value)
     return tir.Cast(dtype, value)

@@ -78,7 +78,7 @@ def _function_of(pool: Pool, x: Tensor) -> tuple[relax.Function, Accuracy]:
 
 
 def _add_result(pool: Pool, value: relax.Expr, accuracy: Accuracy) -> None:
-    """Bind `value`, and offer it if enough is known of it outside the scope that it came from."""
+    """Bind `value`, and add it to the pool if its struct info is exact enough in this scope."""
     var = pool.builder.emit(value)
     if isinstance(var.struct_info, relax.TensorStructInfo) and var.struct_info.dims is not None:
         pool.add(var, accuracy)

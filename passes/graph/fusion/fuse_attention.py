@@ -1,4 +1,4 @@
-"""Recognise attention that a model spells out, so that its scores need never reach memory."""
+"""Fuse decomposed attention into one operator, so that its scores are never stored in memory."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def _number(expr: Expr) -> float | None:
 
 
 def _scaling(call: Call) -> tuple[Expr, float] | None:
-    """The tensor that a product or a quotient scales, and the factor, if that is a normal float."""
+    """Match a multiplication or division by a normal float. Return the tensor and the factor."""
     is_product = operator_name(call) == "multiply"
     for tensor, other in (call.args, call.args[::-1])[: 1 + is_product]:
         number = _number(other)
@@ -68,7 +68,7 @@ class _FuseAttention(Peephole):
         return None
 
     def _unguarded(self, weights: Expr, user: Expr) -> tuple[Expr, tuple[Expr, ...]]:
-        """The `p` of `where(isnan(p), 0, p)`, by which exporters zero the rows that see no key."""
+        """Look through `where(isnan(p), 0, p)`, with which exporters zero the fully masked rows."""
         guard = self.source(weights, ["where"], user)
         test = guard and self.source(guard.args[0], ["isnan"], weights)
         if (
@@ -155,7 +155,7 @@ class _FuseAttention(Peephole):
         return self.emit(ops.reshape(copies.args[0], dims)) if is_repeat and is_merge else None
 
     def _permuted(self, tensor: Expr, order: Sequence[int]) -> Expr:
-        """Transpose `tensor` before it is scaled, where the model's own transpose cancels that."""
+        """Transpose `tensor` before its scaling, so that the model's own transpose cancels."""
         call = self.source(tensor, _SCALINGS)
         if call is None or (found := _scaling(call)) is None:
             return ops.permute_dims(tensor, order)
@@ -173,7 +173,7 @@ def _fits(bias: Expr, scores: Expr) -> bool:
 
 
 def _are_heads(*tensors: Expr) -> bool:
-    """Whether all are floats of one dtype, with the same axes before their matrices."""
+    """Whether all are float tensors of one dtype, with the same batch axes."""
     dtypes = set(map(dtype_of, tensors))
     first, *others = (dims and dims[:-2] for dims in map(tensor_dims, tensors))
     is_float = len(dtypes) == 1 and dtype_info(dtypes.pop()).is_float

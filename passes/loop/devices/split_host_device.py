@@ -1,4 +1,4 @@
-"""Say which statements run on the device, and move them into kernels of their own."""
+"""Mark the statements that run on the device, and split them off into separate kernels."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def DecorateDeviceScope() -> Pass:
 
 
 def AnnotateDeviceRegions() -> Pass:
-    """Mark as device code, for one thread, what touches memory outside any thread-bound loop."""
+    """Mark memory accesses outside any thread-bound loop as single-threaded device code."""
     return body_pass(
         "AnnotateDeviceRegions", lambda f: f.body if f.attrs.get(IS_KERNEL) else _annotate(f.body)
     )
@@ -56,7 +56,7 @@ def _has_region(root: tir.Stmt) -> bool:
 
 def _annotate(body: tir.Stmt) -> tir.Stmt:
     parts, result = list(tir.statements(body)), []
-    # A value that only the device can compute keeps the statements in its scope with it.
+    # If only the device can compute a value, the statements in its scope run there too.
     for position, part in enumerate(parts):
         if isinstance(part, tir.AllocateConst) or (
             isinstance(part, tir.Bind) and _touches_memory(part)
@@ -128,7 +128,7 @@ def _passes_pointers(func: tir.PrimFunc) -> bool:
 def _kernel(
     region: tir.Stmt, sizes: set[tir.Var], target: Target | None
 ) -> tuple[tir.PrimFunc, list[tir.Var]]:
-    """A function that does what `region` does, and the arguments that it needs."""
+    """Outline `region` into a kernel. Return the kernel and its arguments."""
     body = region.body if is_device_scope(region) else region
     for stmt in walk_statements(body):
         if isinstance(stmt, tir.Return) and stmt.value is not None:

@@ -1,4 +1,4 @@
-"""Refuse kernels that ask for more threads or memory than a device has."""
+"""Reject kernels that need more threads or memory than the device has."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ DEFAULT_LIMITS = {
     "max_thread_y": 1024,
     "max_thread_z": 64,
 }
-"""Those of every CUDA device. A target's options of the same names replace them."""
+"""The limits that every CUDA device meets. A target's options of the same names override them."""
 
 
 def device_limits(options: Mapping[str, Any] | None) -> dict[str, int]:
