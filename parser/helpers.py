@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import enum
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple, Protocol
 
@@ -29,6 +29,8 @@ _MUTATING_METHODS = frozenset(
     {"append", "clear", "extend", "insert", "pop", "popitem", "remove", "reverse", "setdefault"}
     | {"sort", "update"}
 )
+_ARRAY_LIBRARIES = ("np", "numpy", "torch")
+"""Their functions that return a value, such as `np.zeros(shape)`, leave lists as they are."""
 
 
 class Host(Protocol):
@@ -276,11 +278,35 @@ def _mutated_roots(tree: ast.AST) -> frozenset[str]:
                 pass
             case _:
                 continue
-        while isinstance(owner, (ast.Subscript, ast.Attribute)):
-            owner = owner.value
-        if isinstance(owner, ast.Name):
-            roots.add(owner.id)
+        roots.add(_root_name(owner))
     return frozenset(roots)
+
+
+def _root_name(node: ast.expr) -> str:
+    """The name in an expression such as `name.field[0]`, or "" if it starts with none."""
+    while isinstance(node, (ast.Subscript, ast.Attribute)):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+@cached_on_node
+def _calls_with_names(tree: ast.AST) -> list[tuple[str, bool, frozenset[str]]]:
+    """For each call: its function's root, whether it is a statement, and the names passed whole."""
+    nodes = list(ast.walk(tree))
+    statements = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    calls = []
+    for call in (node for node in nodes if isinstance(node, ast.Call)):
+        arguments = *call.args, *(each.value for each in call.keywords if each.arg)
+        if names := frozenset(each.id for each in arguments if isinstance(each, ast.Name)):
+            calls.append((_root_name(call.func), call in statements, names))
+    return calls
+
+
+def _given_to_unknown_code(tree: ast.AST, scope: Scope) -> Iterator[str]:
+    """The names that `tree` passes to a function that Weft cannot read, which may change them."""
+    for root, is_statement, names in _calls_with_names(tree):
+        if is_statement if root in _ARRAY_LIBRARIES else type(scope.lookup(root)) is Unusable:
+            yield from names
 
 
 def changed_names(statement: ast.stmt, scope: Scope) -> set[str]:
@@ -293,7 +319,7 @@ def changed_names(statement: ast.stmt, scope: Scope) -> set[str]:
     pending: list[ast.AST] = [statement]
     while pending:
         tree = pending.pop()
-        roots = _mutated_roots(tree)
+        roots = {*_mutated_roots(tree), *_given_to_unknown_code(tree, scope)}
         changed |= roots
         if isinstance(tree, ast.FunctionDef) and any(each.arg in roots for each in tree.args.args):
             changed |= {n for n in mentioned_names(statement) if _is_mutable(scope.lookup(n))}

@@ -67,8 +67,8 @@ UNDERSTOOD = {
         """,
         GRAPH.format('branches(x, "tanh", "_no", "square", "relu", axis=1)'),
     ),
-    "Python's own equality": (
-        "def pick(a, b): return a if a == b else b",
+    "the identity of tensors": (
+        "def pick(a, b): return a if a is b else b",
         GRAPH.format("pick(x, w)"),
     ),
     "recursion and while": (
@@ -165,6 +165,9 @@ UNKNOWN = {
         "import os\nS = [1]\ndef change(v): v.append(os.sep)\nchange(S)",
         "len(S)",
     ),
+    "a list that a library changes": ("import random\nS = [1, 2]\nrandom.shuffle(S)", "S[0]"),
+    "a list that NumPy changes": ("import numpy as np\nS = [1, 2]\nnp.random.shuffle(S)", "S[0]"),
+    "a list that gives up an item": ("import heapq\nS = [1, 2]\nx = heapq.heappop(S)", "S[0]"),
     "another name for such a list": (
         "S = [1]\nD = {0: S}\nwith open('f'):\n    S[0] = 2",
         "D[0][0]",
