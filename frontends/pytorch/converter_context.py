@@ -85,7 +85,10 @@ def arguments_of(node: Any) -> list[Any]:
 
 
 def dims_of(tensor: Expr) -> list[tir.PrimExpr]:
-    return list(tensor_info_of(tensor).dims or ())
+    dims = tensor_info_of(tensor).dims
+    if dims is None:
+        raise TorchImportError("the sizes of operands cannot be shown to agree")
+    return list(dims)
 
 
 def rank_of(tensor: Expr) -> int:

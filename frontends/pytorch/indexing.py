@@ -108,9 +108,10 @@ def _diagonal(site: Site, x: Expr, offset: int, *axes: int) -> Expr:
 
 @CONVERTERS.of("masked_select")
 def _masked_select(site: Site, x: Expr, mask: Expr) -> Expr:
-    both = ops.where(mask, x, x)
-    places = positions_of(site, ops.flatten(ops.broadcast_to(mask, dims_of(both))), site.dims[0])
-    return ops.take(ops.flatten(both), ops.flatten(places), 0)
+    # The sizes of the two may be unrelated symbols, and then only the run decides their broadcast.
+    mask, x = ops.logical_and(mask, ops.ones_like(x, "bool")), ops.where(mask, x, x)
+    places = positions_of(site, ops.flatten(mask), site.dims[0])
+    return ops.take(ops.flatten(x), ops.flatten(places), 0)
 
 
 @CONVERTERS.of("repeat_interleave.Tensor")

@@ -23,8 +23,15 @@ from .internals import torch
 from .layouts import is_view, memory_order
 from .symbols import is_number, is_symbolic, numbers_in, symbols_in
 
-_KEPT_BY_PYTORCH = ("aten.as_strided", "aten._assert_scalar", "aten.sym_constrain_range")
-"""These read the storage under a tensor, or check numbers that Python has at hand."""
+_KEPT_BY_PYTORCH = (
+    # These address the storage under a tensor.
+    "aten.as_strided",
+    # The strides that tracing gives their results are not those of eager mode.
+    "aten.max_unpool",
+    # These check numbers that Python has at hand.
+    "aten._assert_scalar",
+    "aten.sym_constrain_range",
+)
 
 
 class _Place(Enum):
