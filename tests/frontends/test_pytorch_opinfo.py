@@ -25,8 +25,9 @@ def verdicts(folder, *arguments, before=""):
     return Counter(result[2] for line in lines for result in line["results"]), done
 
 
-def test_nothing_is_wrong_and_nothing_crashes(tmp_path):
-    counts, done = verdicts(tmp_path, "--draw", "24")
+@pytest.mark.parametrize("cases", ["12", pytest.param("200", marks=pytest.mark.slow)])
+def test_nothing_is_wrong_and_nothing_crashes(tmp_path, cases):
+    counts, done = verdicts(tmp_path, "--draw", cases)
     assert done.returncode == 0, done.stdout
     assert counts["native"] > counts.total() / 2
 
