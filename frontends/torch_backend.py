@@ -30,7 +30,7 @@ def backend(
     Args:
         module: The graph module.
         example_inputs: An example of each of its inputs.
-        mode: Accepted and unused: Inductor's modes choose between things that Weft lacks.
+        mode: Accepted for compatibility with Inductor. It has no effect.
         options: With "freezing", weights are packed again only after writes that autograd sees.
             Other keys, such as Inductor's, are ignored with a line in the log.
 
@@ -59,7 +59,7 @@ def _compiled(is_frozen: bool, module: Any, weight_positions: Sequence[int]) -> 
         if len(refused) == known:
             break
     if partition.lacking:
-        logger.warning("PyTorch runs what Weft lacks: %s", ", ".join(partition.lacking))
+        logger.warning("PyTorch runs these unsupported operators: %s", ", ".join(partition.lacking))
     functions = [each and _attempt(each.compiled, refused) for each in translated]
     pairs = zip(functions, segments, strict=True)
     return partition.joined([function or segment.module for function, segment in pairs])

@@ -1,7 +1,7 @@
-"""Write a node that has no converter as a small graph of other operators.
+"""Replace a node that has no converter with PyTorch's decomposition of it into other operators.
 
-Nodes are decomposed one at a time, so that an operator whose parts Weft lacks stays whole:
-an error then names it, or PyTorch runs it with its own kernel.
+Nodes are decomposed one at a time, and not the whole graph at once. So if Weft lacks a part of a
+decomposition, the original node is still there: an error can name it, or PyTorch can run it.
 """
 
 from __future__ import annotations
@@ -61,6 +61,8 @@ def _description(node: Any) -> Any:
     value = node.meta.get("val")
     if not isinstance(value, torch.Tensor):
         return value
+    if value.layout != torch.strided:
+        return value.dtype, value.shape, value.layout
     identity = id(node) if internals.has_known_elements(value) else None
     return value.dtype, value.shape, value.stride(), value.storage_offset(), identity
 

@@ -1,9 +1,9 @@
-"""Cut a graph of `torch.compile` into segments for Weft, and the nodes between them for PyTorch.
+"""Split a graph of `torch.compile` into segments that Weft compiles and nodes that PyTorch runs.
 
-Weft computes values and knows nothing of strides or aliasing. So whenever PyTorch needs a view,
-as an output or as an operand, PyTorch itself takes it, from a base with the layout that eager mode
-gives. A segment that needs the view computes its values again. Arithmetic on sizes is likewise
-done by whoever needs it. Neither ends a segment.
+Weft's tensors have no strides and never alias. So when PyTorch needs a view, as an output or as
+an operand, Weft computes the base tensor in eager mode's layout, and PyTorch takes the view of it.
+A segment that needs the same view computes its elements for itself. Arithmetic on sizes is also
+repeated on each side that needs it. As a result, neither views nor sizes split a segment.
 """
 
 from __future__ import annotations
@@ -88,6 +88,11 @@ def _place_of(node: Any, refused: Collection[str]) -> _Place:
     return _Place.EITHER if node.op == "get_attr" or is_view(node) else _Place.WEFT
 
 
+def _operator_name(node: Any) -> str:
+    """AOTAutograd wraps operators with effects, and passes each to its wrapper as an argument."""
+    return str(next(filter(internals.is_operator, node.args), node.target))
+
+
 def _fills_its_storage(node: Any) -> bool:
     return all(
         memory_order(each) is not None and internals.example_of(each.storage_offset()) == 0
@@ -111,7 +116,7 @@ class Partition:
         for node in self._nodes:
             follows = node.target is getitem and node.name not in refused
             self._places[node] = self._places[node.args[0]] if follows else _place_of(node, refused)
-        self.lacking = sorted({str(n.target) for n in self._nodes if self._is_lacking(n)})
+        self.lacking = sorted({_operator_name(n) for n in self._nodes if self._is_lacking(n)})
         self._needed = self._needed_by_pytorch()
         self.steps = self._in_order()
 

@@ -1,4 +1,4 @@
-"""Converters of the operators that work element by element."""
+"""Converters of elementwise operators: arithmetic, comparisons, activations and casts."""
 
 from __future__ import annotations
 
@@ -168,6 +168,8 @@ def _floor_divide(site: Site, a: Any, b: Any) -> Expr:
 @CONVERTERS.of("pow")
 def _power(site: Site, base: Any, exponent: Any) -> Expr:
     x, wide = site.tensor(base), site.wide(base)
+    if not (isinstance(exponent, Expr) or dtype_info(site.dtype).is_float):
+        site.require(exponent >= 0, "integers to negative integer powers are not allowed")
     if isinstance(exponent, (int, float)):
         cheaper = {1: x, 2: x * x, 3: wide * wide * wide, 0.5: ops.sqrt(x), -0.5: ops.rsqrt(x)}
         if exponent in cheaper:

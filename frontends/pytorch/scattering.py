@@ -1,4 +1,4 @@
-"""Converters of the operators that write at computed indices."""
+"""Converters of the operators that write elements by index, such as `scatter` and `index_put`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 from ... import ops
 from ...ir import dtype_info, tir
 from ...ir.relax import Expr
-from ...ops.rules import product
+from ...ops.rules import product, replaced
 from .converter_context import (
     Converters,
     Site,
@@ -93,9 +93,19 @@ def _scatter_reduce(
     return divide(result, site.wide(count))
 
 
+def _require_slices(site: Site, x: Expr, axis: int, index: Expr, source: Expr) -> None:
+    """Check that `source` has one slice of `x` for each index. Tracing does not check that."""
+    if rank_of(source) != rank_of(x):
+        site.refuse("needs a source with as many axes as its input")
+    expected = replaced(dims_of(x), axis % rank_of(x), product(dims_of(index)))
+    for size, wanted in zip(dims_of(source), expected, strict=True):
+        site.require(tir.equal(size, wanted), "the source must have one slice for each index")
+
+
 @CONVERTERS.of("index_reduce")
 def _index_reduce(site: Site, x: Expr, axis: int, index: Expr, source: Expr, *options: Any) -> Expr:
     source = with_an_axis(source)
+    _require_slices(site, with_an_axis(x), axis, index, source)
     spread = ops.reshape(index, [product(dims_of(index))] + [1] * (~axis % rank_of(source)))
     index = ops.broadcast_to(spread, dims_of(source))
     return _scatter_reduce(site, x, axis, index, source, *options)
@@ -105,6 +115,7 @@ def _put_slices(site: Site, x: Expr, axis: int, index: Expr, source: Expr, add: 
     x, source = with_an_axis(x), with_an_axis(source)
     axis %= rank_of(x)
     index = site.from_front(with_an_axis(index), dims_of(x)[axis])
+    _require_slices(site, x, axis, index, source)
     # Counting through the axes before `axis` saves transposing all of `x`, such as a KV cache.
     leading = [
         ops.reshape(ops.arange(size), [size] + [1] * (axis - each))

@@ -3,12 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ... import ops
+from ...builder import te
+from ...builder.te.loops import grid, store
 from ...ir import relax, tir
 from ...ir.relax import Expr
-from .converter_context import Converters, Site, dtype_of, positions_along, rank_of, with_an_axis
+from ...ops.search.sort_loops import bisect, precedes
+from ..composite_ops import widened
+from .converter_context import (
+    Converters,
+    Site,
+    dims_of,
+    dtype_of,
+    positions_along,
+    rank_of,
+    with_an_axis,
+)
 from .indexing import positions_of
 from .shapes import section
 from .symbols import read_sizes
@@ -45,15 +58,33 @@ def _kth(site: Site, x: Expr, k: Any, axis: int, keep: bool) -> list[Expr]:
 def _search(site: Site, edges: Expr, x: Any, _: bool, right: bool, side: Any, sorter: Any) -> Expr:
     common = site.common_dtype()
     right, edges, x = right or side == "right", site.tensor(edges, common), site.tensor(x, common)
-    if rank_of(edges) == 1 and sorter is None:
+    if sorter is not None:
+        edges = ops.gather_elements(edges, site.from_front(sorter, dims_of(edges)[-1]), -1)
+    if rank_of(edges) == 1:
         return ops.bucketize(x, edges, False, right)
-    # Counting does not need the edges in order.
-    edges, x = edges if rank_of(edges) == 1 else ops.expand_dims(edges, -2), ops.expand_dims(x, -1)
-    return ops.sum(site.tensor(ops.logical_not(edges > x if right else edges >= x)), -1)
+    return site.builder.emit_te(_search_rows, widened(edges), widened(x), right)
+
+
+def _search_rows(edges: te.Tensor, x: te.Tensor, right: bool) -> te.Tensor:
+    """A binary search for each element of `x`, in the row of `edges` that has its index."""
+
+    def search(result: tir.Buffer, *i: tir.PrimExpr) -> list[Any]:
+        def is_before(position: tir.PrimExpr) -> tir.PrimExpr:
+            edge = edges(*i[:-1], position)
+            return tir.logical_not(precedes(x(*i), edge)) if right else precedes(edge, x(*i))
+
+        return bisect(edges.shape[-1], is_before, lambda count: store(result, i, count))
+
+    def body(_: Any, outputs: list[tir.Buffer]) -> tir.Stmt:
+        return grid(x.shape, partial(search, outputs[0]))
+
+    return te.extern(x.shape, [], body, "searchsorted", "int64")
 
 
 @CONVERTERS.of("bucketize")
 def _bucketize(site: Site, x: Expr, edges: Expr, narrow: bool, right: bool) -> Expr:
+    if rank_of(edges) != 1:
+        site.refuse("needs boundaries with one axis")
     return _search(site, edges, x, narrow, right, None, None)
 
 

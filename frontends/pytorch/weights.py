@@ -95,7 +95,7 @@ def checksum(tensor: Any) -> bytes:
     array = as_array(tensor)
     if array.nbytes <= 8 * _ROW_WORDS:
         return array.tobytes()
-    data, start = array.reshape(-1).view(np.uint8), -tensor.data_ptr() % 8
+    data, start = array.reshape(-1).view(np.uint8), -array.ctypes.data % 8
     stop = data.size - (data.size - start) % (8 * _ROW_WORDS)
     hashes = _row_hasher()(data[start:stop].view(np.uint64).reshape(-1, _ROW_WORDS))
     return b"".join(each.tobytes() for each in (data[:start], np.asarray(hashes), data[stop:]))

@@ -262,6 +262,7 @@ def rarities(x):
             *counts.unique(return_counts=True),
         ],
         *[torch.searchsorted(x.sort()[0], -x), x.repeat_interleave(counts, 1), x.sum().softmax(0)],
+        torch.searchsorted(x.round(), x.T.reshape(2, 6).round(), right=True, sorter=x.argsort()),
         F.embedding_bag(x[0].argsort(), x.T, torch.tensor([0, 2, 2]), mode="mean", padding_idx=1),
         *[
             spectrum.abs(),

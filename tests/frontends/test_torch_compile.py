@@ -97,7 +97,7 @@ def test_literals_and_writes_in_place(log):
 
     inputs = torch.randn(3, 3), torch.randn(3, 6)[:, ::2]
     assert_like_eager(fast(function, fullgraph=True), function, *inputs)
-    assert log.pop() == "PyTorch runs what Weft lacks: aten.as_strided_scatter.default"
+    assert log.pop() == "PyTorch runs these unsupported operators: aten.as_strided_scatter.default"
 
 
 def test_a_cache_is_updated_without_copying_it_back():
@@ -149,7 +149,7 @@ def test_sizes_that_depend_on_data(log):
     compiled = fast(function, fullgraph=True)
     for sign in (1, -1):
         assert_like_eager(compiled, function, torch.rand(5) * sign, torch.tensor(sign))
-    assert log.pop() == "PyTorch runs what Weft lacks: aten.index.Tensor"
+    assert log.pop() == "PyTorch runs these unsupported operators: aten.index.Tensor"
 
 
 def test_other_devices_are_left_to_pytorch(log):
@@ -184,6 +184,36 @@ def test_bad_data_raises_pytorchs_own_exception(function, error):
     with pytest.raises(error) as raised:
         compiled(x, torch.tensor([0, -1]))
     assert type(raised.value).__module__ == "builtins"
+
+
+@pytest.mark.parametrize(
+    ("function", "refused"),
+    [
+        (lambda x, i: x.index_add(0, i, x[0]), "aten.index_add.default"),
+        (lambda x, i: torch.bucketize(x, x), "aten.bucketize.Tensor"),
+        (lambda x, i: x.index_reduce(0, i, x[:, :1], "amax"), None),
+        (lambda x, i: torch.searchsorted(x[0], x, sorter=i - 1), None),
+        (lambda x, i: i**-1, None),
+    ],
+)
+def test_operands_that_only_tracing_accepts_raise(function, refused, log):
+    with pytest.raises(RuntimeError):
+        fast(function, fullgraph=True)(torch.rand(2, 2), torch.tensor([1, 0]))
+    assert refused is None or log.pop().endswith(refused)
+
+
+def test_a_custom_operator_that_writes_is_named(log):
+    @torch.library.custom_op("tests::double", mutates_args=["out"])
+    def double(x: torch.Tensor, out: torch.Tensor) -> None:
+        out.copy_(x * 2)
+
+    def function(x):
+        out = torch.empty_like(x)
+        double(x.sin(), out)
+        return (out.cos(),)
+
+    assert_like_eager(fast(function, fullgraph=True), function, torch.randn(4))
+    assert log.pop() == "PyTorch runs these unsupported operators: tests.double.default"
 
 
 def test_a_fault_in_the_compiler_is_logged_and_the_model_still_runs(log, monkeypatch):
