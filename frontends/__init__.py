@@ -1,4 +1,10 @@
-"""Importers: models of other frameworks as readable modules."""
+"""Importers, which turn the models of other frameworks into Weft modules.
+
+Each importer has a folder: `onnx/`, `pytorch/` and `relay/`. Start at its `__init__.py`.
+`torch_backend.py` and `onnx_backend.py` plug Weft into PyTorch's and ONNX's own interfaces, and
+`python_module.py` runs modules that mix Weft functions with PyTorch code. The importers share
+`composite_ops.py`, `fourier.py` and `match_decomposed.py`.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""Operators that several importers need and Relax lacks, written with Relax's operators.
+"""Operators that several importers need and Relax lacks, built from Relax's operators.
 
 Each computes half-precision floats in float32, and rounds only its result.
 """

@@ -1,7 +1,8 @@
-"""Recognise the operators that exporters spell out: GELU, SiLU, layer norm and RMS norm.
+"""Replace the decomposed forms of GELU, SiLU, layer norm and RMS norm with single operators.
 
-Each rule looks back from one call through the bindings before it. What it replaces
-is left for dead-code elimination, so a value that has other uses stays.
+Exporters often write these as several arithmetic operators. Each rule starts at the last call of
+such a pattern and matches the bindings before it. The rule removes nothing: dead-code elimination
+later drops the intermediate values that have no other use.
 """
 
 from __future__ import annotations

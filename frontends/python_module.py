@@ -1,4 +1,7 @@
-"""Modules whose Python methods, kernels and graphs call each other on PyTorch's tensors."""
+"""Run modules that have Python methods beside their kernels and graph functions.
+
+All three kinds of function can call each other, and exchange PyTorch tensors.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Import ONNX models."""
+"""Import ONNX models.
+
+Start at `importer.py`, which defines `from_onnx`. It reads the file with `loading.py` and visits
+the nodes with `graph.py`. `operators.py` finds each node's converter in `converters/`, and the
+converter emits Relax calls through `node.py` and `emitter.py`.
+"""
 
 from ...runtime.extras import import_extra
 

@@ -1,6 +1,6 @@
-"""Emit calls, folding those whose operands are constants or symbolic sizes.
+"""Emit Relax calls, and evaluate at once those whose operands are constants or symbolic sizes.
 
-Every tensor that leaves here has a size, constant or symbolic, for each axis.
+Every tensor that the emitter returns has a known shape, whose sizes are constant or symbolic.
 """
 
 from __future__ import annotations

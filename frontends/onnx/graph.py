@@ -1,4 +1,7 @@
-"""Walk a graph's nodes in order: convert each, or expand the function that defines it."""
+"""Convert the nodes of an ONNX graph in order.
+
+A node that has no converter is expanded into the ONNX function that defines it, if there is one.
+"""
 
 from __future__ import annotations
 

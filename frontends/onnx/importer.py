@@ -1,4 +1,4 @@
-"""Make a module's `main` from a model's graph."""
+"""`from_onnx`, which builds a module whose `main` computes a model's graph."""
 
 from __future__ import annotations
 

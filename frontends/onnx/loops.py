@@ -1,7 +1,8 @@
-"""Branches and loops: decided or unrolled at import where that is possible, or else emitted.
+"""Translate ONNX's branches and loops. Where it can, the importer decides or unrolls them.
 
-Relax repeats only by recursion. A loop becomes a local function that runs a range of
-iterations by halving it, so calls nest, and outputs are copied, only logarithmically often.
+Relax has no loops, only recursion. So a loop that remains becomes a local function, which splits
+its range of iterations in half and calls itself on each half. The depth of the calls, and the
+number of times that an output is copied, then grow only with the logarithm of the iterations.
 """
 
 from __future__ import annotations

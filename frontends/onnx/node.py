@@ -1,8 +1,9 @@
-"""What a converter sees: one node of a graph, and the means to emit calls for it.
+"""`Node`, the first argument of every ONNX converter. It describes the node and emits calls.
 
-A converter takes the `Node`, the node's inputs in order, and its attributes as keywords.
-A tensor is a Relax expression, a sequence is a list of them, and what is absent is None.
-It returns the output, or a tuple of several. Nested calls are emitted only for outputs in use.
+After it, a converter takes the node's inputs in order, and its attributes as keywords.
+A tensor is a Relax expression, a sequence is a list of them, and an omitted input is None.
+The converter returns its output, or a tuple of several. An output may be a nest of calls, which is
+emitted only if the graph uses that output.
 """
 
 from __future__ import annotations

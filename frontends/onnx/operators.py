@@ -1,4 +1,4 @@
-"""Which of ONNX's operators Weft imports, and how a node's attributes reach a converter."""
+"""Find the converter of an ONNX operator in a given opset, or the reason why there is none."""
 
 from __future__ import annotations
 

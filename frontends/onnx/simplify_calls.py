@@ -1,4 +1,4 @@
-"""Simpler forms of the calls that exporters, and ONNX's own functions, leave behind."""
+"""Simplify redundant calls as they are emitted, such as a reshape to the operand's own shape."""
 
 from __future__ import annotations
 

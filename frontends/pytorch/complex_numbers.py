@@ -1,4 +1,7 @@
-"""Complex tensors inside a program, such as a spectrogram, as pairs of real ones."""
+"""Converters of the operators on complex tensors, such as those of a spectrogram.
+
+Weft has no complex dtypes, so such a tensor becomes two: its real and its imaginary part.
+"""
 
 from __future__ import annotations
 

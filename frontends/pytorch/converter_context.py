@@ -1,9 +1,9 @@
-"""What the converter of an ATen operator works with.
+"""`Site`, the first argument of every ATen converter, and the helpers that converters share.
 
-A converter takes a `Site` and the operator's arguments, in the order of its schema and with
-defaults filled in. Tensors are Relax variables; symbolic numbers are scalar expressions.
-It gives an expression, which may nest calls, or a list of them. Only those that the graph
-uses are emitted, and each is then converted to the dtype that PyTorch gives it.
+After it, a converter takes the operator's arguments in the order of its schema, with the defaults
+filled in. Tensors are Relax variables, and symbolic numbers are scalar expressions.
+The converter returns an expression, which may be a nest of calls, or a list of expressions. Only
+the results that the graph uses are emitted, and each is cast to the dtype that PyTorch traced.
 """
 
 from __future__ import annotations

@@ -1,6 +1,7 @@
-"""Turn what `torch.export` assumed about the inputs into checks.
+"""Turn what `torch.export` assumed about the inputs into run-time checks.
 
-Outside its guards and the ranges of its sizes, a graph may not be what the model computes.
+Tracing follows one path through the model's Python code. Its guards, and the ranges of the sizes,
+say for which inputs the model takes that path. For other inputs the graph may be wrong.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Converters of the operators that read at computed indices."""
+"""Converters of the operators that read elements by index, such as `gather` and `embedding`."""
 
 from __future__ import annotations
 

@@ -1,6 +1,7 @@
-"""The writes to inputs in a graph of `torch.compile`.
+"""Find the in-place updates of inputs in a graph of `torch.compile`, and make them cheaper.
 
-AOTAutograd computes the whole new value of an input, and ends the graph with a `copy_` of it.
+AOTAutograd turns such an update into a computation of the input's whole new value, and a `copy_`
+of that value at the end of the graph.
 """
 
 from __future__ import annotations

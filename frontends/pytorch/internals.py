@@ -1,7 +1,7 @@
-"""Every name that Weft takes from PyTorch's private modules and attributes.
+"""Wrappers of all the private PyTorch names that Weft uses.
 
-PyTorch has no public form of these. No other file uses such a name, and
-`tests/frontends/test_pytorch_internals.py` says which function here a new release has broken.
+These have no public equivalent, and a new release of PyTorch may change them. If one does,
+`tests/frontends/test_pytorch_internals.py` says which function here needs updating.
 """
 
 from __future__ import annotations

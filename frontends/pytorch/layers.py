@@ -1,4 +1,4 @@
-"""Converters of the layers that have no windows: norms, softmax and attention."""
+"""Converters of the normalisation layers, softmax, dropout and attention."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""How PyTorch lays out the tensors of a graph in memory. Weft's own tensors are all row-major."""
+"""Find which nodes of a PyTorch graph are views, and in what order a tensor's axes are stored.
+
+Weft's own tensors are always contiguous and row-major, so the importer has to account for both.
+"""
 
 from __future__ import annotations
 

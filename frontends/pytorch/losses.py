@@ -1,4 +1,7 @@
-"""Converters of the losses that check their operands, which their decompositions do not."""
+"""Converters of the loss functions that check their operands.
+
+PyTorch's decompositions of these leave the checks out, and would accept a label of -1.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Converters of reductions, scans, sorting and matrix products."""
+"""Converters of reductions, cumulative operators, norms and matrix products."""
 
 from __future__ import annotations
 

@@ -1,6 +1,7 @@
-"""Converters of the operators that make, reshape, cut and join tensors.
+"""Converters of the operators that create, reshape, slice, join and pad tensors.
 
-Sizes come from the shapes that PyTorch traced, which have no -1 and no open ends.
+They take their sizes from the shape that PyTorch traced for the result. Unlike the operator's
+arguments, that shape never holds a -1 or an omitted bound.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Converters of the special functions that Relax lacks. Each is a formula in float64."""
+"""Converters of special functions that Relax lacks, such as `erfinv`, computed in float64."""
 
 from __future__ import annotations
 

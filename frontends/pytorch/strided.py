@@ -1,4 +1,4 @@
-"""Converters of the operators that address memory by strides."""
+"""Converters of `as_strided` and `unfold`, which select elements by strides and an offset."""
 
 from __future__ import annotations
 

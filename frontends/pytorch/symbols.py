@@ -1,4 +1,4 @@
-"""PyTorch's symbolic numbers, which are SymPy expressions, as Weft's scalar expressions."""
+"""Translate PyTorch's symbolic numbers from SymPy expressions to Weft's scalar expressions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Relay's `dyn.` operators, which take as tensors what the others have as attributes."""
+"""Converters of Relay's `dyn.` operators, whose sizes and other options are tensor operands."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`from_relay`: from Relay's text, its weights and its constants to a module."""
+"""`from_relay`, which builds a module from Relay's text, weights and metadata."""
 
 from __future__ import annotations
 

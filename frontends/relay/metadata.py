@@ -1,4 +1,4 @@
-"""What each `meta[...]` stands for: a constant, a boxed number or an operator's attributes."""
+"""Resolve Relay's `meta[...]` references to constants, numbers and operator attributes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Relay's types as struct info. Each `?` is a symbolic size of its own."""
+"""Translate Relay's types into struct info. Each unknown size `?` becomes a new symbolic size."""
 
 from __future__ import annotations
 

@@ -1,1 +1,4 @@
-"""One function for each ONNX operator, by family. `node` says what a converter gets and gives."""
+"""The converters: one function for each ONNX operator, named after it and grouped by family.
+
+`../node.py` describes a converter's arguments and result. `elementwise.py` has the simplest ones.
+"""

@@ -1,4 +1,4 @@
-"""Changes of dtype, and quantisation."""
+"""Converters of dtype casts, quantisation and dequantisation."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Branches, loops, and sequences and optionals, whose lengths are known at import."""
+"""Converters of `If`, `Loop` and `Scan`, and of the operators on sequences and optionals.
+
+The length of a sequence must be known when the model is imported.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Convolution and pooling."""
+"""Converters of convolution and pooling."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Tensors made from attributes, sizes and scalars."""
+"""Converters of the operators that create tensors, such as `Constant`, `Range` and `OneHot`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Sampling at given coordinates, and detection."""
+"""Converters of grid sampling, pooling of regions of interest, and non-maximum suppression."""
 
 from __future__ import annotations
 

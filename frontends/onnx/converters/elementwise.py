@@ -1,4 +1,4 @@
-"""Functions of each element, and of matching elements."""
+"""Converters of elementwise operators: arithmetic, comparisons and activations."""
 
 from __future__ import annotations
 

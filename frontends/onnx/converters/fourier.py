@@ -1,4 +1,7 @@
-"""Fourier transforms. A tensor's last axis holds the real part, and perhaps the imaginary one."""
+"""Converters of the Fourier transforms.
+
+In ONNX, the last axis has size 1 for a real signal, and 2 for the parts of a complex one.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Gathering, scattering, and selecting by value."""
+"""Converters of the operators that gather, scatter, or select elements by their values."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Converters of matrix products: `MatMul`, `Gemm`, `Einsum` and their quantised forms."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Norms, and softmax and its relatives."""
+"""Converters of the normalisation layers, and of softmax and its variants."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Random tensors. Each run of a node draws one key, and hashes it with each element's position."""
+"""Converters of the random operators.
+
+Each time that a node runs, it draws one key from the generator. The value of an element is a hash
+of that key and the element's position.
+"""
 
 from __future__ import annotations
 

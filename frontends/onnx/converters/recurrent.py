@@ -1,4 +1,7 @@
-"""RNN, GRU and LSTM. The input's products are taken at once; `loops.scan` runs the steps."""
+"""Converters of `RNN`, `GRU` and `LSTM`.
+
+The inputs of all time steps are multiplied by their weights at once. `loops.scan` runs the steps.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Reductions over axes, and running sums."""
+"""Converters of reductions and cumulative sums."""
 
 from __future__ import annotations
 

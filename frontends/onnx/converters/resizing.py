@@ -1,4 +1,8 @@
-"""Resize: an image operator where one fits, or else a weighted gather along each axis."""
+"""The converter of `Resize`.
+
+It uses one of Relax's image operators where that has the same meaning. Otherwise it gathers and
+weights the neighbours along one axis at a time.
+"""
 
 from __future__ import annotations
 

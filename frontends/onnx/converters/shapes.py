@@ -1,4 +1,4 @@
-"""Shapes, and operators that rearrange elements."""
+"""Converters of the operators that read shapes, or reshape, slice, join and pad tensors."""
 
 from __future__ import annotations
 
