@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..ir import DiagnosticError, dtype_info, tir
+from ..ir.tir.dot_products import expanded_dot_product
 from . import scalars
 from .errors import InterpreterError
 from .memory import Mask, Pointer, View, active, as_offset
@@ -169,6 +170,8 @@ class Evaluator:
                 return self._lazy_choice(self.evaluate(condition), true_value, false_value)
             case "reinterpret", (value,):
                 return scalars.reinterpret(self.evaluate(value), value.dtype, expr.dtype)
+            case "dot_product" | "dp4a", _:
+                return self.evaluate(expanded_dot_product(expr))
             case "get_active_lane_mask", bounds:
                 base, limit = self.offsets(bounds)
                 return base + np.arange(dtype_info(expr.dtype).lanes) < limit

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 FAMILIES = {
     "elementwise.arithmetic": """add atan2 copysign divide ewise_fma floor_divide floor_mod hypot
         log_add_exp mod multiply nextafter power subtract""",
-    "elementwise.cast": "astype dequantize quantize wrap_param",
+    "elementwise.cast": "astype wrap_param",
     "elementwise.logic": """bitwise_and bitwise_or bitwise_xor equal greater greater_equal
         left_shift less less_equal logical_and logical_or logical_xor not_equal right_shift""",
     "elementwise.select": "clip masked_fill maximum minimum tril triu where",
@@ -39,6 +39,7 @@ FAMILIES = {
     "manipulation.reshape": "expand_dims flatten permute_dims reshape squeeze",
     "manipulation.scatter": "index_put scatter_elements scatter_nd",
     "manipulation.slice": "dynamic_strided_slice slice_scatter strided_slice",
+    "quantization": "dequantize quantization_scale quantize quantized_matmul",
     "reduction.reduce": """argmax argmin collapse_sum_like collapse_sum_to max mean min prod std sum
         variance""",
     "reduction.scan": "cummax cummin cumprod cumsum log_cumsum_exp multinomial_from_uniform",

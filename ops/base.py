@@ -88,6 +88,10 @@ class TypedOperator(Operator):
         with np.errstate(all="ignore"):
             return _as_described(self.evaluate(*operands), expected)
 
+    def inlines(self, number: np.generic) -> bool:
+        """Whether its kernel has this constant operand written in, or else takes it as a tensor."""
+        return True
+
     def legalize(self, builder: BlockBuilder, call: Call) -> Expr | None:
         """Other calls that compute `call`, for what one kernel cannot; None to use `lower`."""
         return None

@@ -66,13 +66,15 @@ def sizes_from_tensor(builder: BlockBuilder, sizes: Expr, count: int) -> Dims:
     return dims
 
 
-def inlined_scalars(value: Expr) -> Any:
+def inlined_scalars(value: Expr, op: Operator | None = None) -> Any:
     """`value` for `call_te`, with each constant that has no axes written into the kernel."""
     if isinstance(value, relax.Tuple):
-        return tuple(map(inlined_scalars, value.fields))
+        return tuple(inlined_scalars(each, op) for each in value.fields)
     if not isinstance(value, relax.Constant) or value.data.shape:
         return value
-    number = value.data.numpy()[()]
+    number: Any = value.data.numpy()[()]
+    if isinstance(op, TypedOperator) and not op.inlines(number):
+        return value
     exact = float(number) if dtype_info(value.data.dtype).is_float else int(number)
     return te.inlined((), lambda: tir.const(exact, value.data.dtype), "constant")
 

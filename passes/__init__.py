@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .apply_default_schedule import ApplyDefaultSchedule
     from .apply_schedule_rules import ApplyScheduleRules, ScheduleRule
     from .apply_to_function import ApplyPassToFunction
+    from .checking.quantization import quantization_report
     from .context import PassContext, PassInfo, PassInstrument, pass_instrument, register_config
     from .graph.algebraic.combine_parallel_matmul import CombineParallelMatmul
     from .graph.algebraic.decompose_norms import DecomposeOpsForInference, DecomposeOpsForTraining
@@ -57,7 +58,9 @@ if TYPE_CHECKING:
     from .graph.parameters.lazy_outputs import LazySetOutput, LazyTransformParams
     from .graph.parameters.lift_params import LiftTransformParams
     from .graph.parameters.model_params import BundleModelParams, LazyGetInput
+    from .graph.precision.fuse_quantized import FuseQuantizedOps
     from .graph.precision.mixed_precision import ToMixedPrecision
+    from .graph.precision.quantize_weights import QuantizeMatmulInputs, QuantizeWeights
     from .graph.simplify.canonicalize import CanonicalizeBindings, Normalize
     from .graph.simplify.common_subexpr import EliminateCommonSubexpr
     from .graph.simplify.dataflow_blocks import ConvertToDataflow, ToNonDataflow
@@ -146,6 +149,7 @@ __all__ = [
     "FuseFMA",
     "FuseOps",
     "FuseOpsByPattern",
+    "FuseQuantizedOps",
     "FuseTIR",
     "FuseTransposeMatmul",
     "FusionPattern",
@@ -183,6 +187,8 @@ __all__ = [
     "PyExprVisitor",
     "PyStmtExprMutator",
     "PyStmtExprVisitor",
+    "QuantizeMatmulInputs",
+    "QuantizeWeights",
     "RealizeVDevice",
     "RemovePurityChecking",
     "RemoveRedundantReshape",
@@ -217,6 +223,7 @@ __all__ = [
     "patterns",
     "post_order_visit",
     "prim_func_pass",
+    "quantization_report",
     "register_config",
     "register_pipeline",
     "visitor",

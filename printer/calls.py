@@ -16,6 +16,7 @@ from .literals import quoted
 from .names import identifier
 
 _FOLDING_BUILDERS: dict[str, Callable[..., tir.PrimExpr]] = {
+    "dot_product": tir.dot_product,
     "if_then_else": tir.if_then_else,
     "shift_left": tir.shift_left,
     "shift_right": tir.shift_right,

@@ -26,6 +26,7 @@ _FOR_STANDARD_FLOATS = frozenset(("isnan", "fabs"))
 _WEFT_ONLY_OPERATORS = (
     *("grad.avg_pool1d_backward", "grad.avg_pool3d_backward", "image.resize1d"),
     *("grad.max_pool1d_backward", "grad.max_pool3d_backward", "masked_fill"),
+    *("quantization_scale", "quantized_matmul"),
 )
 _PACKAGE = __name__.partition(".")[0]
 
@@ -47,6 +48,8 @@ def _wider_use(op: Any, operands: list[Any]) -> str | None:
             return "with a negative step"
         case "slice_scatter", [_, _, *bounds] if any(map(_is_negative, bounds)):
             return "with a negative bound"
+        case "quantize" | "dequantize", _ if op.block_size:
+            return "in blocks"
         case "ewise_fma", _ if _may_broadcast(operands):
             return "of operands with different shapes"
         case "take", [relax.TensorStructInfo(ndim=rank), _] if op.axis is None and rank != 1:
@@ -92,10 +95,11 @@ def has_function(call: tir.Call, name: str) -> bool:
         return all(each.dtype.startswith(("float16", "float32", "float64")) for each in call.args)
     if _is_retired(name):
         return name in OPAQUE_INTRINSICS and OPAQUE_INTRINSICS[name].current_name is not None
-    return name not in _ONLY_OPERATORS
+    return name not in (*_ONLY_OPERATORS, "dot_product")
 
 
 def has_operator(name: str) -> bool:
     """Whether `T.call_intrin` can name the intrinsic."""
     is_known = name in PURE_INTRINSICS or name in OPAQUE_INTRINSICS
-    return is_known and not ("." in name or name in _ONLY_FUNCTIONS or _is_retired(name))
+    is_absent = name in (*_ONLY_FUNCTIONS, "dot_product") or _is_retired(name)
+    return is_known and not ("." in name or is_absent)

@@ -20,20 +20,21 @@ from .errors import WeftError
 _V2 = frozenset({"sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"})
 _V3 = _V2 | {"avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt"}
 _V4 = _V3 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
+_DOTS = {"avx512vnni", "avx512bf16"}
 _X86_MODELS = {
     "x86-64 generic core2": frozenset[str](),
     "x86-64-v2 nehalem corei7 westmere silvermont goldmont tremont": _V2,
     "sandybridge ivybridge corei7-avx": _V2 | {"avx"},
-    "x86-64-v3 haswell core-avx2 broadwell skylake alderlake raptorlake meteorlake arrowlake "
-    "lunarlake sierraforest znver1 znver2 znver3": _V3,
+    "x86-64-v3 haswell core-avx2 broadwell skylake znver1 znver2 znver3": _V3,
+    "alderlake raptorlake meteorlake arrowlake lunarlake sierraforest": _V3 | {"avxvnni"},
     "x86-64-v4 skylake-avx512 cannonlake": _V4,
-    "cascadelake cooperlake icelake-client icelake-server tigerlake rocketlake sapphirerapids "
-    "emeraldrapids graniterapids znver4 znver5": _V4 | {"avx512vnni"},
+    "cascadelake icelake-client icelake-server tigerlake rocketlake": _V4 | {"avx512vnni"},
+    "cooperlake sapphirerapids emeraldrapids graniterapids znver4 znver5": _V4 | _DOTS,
 }
-_USED_FEATURES = {"x86_64": _V4 | {"avx512vnni"}, "aarch64": {"neon", "fullfp16", "dotprod"}}
+_USED_FEATURES = {"x86_64": _V4 | _DOTS | {"avxvnni"}, "aarch64": {"neon", "fullfp16", "dotprod"}}
 """The features that kernels gain from. Others would only make an artifact less portable."""
 _KNOWN_FEATURES = {
-    "x86_64": _USED_FEATURES["x86_64"] | {"avx512vbmi", "avx512bf16", "avx512fp16", "avxvnni"},
+    "x86_64": _USED_FEATURES["x86_64"] | {"avx512vbmi", "avx512fp16"},
     "aarch64": _USED_FEATURES["aarch64"] | {"fp-armv8", "bf16", "i8mm", "sve", "sve2"},
 }
 """Those that a target may name. LLVM ignores a name that it lacks, and aborts on some others."""
@@ -80,6 +81,39 @@ _VECTOR_UNITS = {
 _BASELINE_UNIT = VectorUnit("128-bit vectors", 16, 16, 1, 4, 2, 8)
 
 
+class DotProduct(NamedTuple):
+    """An instruction that adds `depth` products of narrow numbers to each lane of a vector."""
+
+    name: str
+    operands: tuple[str, str]
+    total: str
+    depth: int
+    accumulates: bool = True
+    """Whether it adds the total too, or leaves that to another instruction."""
+    saturates: bool = False
+    """If so, it serves only for operands that are known to be small enough."""
+
+
+_VNNI = (
+    DotProduct("vpdpbusd", ("uint8", "int8"), "int32", 4),
+    DotProduct("vpdpwssd", ("int16", "int16"), "int32", 2),
+)
+_DOT_PRODUCTS = {
+    "avx512vnni": _VNNI,
+    "avxvnni": _VNNI,
+    "avx512bf16": (DotProduct("vdpbf16ps", ("bfloat16", "bfloat16"), "float32", 2),),
+    "ssse3": (
+        DotProduct("pmaddubsw", ("uint8", "int8"), "int16", 2, accumulates=False, saturates=True),
+        DotProduct("pmaddwd", ("int16", "int16"), "int32", 2, accumulates=False),
+    ),
+    "dotprod": (
+        DotProduct("sdot", ("int8", "int8"), "int32", 4),
+        DotProduct("udot", ("uint8", "uint8"), "int32", 4),
+    ),
+}
+"""By the feature that a processor needs for each, the best first."""
+
+
 class CPU(NamedTuple):
     """A processor. Cache sizes are in bytes; those of a cross target are typical values."""
 
@@ -102,6 +136,17 @@ class CPU(NamedTuple):
         """The best vector instruction set among this processor's features."""
         units = (unit for feature, unit in _VECTOR_UNITS.items() if feature in self.features)
         return next(units, _BASELINE_UNIT)
+
+    @property
+    def dot_products(self) -> tuple[DotProduct, ...]:
+        """The dot-product instructions that work on this processor's vectors, the best first."""
+        usable = self.features - ({"avxvnni"} if "avx512f" in self.features else set())
+        return tuple(x for feature, xs in _DOT_PRODUCTS.items() if feature in usable for x in xs)
+
+    @property
+    def dot_product_bytes(self) -> int:
+        """The widest vector that all of `dot_products` take."""
+        return 64 if "avx512bw" in self.features else 32 if "avx2" in self.features else 16
 
     @property
     def vector_bytes(self) -> int:
@@ -165,6 +210,10 @@ def _model_features(architecture: str, name: str) -> frozenset[str]:
 
 def _implied(feature: str) -> frozenset[str]:
     """`feature`, and those that LLVM turns on with it."""
+    if feature in _DOTS:
+        return _V4 - {"bmi", "bmi2", "lzcnt"} | {feature}
+    if feature == "avxvnni":
+        return _implied("avx2") | {feature}
     if feature.startswith("avx512"):
         return _V2 | {"avx", "avx2", "fma", "f16c", "avx512f", feature}
     return (

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from ...analysis.arith import Analyzer
 from ...ir import dtype_info, tir
+from ...ir.tir.dot_products import DOT_PRODUCTS, expanded_dot_product
 from ...ir.tir.intrinsics import ELEMENTWISE_INTRINSICS
 from ...passes.loop.buffer_layout import flat_index
 from ...passes.loop.rewriting import (
@@ -242,6 +243,8 @@ class Expressions:
         dtype = call.args[0].dtype if call.args else call.dtype
         if name == "if_then_else" and len(operands[0]) == 1:
             return self._lazy_choice(operands[0][0], call)
+        if name in DOT_PRODUCTS:
+            return self.value(expanded_dot_product(call))
         if name == "likely":
             return operands[0]
         if name == "reinterpret" and dtype_info(dtype).bits == dtype_info(call.dtype).bits:

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from functools import partial
 
 from ...ir import dtype_info, tir
+from ...ir.tir.dot_products import DOT_PRODUCTS
 from ...ir.tir.intrinsics import ELEMENTWISE_INTRINSICS
 from ...passes.loop.buffer_layout import flat_index, is_flat
 from ...passes.loop.rewriting import eager_operands, fold_expression, is_integer_division, is_stable
 from ..failures import Failure, refusal
 from ..fma import as_multiply_add
-from . import calls, intrinsics, memory, numbers
+from . import calls, dot_products, intrinsics, memory, numbers
 from .frame import Frame, any_lane
 from .memory import Location
 from .numbers import register_type
@@ -150,6 +151,8 @@ class Expressions:
             case tir.Call():
                 if expr.op in _VALUE_CALLS:
                     return self._pure_call(expr, operands)
+                if expr.op in DOT_PRODUCTS:
+                    return dot_products.dot_product(expr, self.value, code.module.cpu.dot_products)
                 return calls.emit_call(self, expr)
             case _:
                 raise refusal(f"cannot compile this {type(expr).__name__} of {expr.dtype}", expr)

@@ -123,7 +123,9 @@ def _repeated(vector: Value, lanes: int) -> Value:
 def load(frame: Frame, location: Location, mask: Value | None) -> Value:
     """The elements at `location`, with zeros where `mask` is false."""
     access = _Access(frame, location, mask)
-    is_stream = access.is_contiguous and access.type.lanes > 1
+    is_stream = (
+        access.is_contiguous and access.type.lanes > 1 and access.type.lanes * access.itemsize > 4
+    )
     if is_stream and location.buffer.data in frame.unit.parameters:
         frame.prefetcher.on_load(access.first, access.type.lanes * access.itemsize)
     return from_memory(_load(access), access.dtype)

@@ -94,8 +94,13 @@ def cumprod(data: TensorLike, axis: Size | None = None, dtype: str | None = None
     """The running product, as `R.cumsum` is the running sum."""
 def cumsum(data: TensorLike, axis: Size | None = None, dtype: str | None = None, exclusive: bool | Expr | None = False) -> Call:
     """The running sum along `axis` (None: flattened); `exclusive` leaves the element out."""
-def dequantize(data: TensorLike, scale: TensorLike, zero_point: TensorLike, axis: Size = -1, out_dtype: str = 'float32') -> Call:
-    """`(data - zero_point) * scale`, as `out_dtype`."""
+def dequantize(data: TensorLike, scale: TensorLike, zero_point: TensorLike, axis: Size = -1, out_dtype: str = 'float32', block_size: Size = 0, bits: Literal[2, 4, 8] = 8) -> Call:
+    """`(data - zero_point) * scale`, as `out_dtype`.
+
+    `scale` and `zero_point` have one element, or one for each position along `axis`. With a
+    `block_size`, they have one for each run of that length along `axis`, and the other axes of
+    `data`; any of their sizes may be 1. With fewer than 8 `bits`, `data` is uint8, and the bytes of
+    a block hold its first integers in their lowest bits, its next integers above those, and so on."""
 def dft(data: TensorLike, inverse: bool | Expr = False) -> Call:
     """The discrete Fourier transform of `data`, which is (..., length, 2): real, then imaginary.
 
@@ -512,8 +517,22 @@ def print(*values: Value, format: str | Expr = '') -> Call:
     """Print values, in the `{}` of `format` or else with spaces between them."""
 def prod(x: TensorLike, axis: Size | Sequence[Size] | None = None, keepdims: bool | Expr = False) -> Call:
     """The product over `axis`."""
-def quantize(data: TensorLike, scale: TensorLike, zero_point: TensorLike, axis: Size = -1, out_dtype: str = 'int8') -> Call:
-    """`round(data / scale) + zero_point`, saturated to `out_dtype`; float8 is not rounded first."""
+def quantization_scale(data: TensorLike, axis: Size = -1, out_dtype: str = 'float32', block_size: Size = 32, bits: Literal[2, 4, 8] = 8) -> Call:
+    """A scale for each block of `data`, with which `R.quantize` makes signed integers of `bits`.
+
+    With 8 bits, the greatest magnitude becomes 127. With fewer, the element of that magnitude
+    becomes the least integer, so a scale may be negative. A block of zeros gets a tiny scale, and
+    one with infinity or NaN none that is finite."""
+def quantize(data: TensorLike, scale: TensorLike, zero_point: TensorLike, axis: Size = -1, out_dtype: str = 'int8', block_size: Size = 0, bits: Literal[2, 4, 8] = 8) -> Call:
+    """`round(data / scale) + zero_point`, saturated to `out_dtype`; float8 is not rounded first.
+
+    NaN gives the least integer. The parameters, `block_size` and `bits` are those of
+    `R.dequantize`, which is the inverse."""
+def quantized_matmul(x: TensorLike, x_scale: TensorLike, weight: TensorLike, scale: TensorLike, zero_point: TensorLike, block_size: Size = 32, bits: Literal[2, 4, 8] = 8) -> Call:
+    """`x @ weight.T` in float32, for operands that are quantised in blocks along their last axes.
+
+    `x` is int8 without a zero point, and `weight` is a matrix as `R.dequantize` takes it.
+    The products in a block are summed as integers."""
 def repeat(data: TensorLike, repeats: Size, axis: Size | None = None) -> Call:
     """Each element `repeats` times in a row along `axis`, or in the flattened tensor for None."""
 def reshape(x: TensorLike, shape: ShapeLike) -> Call:
@@ -782,7 +801,9 @@ __all__ = ['abs',
     'power',
     'print',
     'prod',
+    'quantization_scale',
     'quantize',
+    'quantized_matmul',
     'repeat',
     'reshape',
     'reverse_sequence',

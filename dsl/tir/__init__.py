@@ -83,6 +83,7 @@ from ...builder.scalar_functions import (
 )
 from ...ir import Diagnostic
 from ...ir.diagnostic import did_you_mean, respelling
+from ...ir.tir import dot_product
 from ...parser.name_suggestions import kernel_spelling
 from ..shared import UnknownName, meta_var, out_of_scope
 from . import axis
@@ -332,6 +333,7 @@ __all__ = [
     "decl_buffer",
     "decl_scalar",
     "div",
+    "dot_product",
     "env_thread",
     "erf",
     "erfc",

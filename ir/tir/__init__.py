@@ -84,6 +84,7 @@ from .arithmetic import (
     truncmod,
 )
 from .buffer import Buffer, BufferLoad, BufferRegion, MatchBufferRegion, decl_buffer
+from .dot_products import dot_product
 from .remark import Remark
 from .stmt import (
     AllocBuffer,
@@ -192,6 +193,7 @@ __all__ = [
     "const",
     "convert",
     "decl_buffer",
+    "dot_product",
     "equal",
     "floordiv",
     "floormod",

@@ -36,6 +36,8 @@ PURE_INTRINSICS = frozenset(
         *ELEMENTWISE_INTRINSICS,
         "if_then_else",
         "reinterpret",
+        "dot_product",
+        "dp4a",
         "q_multiply_shift",
         "q_multiply_shift_per_axis",
         "call_pure_extern",

@@ -88,7 +88,15 @@ def peephole_pass(make: Callable[[IRModule], Peephole], name: str, opt_level: in
 
 def is_pointwise(call: Call) -> bool:
     """Whether each element of the result comes from the matching, broadcast elements alone."""
-    return isinstance(call.op, Elementwise) or operator_name(call) in ("astype", "clip", "where")
+    name = operator_name(call)
+    if name in ("quantize", "dequantize"):
+        return is_per_tensor(call)
+    return isinstance(call.op, Elementwise) or name in ("astype", "clip", "where")
+
+
+def is_per_tensor(call: Call) -> bool:
+    """Whether a call of `R.quantize` or `R.dequantize` has one scale and one zero point."""
+    return not call.attrs.block_size and not any(map(rank_of, call.args[1:]))
 
 
 def rank_of(expr: Expr) -> int:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from .devices.verify_limits import VerifyGPUCode
     from .eliminate_tail_masks import FillSpareLanes
     from .flatten_buffers import FlattenBuffer, Simplify
+    from .form_dot_products import FormDotProducts
     from .hoist_divisions import HoistDivisions
     from .lower_blocks import LowerOpaqueBlock
     from .mark_wrapping import MarkWrapping
@@ -44,6 +45,7 @@ __all__ = [
     "DecorateDeviceScope",
     "FillSpareLanes",
     "FlattenBuffer",
+    "FormDotProducts",
     "HoistDivisions",
     "InitializeAllocations",
     "InsertBoundChecks",

@@ -19,6 +19,7 @@ from .devices.unify_threads import UnifyThreadBinding
 from .devices.verify_limits import VerifyGPUCode
 from .eliminate_tail_masks import FillSpareLanes
 from .flatten_buffers import FlattenBuffer, Simplify
+from .form_dot_products import FormDotProducts
 from .hoist_divisions import HoistDivisions
 from .lower_blocks import LowerOpaqueBlock
 from .mark_wrapping import MarkWrapping
@@ -95,6 +96,7 @@ def _vector_passes(cpu: CPU) -> list[Pass]:
         VersionTiles(),
         TransposeTiles(),
         VectorizeLoop(),
+        FormDotProducts(sums_in_int16=next((x.saturates for x in cpu.dot_products), False)),
     ]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ...analysis.narrow_values import holds_every
 from ...analysis.regions import with_inferred_regions
 from ...ir import rewrite, structural_equal, substitute, tir
 from ..errors import refusal
@@ -165,6 +166,14 @@ def set_dtype(site: Site[tir.Block], buffer: tir.Buffer, dtype: str) -> Outline:
     def converted(node: Any) -> Any:
         if isinstance(node, tir.BufferLoad) and node.buffer is buffer:
             return tir.cast(changed[node.indices], buffer.dtype)
+        match node:
+            # A wider buffer holds only values of the old dtype, so narrowing them does nothing.
+            case tir.Cast(value=tir.Cast(value=tir.BufferLoad() as load) as narrowed) if (
+                load.buffer is changed
+                and narrowed.dtype == buffer.dtype
+                and holds_every(dtype, buffer.dtype)
+            ):
+                return tir.cast(load, node.dtype)
         if isinstance(node, tir.BufferStore) and node.buffer is buffer:
             return node.replace(buffer=changed, value=tir.cast(node.value, changed.dtype))
         return node

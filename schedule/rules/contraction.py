@@ -7,19 +7,34 @@ the other operand is broadcast. The elementwise stage that follows runs on the f
 From the outside in, the loops are: the batch, chunks of rows, groups of panels, the tiles of a
 chunk, the panels of a group, the steps of the sum, and the tile's rows and lanes. What the kernel
 copies or pads, it copies for one group at a time, so that the copy stays in cache.
+
+Narrow numbers change three things. A dot product takes a few steps at once, so the panels keep
+those side by side. The stage that decodes a weight takes the place of the copy. And where each
+block of steps has a scale, the stage that sums the scaled blocks has the tile's loops too.
 """
 
 from __future__ import annotations
 
 import math
+from typing import Any, NamedTuple
 
 from ...ir import dtype_info, find_all, tir
 from ..handles import BlockRV, LoopRV
+from ..nest_builders import domain
 from ..primitives.annotate import PREFETCH_AHEAD, PREFETCH_PANELS
-from .match_contraction import MOST_UNROLLED_STEPS, Product, classify, is_last, position_of
+from .match_contraction import (
+    MOST_UNROLLED_STEPS,
+    Product,
+    classify,
+    is_last,
+    position_of,
+    product_factors,
+    product_operands,
+)
+from .panels import Panels, sole_producer
 from .register_tile import Tile, best_tile, fitting_tiles
 from .stage import Axis, Plan, arrange, own_axes, variables_of, volume, work_of
-from .streaming import schedule_streaming, vectorize_across
+from .streaming import schedule_streaming
 
 _ROWS_PER_PANEL = 384
 """So many rows use a panel before the next one is read, which repays packing it."""
@@ -28,6 +43,7 @@ _MOST_PANELS_PER_GROUP = 8
 _PREFETCH_BYTES = 4096
 _SHALLOW_SUM = 256
 """Up to this many steps, writing results a panel's width at a time costs as much as the sum."""
+_DECODED_STEPS = 32
 
 
 def schedule_contraction(
@@ -37,9 +53,15 @@ def schedule_contraction(
     sch, store = plan.sch, plan.sch.get(block).body
     assert isinstance(store, tir.BufferStore)
     taken: list[BlockRV] = []
+    is_direct = is_last(store, product.columns)
+    scaling = _scaling_stage(plan, block, product) if is_direct else None
 
     def tile(epilogue: BlockRV, transposing: BlockRV | None = None) -> None:
-        taken[:] = _Tiling(plan, block, product).apply(epilogue, transposing, threads)
+        taken[:] = _Tiling(plan, block, product, scaling).apply(epilogue, transposing, threads)
+
+    if scaling is not None:
+        sch.set_scope(block, 0, "local")
+        return [*plan.accumulate_locally(scaling.block, tile), scaling.block, *taken]
 
     def tile_and_transpose(epilogue: BlockRV) -> None:
         """The tiles fill a buffer with the columns last, which `epilogue` reads across."""
@@ -49,8 +71,33 @@ def schedule_contraction(
         )
         tile(sch.cache_write(block, 0, "local"), epilogue)
 
-    is_direct = is_last(store, product.columns)
     return plan.accumulate_locally(block, tile if is_direct else tile_and_transpose) + taken
+
+
+class _Scaling(NamedTuple):
+    """A stage that sums a product's results over one of its batch axes."""
+
+    block: BlockRV
+    axis: Axis
+    same: dict[tir.Var, tir.PrimExpr]
+    """The stage's axes, as those of the product."""
+
+
+def _scaling_stage(plan: Plan, block: BlockRV, product: Product) -> _Scaling | None:
+    sch = plan.sch
+    store, consumers = sch.get(block).body, sch.get_consumers(block)
+    if len(consumers) != 1 or plan.task is not None or not isinstance(store, tir.BufferStore):
+        return None
+    stage = sch.get(consumers[0])
+    loads = [x for x in find_all(stage.body, tir.BufferLoad) if x.buffer is store.buffer]
+    summed = [axis.var for axis in stage.iter_vars if axis.kind is tir.IterKind.REDUCE]
+    if len(loads) != 1 or len(summed) != 1 or stage.init is None or product_operands(stage):
+        return None
+    same: dict[Any, tir.PrimExpr] = dict(zip(loads[0].indices, store.indices, strict=True))
+    axis = next((each for each in product.batch if each.var is same.get(summed[0])), None)
+    is_whole = all(x.var in same or tir.is_const(domain(x).extent, 1) for x in stage.iter_vars)
+    is_plain = is_whole and all(isinstance(each, tir.Var) for each in same)
+    return _Scaling(consumers[0], axis, same) if axis and is_plain else None
 
 
 def tileable_product(plan: Plan, block: BlockRV) -> Product | None:
@@ -61,12 +108,20 @@ def tileable_product(plan: Plan, block: BlockRV) -> Product | None:
 class _Tiling:
     """The sizes that are chosen for one product, and the primitives that apply them."""
 
-    def __init__(self, plan: Plan, block: BlockRV, product: Product) -> None:
+    def __init__(
+        self, plan: Plan, block: BlockRV, product: Product, scaling: _Scaling | None
+    ) -> None:
+        if scaling is not None:
+            batch = [axis for axis in product.batch if axis is not scaling.axis]
+            product = product._replace(batch=batch, blocks=(scaling.axis,))
         self._plan, self._sch, self._block, self._product = plan, plan.sch, block, product
-        stmt = plan.sch.get(block)
+        self._scaling, stmt = scaling, plan.sch.get(block)
         self._name, self._lanes = stmt.name_hint, plan.lanes(stmt)
         self._pick = lambda what, *options: plan.choices.pick(f"{self._name} {what}", *options)
-        self._is_weight = self._can_prepack(product.packed) and not product.slides
+        self._decoder = None
+        if plan.task is None and not product.slides and plan.is_weight(product.packed):
+            self._decoder = sole_producer(plan, block, product.packed)
+        self._is_weight = plan.can_prepack(block, product.packed) and not product.slides
         tile, self._panels_in_tile = self._choose_tile()
         self._height, self._width = tile.rows, tile.vectors // self._panels_in_tile * self._lanes
         is_digit = not any(index is product.columns.var for index in product.packed.indices)
@@ -82,12 +137,15 @@ class _Tiling:
         """The tile, and the number of panels that it spans."""
         cpu, product = self._plan.cpu, self._product
         rows, columns = product.rows[-1] if product.rows else None, product.columns.extent
+        # A mask or a shift of the packed operand keeps a constant in a register.
+        factors = product_factors(self._sch.get(self._block)) or ()
+        spare = bool(find_all(factors, tir.Call)) + (product.dot.temporaries if product.dot else 0)
         panel = 1
-        if self._is_weight and len(product.steps) == 1:
+        if (self._is_weight or self._decoder) and (len(product.steps) == 1 or product.blocks):
             # A weight's panels do not depend on the rows, so one copy serves prefill and decoding.
-            panel = best_tile(cpu, self._lanes, None, columns).vectors
-        best = best_tile(cpu, self._lanes, rows.usual_extent if rows else 1, columns, panel)
-        tiles = fitting_tiles(cpu, rows.size if rows else 1)
+            panel = best_tile(cpu, self._lanes, None, columns, spare=spare).vectors
+        best = best_tile(cpu, self._lanes, rows.usual_extent if rows else 1, columns, panel, spare)
+        tiles = fitting_tiles(cpu, rows.size if rows else 1, spare)
         vectors = self._pick("vectors", best.vectors, [tile.vectors for tile in tiles])
         heights = [tile.rows for tile in tiles if tile.vectors == vectors]
         height = self._pick("rows", best.rows if vectors == best.vectors else max(heights), heights)
@@ -98,8 +156,11 @@ class _Tiling:
 
         Returns the earlier blocks that were moved under the product's loops.
         """
-        sch, plan, block, product = self._sch, self._plan, self._block, self._product
-        copy = self._pack()
+        sch, plan, block = self._sch, self._plan, self._block
+        panels = Panels(plan, block, self._product, self._width)
+        widening = panels.prepare_broadcast()
+        product = self._product = self._product._replace(broadcast=panels.current_broadcast())
+        copy = self._pack(panels)
         chunks, within = self._chunked_rows()
         rows: list[LoopRV] = []
         if within:
@@ -121,45 +182,94 @@ class _Tiling:
             if padding
             else ([*outer, *phases, group], before_rows)
         )
-        middle, steps = [*before_rows, *within, *after_rows], [axis.loop for axis in product.steps]
-        inner = [*middle, *steps, *rows, *in_tile, lanes]
+        middle, (steps, unrolled) = [*before_rows, *within, *after_rows], self._step_loops()
+        blocks = [axis.loop for axis in product.blocks]
+        inner = [*middle, *blocks, *steps, *unrolled, *rows, *in_tile, lanes]
         arrange(sch, [*outer, *inner])
 
+        if self._scaling is not None:
+            sch.reverse_compute_at(self._scaling.block, blocks[0])
         sch.reverse_compute_at(epilogue, [group, *middle][-1])
         if transposing is not None:
             sch.reverse_compute_at(transposing, [group, *before_rows][-1])
-        work = work_of([product.columns, *product.batch, *product.rows, *product.steps]) // 8
+        summed = [*product.blocks, *product.steps]
+        work = work_of([product.columns, *product.batch, *product.rows, *summed]) // 8
         is_parallel = plan.parallelize(outer, work) if threads else plan.is_parallel
         group = sch.get_loops(block)[-len(inner) - 1]
         # Where one of these moves is refused, that stage runs whole before the product.
         taken = []
         if copy is not None:
             with plan.attempt("packing in cache", copy):
-                sch.compute_at(copy, plan.task if plan.task is not None else group)
-            self._vectorize_copy(copy)
+                place = plan.task if plan.task is not None else group
+                sch.compute_at(copy, steps[0] if self._decodes_by_steps() else place)
+            panels.vectorize(copy)
         if padding is not None:
             with plan.attempt("padding in cache", padding):
                 sch.compute_at(padding, group)
                 taken.append(padding)
+        if widening is not None and not taken:
+            if plan.task is not None and not sch.site(widening).is_inside(sch.site(plan.task)):
+                sch.compute_at(widening, plan.task)
+            schedule_streaming(plan, widening, threads)
 
         sch.vectorize(lanes)
-        for loop in (*rows, *in_tile):
+        for loop in (*unrolled, *rows, *in_tile):
             sch.unroll(loop)
         sch.decompose_reduction(block, steps[0])
+        if self._scaling is not None:
+            self._unroll_scaling(self._scaling.block, blocks[0])
         self._unroll_and_prefetch(steps, within, count if after_rows else 1)
-        self._report(copy is not None, is_parallel)
+        self._report(panels, copy, is_parallel)
         self._vectorize_epilogue(epilogue)
         for stage in [*taken, *filter(None, [transposing])]:
             schedule_streaming(plan, stage, threads=False)
-        return taken
+        return [*taken, *filter(None, [self._decoder])]
 
-    def _report(self, is_copied: bool, is_parallel: bool) -> None:
+    def _step_loops(self) -> tuple[list[LoopRV], list[LoopRV]]:
+        """The loops of the sum that stay loops, and those inside them that are unrolled."""
+        sch, product = self._sch, self._product
+        steps = [axis.loop for axis in product.steps]
+        if self._decoder is not None and self._decodes_by_steps():
+            divisions = find_all(sch.get(self._decoder).body, tir.FloorDiv)
+            sizes = [each.b.value for each in divisions if isinstance(each.b, tir.IntImm)]
+            steps[:1] = sch.split(steps[0], [None, max([_DECODED_STEPS, *sizes])], exact_tail=True)
+        if product.dot is None:
+            return steps, []
+        steps[-1], in_dot = sch.split(steps[-1], [None, product.dot.depth])
+        # The integers that share a byte are multiplied while it is in a register.
+        stored = variables_of(product.packed.indices)
+        fields = [a.loop for a in product.steps if a.var not in stored and a.size <= 4]
+        return [loop for loop in steps if loop not in fields], [*fields, in_dot]
+
+    def _decodes_by_steps(self) -> bool:
+        """Whether one tile alone reads a decoded panel, so that a few steps' worth is enough."""
+        product = self._product
+        is_short = (
+            all(axis.extent for axis in product.rows) and volume(product.rows) <= self._height
+        )
+        return bool(self._decoder) and is_short and len(product.steps) == 1 and not product.dot
+
+    def _unroll_scaling(self, stage: BlockRV, blocks: LoopRV) -> None:
+        """Scale the sums of a block and add them up while they are in registers."""
+        sch = self._sch
+        *rows, columns = [axis.loop for axis in own_axes(sch, stage) or ()]
+        if not isinstance(sch.get(columns).extent, tir.IntImm) or self._panels_in_tile > 1:
+            *panels, columns = sch.split(columns, [self._panels_in_tile, self._width])
+            rows += panels
+        sch.vectorize(columns)
+        for loop in rows:
+            if not isinstance(sch.get(loop).extent, tir.IntImm):
+                loop = sch.split(loop, [None, self._height])[1]
+            sch.unroll(loop)
+        sch.decompose_reduction(stage, blocks)
+
+    def _report(self, panels: Panels, copy: BlockRV | None, is_parallel: bool) -> None:
         product, columns = self._product, self._panels_in_tile * self._width
-        weights = [
-            x for x in (product.packed, product.broadcast) if x.buffer.data in self._plan.packings
-        ]
-        notes = [f"`{x.buffer.name}` is packed ahead of time" for x in weights]
-        notes += [f"`{product.packed.buffer.name}` is packed in the kernel"] * is_copied
+        notes = [f"dot products by {product.dot.instruction}"] if product.dot else []
+        notes += [f"`{name}` is packed ahead of time" for name in panels.prepacked]
+        verb = "decoded" if self._decoder else "packed"
+        notes += [f"`{product.packed.buffer.name}` is {verb} in the kernel"] * (copy is not None)
+        details = {"dot": product.dot.instruction} if product.dot else {}
         self._plan.applied(
             "product",
             self._block,
@@ -168,60 +278,34 @@ class _Tiling:
             parallel=is_parallel,
             rows=self._height,
             columns=columns,
-            prepacked=bool(weights),
+            prepacked=bool(panels.prepacked),
+            **details,
         )
 
-    def _pack(self) -> BlockRV | None:
+    def _pack(self, panels: Panels) -> BlockRV | None:
         """Put the operands in panels. Returns the block that does so, if the kernel must."""
-        sch, block, product = self._sch, self._block, self._product
+        product, broadcast = self._product, self._product.broadcast
         rows = product.rows[-1] if product.rows else None
+        if self._decoder is not None:
+            return panels.decode(self._decoder)
         if self._is_weight:
-            self._prepack(product.packed, product.columns, self._width)
+            panels.prepack(product.packed, product.columns, self._width)
+            if self._scaling is not None:
+                panels.prepack_others(self._block, {})
+                panels.prepack_others(self._scaling.block, self._scaling.same)
             return None
-        is_plain = rows and any(index is rows.var for index in product.broadcast.indices)
-        if rows and is_plain and self._can_prepack(product.broadcast):
-            self._prepack(product.broadcast, rows, self._height)
-        if not self._is_worth_copying():
-            return None
-        copy = sch.cache_read(block, self._position_of(product.packed), "global", [block])
-        packing = self._packing(product.packed, product.columns, self._width)
-        sch.transform_layout(copy, ("write", 0), packing)
-        return copy
-
-    def _can_prepack(self, operand: tir.BufferLoad) -> bool:
-        data = operand.buffer.data
-        accesses = self._sch.site(self._block).outline.accesses
-        return data in self._plan.constants and len(accesses.of(data)) == 1
-
-    def _prepack(self, operand: tir.BufferLoad, across: Axis, width: int) -> None:
-        """Have the caller give `operand` in panels."""
-        packing = self._plan.packings[operand.buffer.data] = self._packing(operand, across, width)
-        self._sch.transform_layout(self._block, ("read", self._position_of(operand)), packing)
-
-    def _position_of(self, operand: tir.BufferLoad) -> int:
-        reads = self._sch.get(self._block).reads
-        return [region.buffer.data for region in reads].index(operand.buffer.data)
+        is_plain = rows and not product.dot and any(i is rows.var for i in broadcast.indices)
+        if rows and is_plain and self._plan.can_prepack(self._block, broadcast):
+            panels.prepack(broadcast, rows, self._height)
+        return panels.copy() if self._is_worth_copying() else None
 
     def _is_worth_copying(self) -> bool:
         """Whether to pack the operand in the kernel. Pages that a table picks are read in place."""
         product = self._product
-        if product.slides or not is_last(product.packed, product.columns):
+        if product.slides or product.dot or not is_last(product.packed, product.columns):
             return not product.slides
         is_paged = find_all(product.packed.indices, tir.BufferLoad)
         return volume(product.rows) > self._height and not is_paged
-
-    def _packing(self, operand: tir.BufferLoad, across: Axis, width: int) -> tir.IndexMap:
-        """Batch axes, then the panel, then the reduction's axes in the order of their loops."""
-        indices, loops = operand.indices, [across, *self._product.steps]
-
-        def depth(dimension: int) -> int:
-            used = variables_of(indices[dimension])
-            return max((i for i, axis in enumerate(loops) if axis.var in used), default=-1)
-
-        at = [tir.Var(f"i{dimension}", "int64") for dimension in range(len(indices))]
-        cut = at[position_of(operand, across) or 0]
-        outer = [at[dimension] for dimension in sorted(range(len(indices)), key=depth)]
-        return tir.IndexMap(at, [*[i // width if i is cut else i for i in outer], cut % width])
 
     def _chunked_rows(self) -> tuple[list[LoopRV], list[LoopRV]]:
         """The row loops that go outside the loop over panels, and those that go inside."""
@@ -254,13 +338,9 @@ class _Tiling:
 
     def _padding_stage(self) -> BlockRV | None:
         """The stage that makes the image over which the windows slide, if there is one."""
-        sch, image = self._sch, self._product.image
+        image = self._product.image
         if self._plan.task is None and not find_all(image.indices, tir.FloorDiv):
-            for producer in sch.get_producers(self._block):
-                stage = sch.get(producer)
-                is_image = [region.buffer for region in stage.writes] == [image.buffer]
-                if is_image and not stage.is_reduction and len(sch.get_consumers(producer)) == 1:
-                    return producer
+            return sole_producer(self._plan, self._block, image)
         return None
 
     def _pads_by_group(self, chunks: list[LoopRV]) -> bool:
@@ -297,11 +377,14 @@ class _Tiling:
         return self._pick("panels per copy", max(fitting, default=1), counts)
 
     def _unroll_and_prefetch(self, steps: list[LoopRV], tiles: list[LoopRV], panels: int) -> None:
-        sch, last = self._sch, self._product.steps[-1]
-        step_bytes = self._step_bytes
-        if len(steps) > 1 and last.extent and last.extent <= MOST_UNROLLED_STEPS:
+        sch, product = self._sch, self._product
+        last, step_bytes = product.steps[-1], self._step_bytes
+        count = last.extent or 0
+        if product.dot:
+            step_bytes, count = step_bytes * product.dot.depth, -(-count // product.dot.depth)
+        if len(steps) > 1 and 0 < count <= MOST_UNROLLED_STEPS:
             sch.unroll(steps.pop())
-            step_bytes *= last.extent
+            step_bytes *= count
         elif (repeats := self._pick("unrolled steps", 1, (2, 4))) > 1:
             steps[-1], repeated = sch.split(steps[-1], [None, repeats])
             sch.unroll(repeated)
@@ -309,7 +392,9 @@ class _Tiling:
         if not self._is_weight or not tiles:
             return
         # Weights come from main memory, and the processor's own prefetcher stops at each page.
-        panel_bytes = volume(self._product.steps) * self._step_bytes
+        stored = variables_of(product.packed.indices)
+        summed = [axis for axis in (*product.blocks, *product.steps) if axis.var in stored]
+        panel_bytes = volume(summed) * self._step_bytes
         is_small = panel_bytes * self._product.columns.size <= self._width * self._plan.cpu.l1_bytes
         is_small = is_small or self._is_small_weight()
         panel_bytes *= panels
@@ -327,23 +412,3 @@ class _Tiling:
             others = [axis for axis in axes if axis is not across]
             arrange(self._sch, [axis.loop for axis in (*others, across)])
             self._sch.vectorize(across.loop)
-
-    def _vectorize_copy(self, copy: BlockRV) -> None:
-        """Pack one row of a panel at a time, in the order that reads along memory."""
-        sch, product = self._sch, self._product
-        variables = [axis.var for axis in sch.get(copy).iter_vars]
-        axes = own_axes(sch, copy) or []
-        across = variables[position_of(product.packed, product.columns) or 0]
-        for columns in (axis for axis in axes if axis.var is across):
-            others, panels, lanes = [a for a in axes if a is not columns], [], columns.loop
-            if columns.limit > self._width:
-                *panels, lanes = sch.split(lanes, [None, self._width])
-            loops = [axis.loop for axis in others]
-            if is_last(product.packed, product.columns):
-                arrange(sch, [*loops, *panels, lanes])
-                sch.vectorize(lanes)
-            elif others and others[-1].var is variables[-1]:
-                vectorize_across(self._plan, [*panels, *loops[:-1]], loops[-1], lanes)
-            else:
-                arrange(sch, [*panels, *loops, lanes])
-                sch.vectorize(lanes)

@@ -13,6 +13,7 @@ from ..trace import Trace
 from .blockify_loops import as_stages
 from .choices import Choices
 from .contraction import schedule_contraction, tileable_product
+from .dot_products import with_plain_byte_products
 from .inlining import inline_elementwise
 from .match_contraction import product_operands
 from .merge_axes import with_axes_merged, with_parameters, without_unit_loops
@@ -52,7 +53,10 @@ def schedule_for_cpu(
 def _schedule_stages(
     staged: tir.PrimFunc, cpu: CPU, constants: Collection[int], choices: Choices
 ) -> Scheduled:
-    segments = segments_of(with_digit_axes(with_shared_heads_as_rows(staged)))
+    known = [staged.params[position] for position in constants]
+    weights = {each.data for each in known if isinstance(each, tir.Buffer)}
+    prepared = with_digit_axes(with_shared_heads_as_rows(staged))
+    segments = segments_of(with_plain_byte_products(prepared, cpu, weights))
     results = [_schedule_segment(each, cpu, constants, choices) for each in segments]
     remarks = [*staged.remarks, *(remark for each in results for remark in each.func.remarks)]
     if len(results) == 1:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...analysis.arith import Analyzer, can_prove_equal, simplify
 from ...analysis.dependence import as_reduction
-from ...ir import tir
+from ...analysis.narrow_values import unwidened
+from ...ir import find_all, tir
+from .dot_products import Dot, dot_for
 from .register_tile import cost_of_width
 from .stage import Axis, Plan, variables_of, volume
 
@@ -35,6 +37,10 @@ class Product(NamedTuple):
     """The packed operand's other spatial axes."""
     rows: list[Axis]
     steps: list[Axis]
+    dot: Dot | None = None
+    """The instruction that takes several values of the last of `steps` at once, if any."""
+    blocks: tuple[Axis, ...] = ()
+    """An axis of both operands over which the next stage sums, if there is one."""
 
     @property
     def slides(self) -> bool:
@@ -55,8 +61,8 @@ class Product(NamedTuple):
         return [axis for axis in places if any(axis.var in used for used in windows)]
 
 
-def product_operands(block: tir.Block) -> tuple[tir.BufferLoad, tir.BufferLoad] | None:
-    """The two operands of a block that sums their products, perhaps only where a test holds."""
+def product_factors(block: tir.Block) -> tuple[tir.PrimExpr, tir.PrimExpr] | None:
+    """The two factors, not yet widened, of a block that sums products, perhaps under a test."""
     reduction = as_reduction(block.body) if block.is_reduction and block.init is not None else None
     if reduction is None or reduction.combiner is not tir.Add or reduction.condition is not None:
         return None
@@ -67,10 +73,13 @@ def product_operands(block: tir.Block) -> tuple[tir.BufferLoad, tir.BufferLoad] 
             product = _uncast(term)
         case term:
             product = _uncast(term)
-    if not isinstance(product, tir.Mul):
-        return None
-    a, b = _uncast(product.a), _uncast(product.b)
-    if not (isinstance(a, tir.BufferLoad) and isinstance(b, tir.BufferLoad)):
+    return (unwidened(product.a), unwidened(product.b)) if isinstance(product, tir.Mul) else None
+
+
+def product_operands(block: tir.Block) -> tuple[tir.BufferLoad, tir.BufferLoad] | None:
+    """The loads that the factors of such a block are decoded from, if it reuses them."""
+    a, b = map(_source, product_factors(block) or (None, None))
+    if a is None or b is None:
         return None
     spatial = {axis.var for axis in block.iter_vars if axis.kind is tir.IterKind.SPATIAL}
     reused = (variables_of(a.indices) ^ variables_of(b.indices)) & spatial
@@ -79,6 +88,18 @@ def product_operands(block: tir.Block) -> tuple[tir.BufferLoad, tir.BufferLoad] 
 
 def _uncast(value: tir.PrimExpr) -> tir.PrimExpr:
     return _uncast(value.value) if isinstance(value, tir.Cast) else value
+
+
+def _source(factor: tir.PrimExpr | None) -> tir.BufferLoad | None:
+    """The load from which casts, masks and shifts make a factor."""
+    match factor:
+        case tir.BufferLoad():
+            return factor
+        case tir.Cast():
+            return _source(factor.value)
+        case tir.Call(op="bitwise_and" | "bitwise_xor" | "shift_right", args=(value, other)):
+            return None if find_all(other, tir.BufferLoad) else _source(value)
+    return None
 
 
 def position_of(access: tir.BufferLoad | tir.BufferStore, axis: Axis) -> int | None:
@@ -105,9 +126,10 @@ def classify(plan: Plan, block: tir.Block, axes: list[Axis], lanes: int) -> Prod
 
     def cost(product: Product) -> tuple[float, bool]:
         columns, terms = product.columns, volume(product.steps)
-        is_constant = product.packed.buffer.data in plan.constants
+        is_constant = plan.is_weight(product.packed)
         copy = _COPY_COST if is_last(product.packed, columns) else _TRANSPOSE_COST
         each_term = cost_of_width(plan.cpu, lanes, columns.extent)
+        each_term /= product.dot.depth if product.dot else 1
         last = variables_of(product.broadcast.indices[-1:])
         if is_constant and not any(step.var in last for step in product.steps):
             each_term += _ACROSS_PLANES_COST
@@ -139,10 +161,36 @@ def _readings(
                 is_possible = rows and is_last(store, axis) and _sliding_stride(packed, axis)
             else:
                 # Without rows to reuse it, packing costs as much as the product itself.
-                is_possible = rows or packed.buffer.data in plan.constants or is_last(packed, axis)
+                is_possible = rows or plan.is_weight(packed) or is_last(packed, axis)
             if is_possible:
                 batch = [each for each in spatial if each is not axis and each not in rows]
-                yield Product(packed, other, axis, batch, rows, _steps(axes, other, rows))
+                product = Product(packed, other, axis, batch, rows, _steps(axes, other, rows))
+                yield _with_dot(plan, block, store, product)
+
+
+def _with_dot(plan: Plan, block: tir.Block, store: tir.BufferStore, product: Product) -> Product:
+    """`product` with a dot product along one of its steps, if the target has one for it."""
+    is_in_place = not (product.rows or plan.is_weight(product.packed))
+    if product.slides or is_in_place or find_all(product.packed.indices, tir.BufferLoad):
+        return product
+    factors: Any = product_factors(block)
+    factors = factors if _source(factors[0]) is product.packed else factors[::-1]
+    dot = dot_for(plan.cpu, store.buffer.dtype, *factors)
+    if dot is None or not isinstance(getattr(as_reduction(store), "operand", None), tir.Mul):
+        return product
+
+    def is_cut_evenly(axis: Axis) -> bool:
+        places = [position_of(each, axis) for each in (product.packed, product.broadcast)]
+        if None in places or places[0] == position_of(product.packed, product.columns):
+            return False
+        is_whole = any(index is axis.var for index in product.packed.indices)
+        return axis.size >= dot.depth and (is_whole or axis.size % dot.depth == 0)
+
+    along = [axis for axis in product.steps if is_cut_evenly(axis)]
+    if not along:
+        return product
+    last = max(reversed(along), key=lambda axis: min(axis.size, 4 * dot.depth))
+    return product._replace(dot=dot, steps=[*[x for x in product.steps if x is not last], last])
 
 
 def _sliding_stride(operand: tir.BufferLoad, axis: Axis) -> int | None:

@@ -17,7 +17,7 @@ from ...analysis.regions import with_inferred_regions
 from ...ir import find_all, rewrite, substitute, tir, walk
 from ..nest_builders import domain, nest
 from .match_contraction import product_operands
-from .stage import variables_of
+from .stage import stage_block, variables_of
 
 _WIDEST_MERGED_IMAGE = 64
 _LEAST_TERMS, _LEAST_FILTERS = 192, 8
@@ -69,33 +69,6 @@ def with_parameters(func: tir.PrimFunc, originals: tuple[tir.Buffer, ...]) -> ti
         views.get(param, param) if isinstance(param, tir.Buffer) else param for param in func.params
     ]
     return func.replace(params=params, body=tir.seq([*map(tir.DeclBuffer, views), func.body]))
-
-
-def stage_block(stmt: tir.Stmt) -> tir.Block | None:
-    """The block in `stmt`, if serial loops run it over its axes, each as it is declared."""
-    loops = []
-    while isinstance(stmt, tir.For) and stmt.step is None and not stmt.annotations:
-        loops.append(stmt)
-        stmt = stmt.body
-    if (
-        not isinstance(stmt, tir.Block)
-        or len(loops) != len(stmt.iter_vars)
-        or stmt.predicate is not None
-    ):
-        return None
-    is_plain = all(
-        value is loop.loop_var
-        and axis.var.dtype == "int64"
-        and tir.is_const(loop.min, 0)
-        and tir.is_const(domain(axis).min, 0)
-        and can_prove_equal(loop.extent, domain(axis).extent)
-        for loop, axis, value in zip(loops, stmt.iter_vars, stmt.iter_values, strict=True)
-    )
-    return (
-        stmt
-        if is_plain and isinstance(stmt.body, tir.BufferStore) and not stmt.match_buffers
-        else None
-    )
 
 
 def _merges(func: tir.PrimFunc, fixed: Collection[tir.Var]) -> Iterator[_Merge]:

@@ -18,13 +18,16 @@ class Tile(NamedTuple):
     vectors: int
 
 
-def fitting_tiles(cpu: CPU, most_rows: int) -> list[Tile]:
-    """The tiles whose results, one row of the packed operand and one broadcast fit in registers."""
+def fitting_tiles(cpu: CPU, most_rows: int, spare: int = 0) -> list[Tile]:
+    """The tiles whose results, one row of the packed operand and one broadcast fit in registers.
+
+    They leave `spare` registers more.
+    """
     return [
         Tile(rows, vectors)
         for vectors in range(1, 9)
         for rows in range(1, min(most_rows, _MOST_ROWS) + 1)
-        if rows * vectors + (vectors if rows > 1 else 0) + 1 <= cpu.vector_registers
+        if rows * vectors + (vectors if rows > 1 else 0) + 1 + spare <= cpu.vector_registers
     ]
 
 
@@ -51,14 +54,16 @@ def _cycles(
     return each_panel * (panels + masks) * (1 + 0.02 * tile.vectors)
 
 
-def best_tile(cpu: CPU, lanes: int, rows: int | None, columns: int | None, panel: int = 1) -> Tile:
+def best_tile(
+    cpu: CPU, lanes: int, rows: int | None, columns: int | None, panel: int = 1, spare: int = 0
+) -> Tile:
     """The tile that covers `rows` by `columns` results soonest; None stands for a symbolic size.
 
-    Its width is a multiple of `panel` vectors.
+    Its width is a multiple of `panel` vectors, and it leaves `spare` registers.
     """
     unit = cpu.vector_unit
     # Rows that are a power of two apart share one set of the first cache.
-    tiles = fitting_tiles(cpu, min(rows or TYPICAL_SIZE, unit.l1_ways))
+    tiles = fitting_tiles(cpu, min(rows or TYPICAL_SIZE, unit.l1_ways), spare)
     fitting = [tile for tile in tiles if tile.vectors % panel == 0]
     return min(fitting, key=partial(_cycles, unit, lanes, rows, columns))
 

@@ -15,7 +15,7 @@ from ...analysis.regions import with_inferred_regions
 from ...ir import find_all, rewrite, substitute, tir
 from ..nest_builders import domain, nest, renamed
 from .match_contraction import product_operands
-from .merge_axes import stage_block
+from .stage import stage_block
 
 _FEWEST_LANES = 4
 """A spatial axis is better left whole than cut into pieces that fill no vector."""

@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ...analysis.arith import Analyzer
+from ...analysis.arith import Analyzer, can_prove_equal
 from ...ir import dtype_info, find_all, tir
 from ...runtime.cpu import CPU
 from ..errors import ScheduleError
 from ..handles import BlockRV, LoopRV
+from ..nest_builders import domain
 from ..schedule import Schedule
 from .choices import Choices
 
@@ -43,6 +44,20 @@ class Plan:
         """How many of the block's results fill a vector."""
         itemsize = max((dtype_info(each.buffer.dtype).itemsize for each in block.writes), default=4)
         return max(self.cpu.vector_bytes // itemsize, 1)
+
+    def can_prepack(self, reader: BlockRV, load: tir.BufferLoad) -> bool:
+        """Whether `load` is the only access of a parameter whose layout the rules may choose."""
+        accesses = self.sch.site(reader).outline.accesses
+        return load.buffer.data in self.constants and len(accesses.of(load.buffer.data)) == 1
+
+    def is_weight(self, load: tir.BufferLoad) -> bool:
+        """Whether `load` reads such a parameter, or what one stage decodes from such parameters."""
+        if load.buffer.data in self.constants:
+            return True
+        writes = self.sch.site(self.sch.get_block("root")).outline.accesses.writes(load.buffer.data)
+        reads = [r.buffer for each in writes if each.block for r in each.block.reads]
+        matrices = [buffer.data for buffer in reads if len(buffer.shape) > 1]
+        return len(writes) == 1 and bool(matrices) and self.constants.issuperset(matrices)
 
     @contextmanager
     def attempt(self, rule: str, block: BlockRV) -> Iterator[None]:
@@ -172,6 +187,54 @@ def own_axes(sch: Schedule, block: BlockRV) -> list[Axis] | None:
         limit = Analyzer().const_int_bound(loop.extent).max_value
         axes.append(Axis(users[0].var, handle, extent, reduces, limit))
     return axes
+
+
+def stage_block(stmt: tir.Stmt, dtypes: Sequence[str] = ("int64",)) -> tir.Block | None:
+    """The block in `stmt`, if serial loops run it over its axes, which have those `dtypes`."""
+    loops = []
+    while isinstance(stmt, tir.For) and stmt.step is None and not stmt.annotations:
+        loops.append(stmt)
+        stmt = stmt.body
+    if (
+        not isinstance(stmt, tir.Block)
+        or len(loops) != len(stmt.iter_vars)
+        or stmt.predicate is not None
+    ):
+        return None
+    is_plain = all(
+        value is loop.loop_var
+        and axis.var.dtype in dtypes
+        and tir.is_const(loop.min, 0)
+        and tir.is_const(domain(axis).min, 0)
+        and can_prove_equal(loop.extent, domain(axis).extent)
+        for loop, axis, value in zip(loops, stmt.iter_vars, stmt.iter_values, strict=True)
+    )
+    return (
+        stmt
+        if is_plain and isinstance(stmt.body, tir.BufferStore) and not stmt.match_buffers
+        else None
+    )
+
+
+def divisors_of(block: tir.Block, axis: Axis) -> list[int]:
+    """The constants by which the indices of a block's loads divide an axis, the greatest first."""
+    indices = [load.indices for load in find_all(block.body, tir.BufferLoad)]
+    found = {
+        each.b.value
+        for kind in (tir.FloorDiv, tir.FloorMod)
+        for each in find_all(indices, kind)
+        if isinstance(each.b, tir.IntImm) and variables_of(each.a) == {axis.var}
+    }
+    return sorted(found, reverse=True)
+
+
+def split_at(sch: Schedule, axis: Axis, sizes: Sequence[int]) -> list[LoopRV]:
+    """A loop for each digit of an axis, as far as `sizes` divide its extent and each other."""
+    loops, extent = [axis.loop], axis.extent
+    for size in sizes:
+        if extent and 1 < size < extent and extent % size == 0:
+            loops[-1:], extent = sch.split(loops[-1], [None, size]), size
+    return loops
 
 
 def variables_of(value: object) -> set[tir.Var]:

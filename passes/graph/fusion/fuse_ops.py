@@ -15,6 +15,7 @@ from ...rewriter import BindingRewriter, same_dims, tensor_dims
 from ..alias_analysis import Aliases
 from ..outline import Outliner
 from ..parameters.lift_params import liftable_values
+from ..simplify.fold_constant import expands_weights
 from .fuse_tir import can_inline_kernel
 from .partition import Vertex, absorb, partition
 
@@ -34,8 +35,9 @@ def FuseOps(
 
     Args:
         fuse_opt_level: With 0, nothing is fused. With -1, the level of the `PassContext` applies.
-        absorb_transposes: Whether a transpose joins the product that reads it, and an activation
-            the padded convolution that reads it. Their schedules copy their operands anyway.
+        absorb_transposes: Whether a transpose or a dequantisation joins the product that reads it,
+            and an activation the padded convolution that reads it. Their schedules copy their
+            operands anyway.
         weights_apart: Whether to keep the work that `LiftTransformParams` can lift out of the
             groups of other work.
 
@@ -92,6 +94,8 @@ class _Fuse(BindingRewriter):
         self._aliases = Aliases(mod, weights_apart)
         self._liftable = liftable_values(mod) if weights_apart else set()
         self._outline = Outliner()
+        self._after_products: set[Vertex] = set()
+        """The products, and the elementwise work on their results."""
         self._kernels: dict[Expr, _Kernel] = {}
 
     def skips(self, func: relax.Function) -> bool:
@@ -112,6 +116,7 @@ class _Fuse(BindingRewriter):
         vertices: dict[Var, Vertex] = {}
         kernels: dict[Vertex, _Kernel] = {}
         images: set[Vertex | None] = set()
+        decoding: list[Vertex] = []
         for binding in bindings:
             var, value = binding.var, binding.value
             source = value.tuple_value if isinstance(value, relax.TupleGetItem) else None
@@ -122,15 +127,20 @@ class _Fuse(BindingRewriter):
                 kernel = self._kernel_of(binding)
                 vertices[var] = self._vertex(binding, kernel, vertices)
                 kernels[vertices[var]] = kernel
+                if kernel.multiplies:
+                    self._after_products.add(vertices[var])
+                if isinstance(value, Call) and expands_weights(value, var.struct_info):
+                    decoding.append(vertices[var])
                 if kernel.pads:
                     images.update(map(vertices.get, _first_operand(value)))
             vertices[var].escapes |= not isinstance(var, DataflowVar)
         partition(list(kernels), self._max_size)
+        decoders = {each.leader() for each in decoding if each.leader().pattern <= Fusion.INJECTIVE}
         for vertex, kernel in kernels.items() if self._absorbs_transposes else ():
             user = kernels[vertex.dominator] if vertex.dominator else _OPAQUE
             is_lone_transpose = kernel.transposes and vertex.size == 1
             is_activation = user.pads and vertex.pattern <= Fusion.BROADCAST and vertex in images
-            if user.multiplies and (is_lone_transpose or is_activation):
+            if user.multiplies and (is_lone_transpose or is_activation or vertex in decoders):
                 absorb(vertex, self._max_size)
         members: dict[Vertex, list[Binding]] = {}
         groups = []
@@ -144,7 +154,7 @@ class _Fuse(BindingRewriter):
 
     def _vertex(self, binding: Binding, kernel: _Kernel, vertices: dict[Var, Vertex]) -> Vertex:
         vertex = Vertex(kernel.pattern, kernel.checks)
-        operands = used_vars(binding)
+        operands, accesses = used_vars(binding), dict[Vertex, Fusion]()
         # Fusion delays a read, which must not pass a write.
         vertex.escapes = self._aliases.may_be_written(*operands)
         for operand in operands:
@@ -156,6 +166,13 @@ class _Fuse(BindingRewriter):
                     is_whole = same_dims(tensor_dims(operand), tensor_dims(binding.var))
                     access = Fusion.ELEMENTWISE if is_whole else Fusion.BROADCAST
                 vertices[operand].users.append((vertex, access))
+                accesses[vertices[operand]] = access
+        whole = {each for each, access in accesses.items() if access is Fusion.ELEMENTWISE}
+        if self._absorbs_transposes and not whole.isdisjoint(self._after_products):
+            self._after_products.add(vertex)
+            # A scale or a bias that is computed first would keep an epilogue off the tiles.
+            for small in accesses.keys() - whole:
+                small.escapes = True
         return vertex
 
     def _kernel_of(self, binding: Binding) -> _Kernel:

@@ -132,7 +132,7 @@ class _Legalizer(BindingRewriter):
 
     def _kernel_call(self, op: Operator, call: Call) -> Call:
         """A model repeats its layers, so each distinct call is lowered only once."""
-        operands = [inlined_scalars(with_named_sizes(self.builder, arg)) for arg in call.args]
+        operands = [inlined_scalars(with_named_sizes(self.builder, x), op) for x in call.args]
         tensors = [
             each
             for each in leaves(operands)

@@ -32,6 +32,7 @@ from ...rewriter import (
 from ..alias_analysis import Aliases, is_allocation
 from ..interprocedural.signatures import graph_function, require_uncalled
 from ..simplify.dataflow_blocks import settle_variable_kinds
+from ..simplify.fold_constant import expands_weights
 from ..symbolic_sizes import sizes_defined_by
 
 _STOP = "builtin.stop_lift_params"
@@ -166,6 +167,7 @@ class _Work:
             or inner_sequences(value)
             or is_impure_call(value)
             or is_allocation(value)
+            or (isinstance(value, relax.Call) and expands_weights(value, value.struct_info))
             or operator_name(value) == _STOP
             or self._aliases.may_be_written(binding.var, *operands)
             or not self._sizes.issuperset(used_symbolic_vars(attributes))

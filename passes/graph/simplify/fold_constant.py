@@ -11,7 +11,7 @@ import numpy as np
 
 from ....analysis.struct_info import is_base_of
 from ....analysis.symbolic_vars import leaf_infos
-from ....ir import ArrayData, IRModule, relax, tir, walk
+from ....ir import ArrayData, IRModule, dtype_info, relax, tir, walk
 from ....ir.relax import Binding, Call, Expr, StructInfo
 from ....ir.tir.intrinsics import PURE_INTRINSICS
 from ....runtime.errors import WeftError
@@ -32,7 +32,8 @@ def FoldConstant() -> Pass:
     """Evaluate the operators and kernels whose operands are all constants.
 
     A call is left for run time if it fails, if its result may be written, or if it would
-    turn small constants into a large one. Equal calls share one result.
+    turn small constants into a large one. A quantised matrix is never expanded. Equal calls share
+    one result.
 
     Examples:
         >>> mod = module("y = x + R.exp(R.const(0.0))")
@@ -83,6 +84,24 @@ def _element_count(info: StructInfo) -> int | None:
         elif not isinstance(leaf, (relax.ShapeStructInfo, relax.PrimStructInfo)):
             return None
     return count
+
+
+def expands_weights(call: Call, result: StructInfo) -> bool:
+    """Whether a call decodes a quantised matrix, which the product that reads it does better.
+
+    That is `R.dequantize`, a kernel that makes floats from bytes, or a cast of bytes to int32.
+    """
+    operands = leaf_infos([each.struct_info for each in call.args])
+    tensors = [each for each in operands if isinstance(each, relax.TensorStructInfo) and each.dtype]
+    if not isinstance(result, relax.TensorStructInfo) or not tensors or not result.dtype:
+        return False
+    stored, name = dtype_info(tensors[0].dtype), operator_name(call)
+    is_matrix = sum(not tir.is_const(size, 1) for size in tensors[0].dims or ()) > 1
+    if not is_matrix or stored.kind == "bool" or stored.bits >= dtype_info(result.dtype).bits:
+        return False
+    if name == "call_tir":
+        return stored.bits <= 8 and dtype_info(result.dtype).is_float
+    return name == "dequantize" or (name, stored.bits, result.dtype) == ("astype", 8, "int32")
 
 
 def _is_self_contained(kernel: tir.PrimFunc | None) -> bool:
@@ -144,6 +163,8 @@ class _Fold(BindingRewriter):
         size = _element_count(call.struct_info)
         given = sum(_element_count(operand.struct_info) or 0 for operand in operands)
         if size is None or size > max(_SMALL_RESULT, 2 * given):
+            return False
+        if expands_weights(call, call.struct_info):
             return False
         return not is_kernel or _is_self_contained(self.kernel(call.args[0]))
 
