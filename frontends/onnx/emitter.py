@@ -23,6 +23,7 @@ from ...ops.base import TypedOperator, tensors_in
 from ...ops.elementwise.bases import Elementwise, tensor_info_of
 from ...ops.legalization import sizes_from_tensor
 from ...ops.rules import as_int, product
+from ...passes.graph.simplify.fold_constant import expands_weights
 from ...runtime.random import RANDOM_KEY
 from . import symbolic
 from .errors import NotConstant, ONNXError
@@ -240,7 +241,8 @@ class Emitter:
             info = op.deduce(call)
         if isinstance(info, TensorStructInfo) and (other := simpler(call, info)):
             return self.emit(other)
-        if (folded := self._folded(op, call.args, info)) is not None:
+        folded = None if expands_weights(call, info) else self._folded(op, call.args, info)
+        if folded is not None:
             return folded
         result = self.builder.emit(call.replace(args=map(self.materialized, call.args)))
         if broadcasts and isinstance(info, TensorStructInfo) and info.dims is None:

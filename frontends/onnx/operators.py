@@ -42,7 +42,7 @@ _STANDARD = (
 """The modules of `converters` for the operators that have a schema in `onnx`."""
 _WITHOUT_SCHEMA = {
     "": ("experimental",),
-    "com.microsoft": ("contributed", "contributed_attention"),
+    "com.microsoft": ("contributed", "contributed_attention", "contributed_quantized"),
 }
 """By domain, the modules for operators that only ONNX Runtime defines.
 

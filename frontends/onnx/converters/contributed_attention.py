@@ -11,7 +11,7 @@ from ....builder.te.broadcast import same_size
 from ....ir import tir
 from ....ir.relax import Expr
 from ....ops.rules import as_int, product
-from ...composite_ops import narrowed_like, wide_gemm, widened
+from ...composite_ops import wide_gemm, widened
 from ..errors import ONNXError
 from ..node import Node, in_float32, refuse_if_given
 from . import attention as standard
@@ -74,10 +74,27 @@ def Attention(
     refuse_if_given(do_rotary=do_rotary, past_present_share_buffer=past_present_share_buffer)
     sizes = node.sizes(qkv_hidden_sizes or [node.dims(weights)[1] // 3] * 3)
     biases = [None] * 3 if bias is None else pieces(node, bias, sizes, 0)
-    query, key, value = (
-        split_heads(node, wide_gemm(x, *each), num_heads)
-        for each in zip(pieces(node, weights, sizes, 1), biases, strict=True)
-    )
+    projections = [
+        wide_gemm(x, *each) for each in zip(pieces(node, weights, sizes, 1), biases, strict=True)
+    ]
+    options = num_heads, scale, unidirectional, mask_filter_value
+    extras = mask, past, attention_bias
+    return attention_of_projections(node, projections, extras, node.dtype(x), *options)
+
+
+def attention_of_projections(
+    node: Node,
+    projections: Sequence[Expr],
+    extras: Sequence[Any],
+    dtype: str,
+    num_heads: int,
+    scale: float,
+    unidirectional: int,
+    mask_filter_value: float,
+) -> tuple[Expr, Expr]:
+    """The rest of `Attention`, whose `extras` are its mask, its past and its bias on the scores."""
+    query, key, value = (split_heads(node, each, num_heads) for each in projections)
+    mask, past, attention_bias = extras
     key, present_key = with_past(past and widened(ops.take(past, 0, 0)), key)
     value, present_value = with_past(past and widened(ops.take(past, 1, 0)), value)
     attention = DotProductAttention(node, query, key, value, scale or None)
@@ -85,8 +102,8 @@ def Attention(
     attention.add_bias(attention_bias)
     if unidirectional:
         attention.allow_window(attention.columns - attention.rows)
-    result = narrowed_like(merge_heads(node, attention.result()), x)
-    return result, ops.stack([present_key, present_value]).astype(node.dtype(x))
+    result = merge_heads(node, attention.result())
+    return result.astype(dtype), ops.stack([present_key, present_value]).astype(dtype)
 
 
 @in_float32
