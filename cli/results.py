@@ -44,16 +44,17 @@ def result_text(name: str, value: Any, with_elements: bool) -> str:
 def result_record(name: str, value: Any, with_elements: bool) -> dict[str, Any]:
     """A result as data for `--json`, in which floats that are not finite are strings."""
     if not isinstance(value, np.ndarray):
-        return {"name": name, "value": _plain(value)}
+        return {"name": name, "value": plain(value)}
     record = {"name": name, "dtype": str(value.dtype), "shape": value.shape}
-    return record | {"value": _plain(value.tolist())} if with_elements else record
+    return record | {"value": plain(value.tolist())} if with_elements else record
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """`value` as JSON can hold it."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, list):
-        return [_plain(each) for each in value]
+        return [plain(each) for each in value]
     if isinstance(value, float) and not math.isfinite(value):
         return repr(value)
     return value if value is None or isinstance(value, (int, float, str)) else repr(value)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
@@ -59,7 +59,8 @@ def prepared(args: argparse.Namespace) -> Iterator[Runner]:
         runner = _from_artifact(program, args)
     else:
         program = load_input(args)
-        runner = _from_module(program, args)
+        seed = abs(args.seed) if args.random else None
+        runner = function_with_inputs(program, args.function, args.inputs, args.size, seed)
     if args.interpret:
         from ..interpreter import interpret
 
@@ -101,25 +102,26 @@ def _from_artifact(executable: Any, args: argparse.Namespace) -> Runner:
     return Runner(None, name, inputs, frozenset() if function.is_kernel else None)
 
 
-def _from_module(module: IRModule, args: argparse.Namespace) -> Runner:
+def function_with_inputs(
+    module: IRModule, wanted: str, words: Sequence[str], sizes: Any = (), seed: int | None = None
+) -> Runner:
+    """A function with the arguments that `words` give. With a `seed`, the others are drawn."""
     from ..codegen.vm.operands import hint_for
 
     runnable = (relax.Function, tir.PrimFunc)
     public = [n for n, each in module.items() if isinstance(each, runnable) and not each.is_private]
-    name = _chosen(args.function, public or list(module))
+    name = _chosen(wanted, public or list(module))
     function = module[name]
     signature: Any = function_struct_info(function)
     names = _distinct([parameter.name_hint for parameter in function.params])
     infos = dict(zip(names, signature.params, strict=True))
-    given = {
-        k: as_hinted(v, hint_for(infos[k])) for k, v in read_inputs(args.inputs, names).items()
-    }
+    given = {k: as_hinted(v, hint_for(infos[k])) for k, v in read_inputs(words, names).items()}
     is_kernel = isinstance(function, tir.PrimFunc)
-    if not (args.random or (is_kernel and given)):
-        require_all(given, names, name, "give each as NAME=FILE, or add --random")
-    maker = InputMaker(dict(args.size), abs(args.seed) if args.random else None)
+    if seed is None and not (is_kernel and given):
+        require_all(given, names, name, "give each as NAME=FILE, or run with --random")
+    maker = InputMaker(dict(sizes), seed)
     inputs = maker.complete(infos, given)
-    outputs = frozenset(() if args.random else inputs.keys() - given.keys())
+    outputs = frozenset(() if seed is not None else inputs.keys() - given.keys())
     return Runner(None, name, inputs, outputs if is_kernel else None)
 
 

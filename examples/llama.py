@@ -163,7 +163,7 @@ def checkpoint_folder(name):
     if Path(name).is_dir():
         return Path(name)
     download = import_extra("huggingface_hub", "examples").snapshot_download
-    files = ["config.json", "tokenizer.json", "model*.safetensors", "model.safetensors.index.json"]
+    files = ["config.json", "tokenizer*.json", "chat_template.jinja", "model*.safetensors*"]
     return Path(download(name, allow_patterns=files))
 
 
@@ -171,6 +171,11 @@ def load(folder):
     model = Llama(Config.read(folder / "config.json"))
     model.load_safetensors(folder)
     return model
+
+
+def load_tokenizer(folder):
+    text = (folder / "tokenizer.json").read_text("utf-8")
+    return import_extra("tokenizers", "examples").Tokenizer.from_str(text)
 
 
 def generate(compiled, prompt, length):
@@ -194,9 +199,7 @@ def main():
     if not arguments.prompt or arguments.tokens < 1:
         parser.error("give a prompt, and at least one token to add")
     folder = checkpoint_folder(arguments.model)
-    codec = import_extra("tokenizers", "examples").Tokenizer.from_file(
-        str(folder / "tokenizer.json")
-    )
+    codec = load_tokenizer(folder)
     prompt, model = codec.encode(arguments.prompt).ids, load(folder)
     ends = np.array(model.config.eos_token_id, ndmin=1)
     new = generate(model.jit(SPEC, out_format="numpy"), prompt, len(prompt) + arguments.tokens)

@@ -111,6 +111,7 @@ from .op import (
     wrap_nested,
     zeros,
 )
+from .quantization import Quantize, QuantizedWeight
 from .subroutine import SubroutineMixin
 from .tensor import IntExpr, Object, Parameter, Tensor, get_default_dtype, set_default_dtype
 from .tree import ModelError
@@ -145,6 +146,8 @@ __all__ = [
     "Parameter",
     "ParameterDict",
     "ParameterList",
+    "Quantize",
+    "QuantizedWeight",
     "RMSNorm",
     "ReLU",
     "SiLU",

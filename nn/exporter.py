@@ -49,6 +49,8 @@ def export(module_spec: spec.ModuleSpec, debug: bool, allow_extern: bool) -> Any
     graphs = {name: func for name, func in mod.items() if isinstance(func, relax.Function)}
     mod = mod.with_functions({name: with_own_variables(func) for name, func in graphs.items()})
     check_well_formed(mod)
+    for factory in {each: None for _, part in named_parts(model, Branch) for each in part._passes}:
+        mod = factory()(mod)
     if allow_extern:
         return mod, parameters, shared.extern_modules
     if shared.extern_modules:

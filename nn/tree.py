@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from ..ir import DiagnosticError
@@ -16,6 +16,9 @@ class ModelError(DiagnosticError):
 
 class Branch:
     """An inner node of a model. Its children are its attributes, and a container's items."""
+
+    _passes: tuple[Callable[[], Any], ...] = ()
+    """Factories of the passes that a model with this part needs, once it is exported."""
 
     def _children(self) -> Iterable[tuple[Any, Any]]:
         return vars(self).items()
