@@ -23,7 +23,7 @@ plugins:
             docstring_section_style: list
             docstring_options:
               warn_missing_types: false
-            show_root_heading: true
+            show_root_toc_entry: false
             show_root_full_path: false
             show_source: false
             show_bases: false
@@ -78,9 +78,11 @@ nav:
       - api/schedule.md
       - api/passes.md
       - api/loop-passes.md
+      - api/patterns.md
       - api/builder.md
       - api/nn.md
       - api/models.md
+      - api/tune.md
   - Working on Weft:
       - contributing.md
       - extending.md

@@ -208,7 +208,17 @@ PIPELINES: dict[str, Callable[..., Pass]] = {
 
 
 def register_pipeline(name: str) -> Callable[[Callable[..., Pass]], Callable[..., Pass]]:
-    """Decorate a function that makes a pass, so that `get_pipeline(name)` calls it."""
+    """Make a decorator that registers a function which returns a pass, for `get_pipeline`.
+
+    Args:
+        name: The pipeline's name. `weft.compile` and `weft opt` accept it too.
+
+    Examples:
+        >>> @passes.register_pipeline("example_tidy")
+        ... def tidy():
+        ...     return passes.Sequential([passes.SimplifyOps(), passes.DeadCodeElimination()])
+        >>> len(passes.get_pipeline("example_tidy")(Layer))
+    """
 
     def register(factory: Callable[..., Pass]) -> Callable[..., Pass]:
         if PIPELINES.setdefault(name, factory) is not factory:
@@ -219,7 +229,20 @@ def register_pipeline(name: str) -> Callable[[Callable[..., Pass]], Callable[...
 
 
 def get_pipeline(name: str = "zero", /, **options: Any) -> Pass:
-    """The pipeline `name`. Any may be given a `target`; those that need none ignore it."""
+    """Return a named pipeline as a pass.
+
+    Args:
+        name: "zero", "fuse", "default_build", "pack_params", "prepare_params", "plain", or a name
+            given to `register_pipeline`.
+        **options: The pipeline's arguments. Every pipeline accepts `target`.
+
+    Raises:
+        PassError: If there is no such pipeline, or it does not take one of the options.
+
+    Examples:
+        >>> sorted(passes.get_pipeline("fuse")(Layer))
+        ['fused_permute_dims_matmul_relu', 'main']
+    """
     if name not in PIPELINES:
         hint = did_you_mean(str(name), PIPELINES) or f"there are: {', '.join(PIPELINES)}"
         raise PassError(Diagnostic(f"there is no pipeline called `{name}`", help=hint))

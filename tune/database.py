@@ -25,7 +25,16 @@ _CURRENT: ContextVar[Database | None] = ContextVar("database", default=None)
 
 
 class Record(NamedTuple):
-    """One trial. Its time and the default schedule's time come from interleaved runs."""
+    """One trial. Its time and the default schedule's time come from interleaved runs.
+
+    Attributes:
+        workload: The hash that identifies the kernel.
+        machine: The description of the processor.
+        decisions: The choices that make up the candidate, by name.
+        seconds: The candidate's time, or None if it failed.
+        default_seconds: The time of the default schedule.
+        error: Why the candidate failed, if it did.
+    """
 
     workload: str
     machine: str
@@ -106,10 +115,15 @@ def _decoded(line: bytes) -> Record:
 
 
 class Database:
-    """The records in `work_dir`, by workload and machine. Several processes may add to it.
+    """The records of tuning trials. Several processes may add to one database.
 
     Inside `with database:`, it is the one that `MetaScheduleApplyDatabase()` uses.
-    With None for `work_dir`, the records are kept in memory only.
+
+    Args:
+        work_dir: The folder of its file. With None, the records are kept only in memory.
+
+    Raises:
+        TuningError: If the file has a line that is not a record.
     """
 
     def __init__(self, work_dir: str | os.PathLike[str] | None) -> None:
@@ -137,17 +151,29 @@ class Database:
 
     @staticmethod
     def current() -> Database | None:
+        """Return the database of the innermost `with` block, or None."""
         return _CURRENT.get()
 
     def history(self, workload: str, machine: str, sizes: list[int]) -> list[Record]:
-        """The trials of a workload at these sizes, oldest first."""
+        """Return the trials of one kernel, oldest first.
+
+        Args:
+            workload: The hash that identifies the kernel.
+            machine: The description of the processor.
+            sizes: The values of its symbolic sizes at which it was measured.
+        """
         records = self._by_key.get((workload, machine), ())
         return [each for each in records if each.sizes == sizes and not each.veto]
 
     def best(self, workload: str, machine: str) -> Record | None:
-        """The trial to use, at the sizes that were tuned last; None if the default is as good.
+        """Return the trial whose schedule should be used, or None if the default is as good.
 
-        If the workload has only schedules that a user supplied, it is the fastest of those.
+        It is chosen among the trials at the sizes that were tuned last. If the kernel has only
+        schedules that a user supplied, it is the fastest of those.
+
+        Args:
+            workload: The hash that identifies the kernel.
+            machine: The description of the processor.
         """
         records = self._by_key.get((workload, machine), [])
         if records and all(each.is_supplied for each in records):
@@ -168,7 +194,11 @@ class Database:
                 pass
 
     def commit(self, record: Record) -> None:
-        """Add a record, which is on the disk when this returns."""
+        """Add a record. It has been written to disk when this returns.
+
+        Args:
+            record: The record.
+        """
         if self.path is None:
             return self._remember(record)
         defaults = Record._field_defaults

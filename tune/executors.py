@@ -58,9 +58,15 @@ def described_target(reply: Message) -> Target:
 
 
 class LocalExecutor(Executor):
-    """Builds in `workers` processes here. It measures here too, or on the `weft serve` at `remote`.
+    """Builds candidates in worker processes, and measures them here or on a server.
 
-    `token` and `ca_file` are those of `weft.runtime.remote.connect`.
+    Args:
+        workers: The number of processes that build.
+        build_timeout: The most seconds for building one candidate.
+        run_timeout: The most seconds for measuring one candidate.
+        remote: The address of a `weft serve` to measure on, as "HOST:PORT".
+        token: The server's token, by default `$WEFT_TOKEN`.
+        ca_file: The certificate to trust for the server.
     """
 
     def __init__(

@@ -33,7 +33,13 @@ def workload_key(func: tir.PrimFunc, constants: Collection[int]) -> str:
 
 @dataclass
 class Task:
-    """A kernel to tune. `weight` is how many calls of it the module makes."""
+    """A kernel to tune.
+
+    Attributes:
+        name: The kernel's name.
+        func: The kernel.
+        weight: The number of calls of it in the module.
+    """
 
     name: str
     func: tir.PrimFunc
@@ -49,6 +55,7 @@ class Task:
         self.workload = workload_key(self.func, self.constants)
 
     def argument_infos(self) -> Sequence[relax.StructInfo]:
+        """The struct info of the arguments with which the kernel is measured."""
         infos = _parameter_infos(self.func)
         sizes = definable_tir_vars_in_struct_info(infos)
         return substitute_sizes(infos, dict(zip(sizes, self.sizes, strict=True)))
@@ -108,7 +115,15 @@ def symbolic_names(mod: IRModule) -> list[str]:
 
 
 def extract_tasks(mod: IRModule | BaseFunc, sizes: Mapping[str, int] | None = None) -> list[Task]:
-    """One task for each distinct kernel without a schedule. Equal kernels add up their weights."""
+    """List the distinct kernels of a module that have no schedule.
+
+    Args:
+        mod: A module or a function.
+        sizes: The value at which to measure each symbolic size, by name.
+
+    Returns:
+        One task for each kernel. Equal kernels share a task, and their weights add up.
+    """
     mod, known = as_kernels(mod), Sizes(sizes)
     known.check_names(mod)
     # Using the scheduler's own driver ensures that both agree on which operands are constant.

@@ -17,7 +17,13 @@ from .integration import apply_database, tune_relax, tune_tir
 
 @pass_factory
 def MetaScheduleTuneTIR(work_dir: str, max_trials_global: int, target: TargetLike = "llvm") -> Pass:
-    """Tune each prim_func on its own, into the database in `work_dir`; the module is unchanged."""
+    """Tune the prim_funcs of a module. The module itself is unchanged.
+
+    Args:
+        work_dir: The folder of the database.
+        max_trials_global: The total number of trials.
+        target: What to tune for.
+    """
 
     def transform(mod: IRModule, _: object) -> IRModule:
         tune_tir(mod, target, work_dir, max_trials_global)
@@ -35,7 +41,17 @@ def MetaScheduleTuneIRMod(
     op_names: Iterable[str] | None = None,
     target: TargetLike = "llvm",
 ) -> Pass:
-    """Tune the module's kernels by their weights, into the database in `work_dir`."""
+    """Tune a module's kernels, dividing the trials among them by their share of its time.
+
+    Args:
+        params: Arrays by name, which first replace those parameters of `main`.
+        work_dir: The folder of the database.
+        max_trials_global: The total number of trials, including those that the database has
+            already.
+        max_trials_per_task: The most trials for one kernel.
+        op_names: If given, only kernels whose names contain one of these are tuned.
+        target: What to tune for.
+    """
     options: dict[str, Any] = {"max_trials_per_task": max_trials_per_task, "op_names": op_names}
 
     def transform(mod: IRModule, _: object) -> IRModule:
@@ -49,9 +65,15 @@ def MetaScheduleTuneIRMod(
 def MetaScheduleApplyDatabase(
     work_dir: str | None = None, enable_warning: bool = False, target: TargetLike = "llvm"
 ) -> Pass:
-    """Give each kernel its best schedule in `work_dir`, or in the database of a `with` block.
+    """Give each kernel its best schedule from a database.
 
-    A kernel with none better than the default is left to the default rules.
+    A kernel that has none better than the default is left to the default rules.
+
+    Args:
+        work_dir: The folder of the database. By default, that of the enclosing `with database:`
+            block is used.
+        enable_warning: Whether to warn about kernels for which the database has no schedule.
+        target: What the kernels will run on.
     """
 
     def transform(mod: IRModule, _: object) -> IRModule:

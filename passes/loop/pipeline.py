@@ -35,7 +35,11 @@ _LAST_PHASE = 3
 
 
 def target_cpu(target: TargetLike = "llvm") -> CPU:
-    """The processor that `target` describes, or that drives it if it is a device."""
+    """Describe the processor of a target, or the processor that drives it if it is a device.
+
+    Args:
+        target: The target.
+    """
     target = as_target(target)
     if target.kind not in ("llvm", *DEVICE_KINDS):
         kinds = ", ".join(("llvm", *DEVICE_KINDS))
@@ -56,9 +60,12 @@ def target_cpu(target: TargetLike = "llvm") -> CPU:
 
 
 def lowering_passes(target: TargetLike = "llvm") -> list[Pass]:
-    """The passes that take a scheduled prim_func to the form that code is generated from.
+    """List the passes that lower a scheduled prim_func to the input of code generation.
 
     They include the `(phase, pass)` pairs of the current context's "tir.add_lower_pass".
+
+    Args:
+        target: What the kernels will run on.
     """
     added, on_device = _added_passes(), as_target(target).kind in DEVICE_KINDS
     return [
@@ -118,7 +125,20 @@ def _added_passes() -> list[list[Pass]]:
 def lower(
     inp: tir.PrimFunc | IRModule, name: str = "main", target: TargetLike = "llvm"
 ) -> IRModule:
-    """Run the loop passes on a module's prim_funcs, or on one prim_func, which is given `name`."""
+    """Lower kernels to the form from which code is generated, without scheduling them.
+
+    Args:
+        inp: A prim_func, or a module, whose prim_funcs are all lowered.
+        name: The name that a lone prim_func gets in the result.
+        target: What the kernels will run on.
+
+    Returns:
+        A module whose prim_funcs have no blocks, and index flat buffers.
+
+    Examples:
+        >>> list(weft.lower(double, name="twice"))
+        ['twice']
+    """
     if isinstance(inp, tir.PrimFunc):
         inp = IRModule({name: inp.with_attr("global_symbol", name)})
     return Sequential([*kernel_safety_passes(target), *lowering_passes(target)], name="tir.lower")(

@@ -13,7 +13,12 @@ from .ordering import in_dependency_order
 
 
 class DataflowBlockRewrite:
-    """Holds an edited copy of `dfb`, a block of `root_fn`. The originals never change."""
+    """Edits a copy of one dataflow block. The original block and function never change.
+
+    Args:
+        dfb: The block.
+        root_fn: The function that contains it.
+    """
 
     def __init__(self, dfb: DataflowBlock, root_fn: Function) -> None:
         nodes = walk(root_fn, lambda node: not isinstance(node, (Var, StructInfo)))
@@ -28,7 +33,13 @@ class DataflowBlockRewrite:
         self._names = {var.name_hint for var in self._variables}
 
     def add(self, expr: Any, name: str | None = None, is_dfvar: bool = False) -> Var:
-        """Bind `expr` to a new variable, an output of the block unless `is_dfvar`."""
+        """Bind an expression to a new variable, and return the variable.
+
+        Args:
+            expr: The expression.
+            name: The variable's name.
+            is_dfvar: Whether the variable is local to the block, instead of being an output.
+        """
         while not name:
             candidate = self._builder.get_unique_name("tmp")
             name = None if candidate in self._names else candidate
@@ -42,7 +53,11 @@ class DataflowBlockRewrite:
         return var
 
     def add_binding(self, binding: Binding) -> None:
-        """Add a binding. It goes last, or ahead of the first binding that comes to need it."""
+        """Add a binding. It is placed last, or else before the first binding that uses it.
+
+        Args:
+            binding: The binding.
+        """
         if binding.var in self._variables:
             raise IRError(f"`{binding.var.name_hint}` is defined already")
         self._bindings.append(binding)
@@ -50,7 +65,12 @@ class DataflowBlockRewrite:
         self._names.add(binding.var.name_hint)
 
     def replace_all_uses(self, old_var: Var, new_var: Var) -> None:
-        """Make all that uses `old_var` use `new_var`, except for what computes `new_var` itself."""
+        """Replace every use of a variable, except in the computation of its replacement.
+
+        Args:
+            old_var: The variable.
+            new_var: Its replacement.
+        """
         self._require(old_var)
         self._require(new_var)
         if old_var is new_var:
@@ -77,7 +97,15 @@ class DataflowBlockRewrite:
         self._bindings = in_dependency_order(self._block.bindings)
 
     def remove_unused(self, var: Var, allow_undef: bool = False) -> None:
-        """Remove the binding of `var`, which nothing may use. `allow_undef` lets there be none."""
+        """Remove the binding of an unused variable.
+
+        Args:
+            var: The variable.
+            allow_undef: Whether to ignore a variable that the block does not bind.
+
+        Raises:
+            WeftError: If the variable is still used.
+        """
         if not any(binding.var is var for binding in self._bindings):
             if allow_undef:
                 return
@@ -116,7 +144,11 @@ class DataflowBlockRewrite:
         return self._function
 
     def mutate_irmodule(self, irmodule: IRModule) -> IRModule:
-        """A copy of `irmodule` with the edited function in the place of the original one."""
+        """Return a copy of a module in which the edited function replaces the original.
+
+        Args:
+            irmodule: A module that contains the original function.
+        """
         names = [name for name, func in irmodule.items() if func is self._original]
         return irmodule.with_functions(dict.fromkeys(names, self.mutated_root_fn()))
 

@@ -30,62 +30,121 @@ Operands = Sequence[DFPattern] | TuplePattern | None
 
 
 def wildcard() -> WildcardPattern:
-    """Any value."""
+    """Match any value. If you use one wildcard twice, it must match the same value each time.
+
+    Examples:
+        >>> same = wildcard()
+        >>> count(is_op("add")(wildcard(), wildcard())), count(is_op("add")(same, same))
+        (1, 0)
+    """
     return WildcardPattern()
 
 
 def is_op(op_name: str) -> OpPattern:
-    """An operator, such as "nn.relu" or "relax.nn.relu". Call the result on operand patterns."""
+    """Match an operator. Call the result on a pattern for each operand, to match a call.
+
+    Args:
+        op_name: The operator's name, such as "nn.relu" or "relax.nn.relu".
+
+    Examples:
+        >>> count(is_op("exp")(is_op("add")(wildcard(), wildcard())))
+        1
+    """
     return OpPattern(op_name)
 
 
 def is_const() -> ConstantPattern:
-    """A constant tensor."""
+    """Match a constant tensor.
+
+    Examples:
+        >>> count(wildcard() + patterns.is_const())
+        1
+    """
     return ConstantPattern()
 
 
 def is_var(name: str = "") -> VarPattern:
-    """A variable, of any name unless one is given."""
+    """Match a variable.
+
+    Args:
+        name: The name that it must have. By default any name matches.
+    """
     return VarPattern(name)
 
 
 def is_dfv(name: str = "") -> DataflowVarPattern:
-    """A dataflow variable, of any name unless one is given."""
+    """Match a variable that is local to a dataflow block.
+
+    Args:
+        name: The name that it must have. By default any name matches.
+    """
     return DataflowVarPattern(name)
 
 
 def is_gv(name: str = "") -> GlobalVarPattern:
-    """A function of the module, of any name unless one is given."""
+    """Match a function of the module. Call the result to match a call of it.
+
+    Args:
+        name: The name that it must have. By default any name matches.
+    """
     return GlobalVarPattern(name)
 
 
 def is_expr(expr: relax.Expr) -> ExprPattern:
-    """Any expression that is structurally equal to `expr`."""
+    """Match one particular expression.
+
+    Args:
+        expr: The expression, which is compared structurally.
+    """
     return ExprPattern(expr)
 
 
 def is_tuple(fields: Sequence[DFPattern], unordered: bool = False) -> TuplePattern:
-    """A tuple of these fields."""
+    """Match a tuple.
+
+    Args:
+        fields: A pattern for each field.
+        unordered: Whether the fields may come in any order.
+    """
     return (UnorderedTuplePattern if unordered else TuplePattern)(fields)
 
 
 def is_tuple_get_item(tuple_value: DFPattern, index: int | None = None) -> TupleGetItemPattern:
-    """A field of a tuple: any, unless `index` is given."""
+    """Match a field of a tuple.
+
+    Args:
+        tuple_value: The pattern of the tuple.
+        index: The field's position. By default any field matches.
+    """
     return TupleGetItemPattern(tuple_value, index)
 
 
 def is_shape(shape: Sequence[Any]) -> PrimArrPattern:
-    """A shape value with these sizes."""
+    """Match a shape value.
+
+    Args:
+        shape: Its sizes.
+    """
     return PrimArrPattern(shape)
 
 
 def is_call_tir(func_name: str, args: Operands = None) -> CallPattern:
-    """An `R.call_tir` of that kernel, on any inputs unless `args` is given."""
+    """Match an `R.call_tir`.
+
+    Args:
+        func_name: The name of the kernel.
+        args: A pattern for each input. By default any inputs match.
+    """
     return _destination_passing("call_tir", GlobalVarPattern(func_name), args)
 
 
 def is_call_dps_packed(func_name: str, args: Operands = None) -> CallPattern:
-    """An `R.call_dps_packed` of that function, on any inputs unless `args` is given."""
+    """Match an `R.call_dps_packed`.
+
+    Args:
+        func_name: The name of the registered function.
+        args: A pattern for each input. By default any inputs match.
+    """
     return _destination_passing("call_dps_packed", ExternFuncPattern(func_name), args)
 
 
@@ -95,29 +154,54 @@ def _destination_passing(op_name: str, callee: DFPattern, args: Operands) -> Cal
 
 
 def is_call_packed(func_name: str, args: Sequence[DFPattern] | None = None) -> CallPattern:
-    """An `R.call_packed` of that function, on any operands unless `args` is given."""
+    """Match an `R.call_packed`.
+
+    Args:
+        func_name: The name of the registered function.
+        args: A pattern for each operand. By default any operands match.
+    """
     return CallPattern(ExternFuncPattern(func_name), args)
 
 
 def deny(pattern: DFPattern) -> NotPattern:
-    """Any value that `pattern` does not match. It can also be written `~pattern`."""
+    """Match whatever another pattern does not. This is the same as `~pattern`.
+
+    Args:
+        pattern: The other pattern.
+    """
     return NotPattern(pattern)
 
 
 def has_dtype(dtype: str, pattern: DFPattern | None = None) -> DataTypePattern:
-    """A value of this dtype."""
+    """Match a tensor or a scalar of a given dtype.
+
+    Args:
+        dtype: The dtype.
+        pattern: A pattern that it must match too.
+    """
     return (wildcard() if pattern is None else pattern).has_dtype(dtype)
 
 
 def has_attr(attrs: Mapping[str, Any], pattern: DFPattern | None = None) -> AttrPattern:
-    """A call or a function with these attributes."""
+    """Match a call or a function that has given attributes.
+
+    Args:
+        attrs: The attributes' values, by name.
+        pattern: A pattern that it must match too.
+    """
     return (wildcard() if pattern is None else pattern).has_attr(attrs)
 
 
 def make_fused_bias_activation_pattern(
     op_name: str, with_bias: bool = False, activation: str | None = None
 ) -> DFPattern:
-    """An operator of two operands, then perhaps an `add`, then perhaps an activation."""
+    """Match an operator of two operands, optionally followed by a bias and an activation.
+
+    Args:
+        op_name: The operator's name, such as "nn.conv2d".
+        with_bias: Whether an `add` follows it.
+        activation: The name of an operator that comes last, such as "nn.relu".
+    """
     pattern = is_op(op_name)(wildcard(), wildcard())
     if with_bias:
         pattern = pattern + wildcard()

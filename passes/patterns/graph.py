@@ -16,10 +16,12 @@ from .uses import OPEN_CONTEXT, GraphDescription, SameShapeConstraint, Use
 
 
 class PatternContext:
-    """A graph pattern: the calls that are written in its `with` body, and the uses stated there.
+    """A graph pattern, made of the call patterns that are created in its `with` block.
 
-    Different call patterns match different bindings. With `incremental`, the context starts with
-    the patterns and uses of the enclosing one.
+    Different call patterns must match different bindings.
+
+    Args:
+        incremental: Whether to start from the patterns of the enclosing context.
     """
 
     def __init__(self, incremental: bool = False) -> None:
@@ -43,10 +45,22 @@ class PatternContext:
         OPEN_CONTEXT.reset(self._tokens.pop())
 
     def add_constraint(self, constraint: SameShapeConstraint) -> None:
+        """Add a condition that a match must meet.
+
+        Args:
+            constraint: A result of `DFPattern.same_shape_as`.
+        """
         self.graph.constraints.append(constraint)
 
     def match_dfb(self, dfb: BindingBlock) -> dict[DFPattern, Any]:
-        """Map each pattern to its variable in the first match. The map is empty if none matches."""
+        """Find the first match in a block.
+
+        Args:
+            dfb: The block.
+
+        Returns:
+            The variable that each pattern matched. It is empty if there is no match.
+        """
         search = GraphSearch(self.graph, dfb)
         return next((matched_operands(match) for match in search.matches()), {})
 

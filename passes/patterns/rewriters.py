@@ -18,22 +18,36 @@ _Rule = tuple[DFPattern, CallRule] | ScriptRule
 
 
 class PatternMatchingRewriter:
-    """A rewrite that is called on a function or a module. `a | b` tries `a` first at each place."""
+    """A rewrite that you call on a function or a module.
+
+    Make one with `@R.rewriter`, `from_pattern` or `from_module`. `a | b` is a rewrite that tries
+    `a` and then `b` at each place.
+
+    Args:
+        rules: The rules, in the order in which they are tried.
+    """
 
     def __init__(self, rules: Sequence[_Rule]) -> None:
         self._rules = tuple(rules)
 
     @staticmethod
     def from_pattern(pattern: DFPattern, func: CallRule) -> PatternMatchingRewriter:
-        """The rewrite that `rewrite_call` makes with these arguments."""
+        """Make a rewrite from the arguments of `rewrite_call`.
+
+        Args:
+            pattern: The pattern.
+            func: A function `(value, matches)` that returns the replacement.
+        """
         return PatternMatchingRewriter([(pattern, func)])
 
     @staticmethod
     def from_module(mod: IRModule) -> PatternMatchingRewriter:
-        """Replace what `mod["pattern"]` computes with what `mod["replacement"]` does.
+        """Make a rewrite from two Relax functions.
 
-        The parameters stand for any values that fit them. Other functions that the
-        replacement needs are added to the rewritten module.
+        Args:
+            mod: A module with the functions "pattern" and "replacement", whose parameters match any
+                values that fit them. Other functions that the replacement calls are added to the
+                rewritten module.
         """
         return PatternMatchingRewriter([ScriptRule(mod)])
 

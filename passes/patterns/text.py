@@ -47,7 +47,15 @@ class Occurrence(NamedTuple):
 
 
 def find_matches(pattern: DFPattern, mod: IRModule) -> Iterator[Occurrence]:
-    """The bindings of a module that compute what `pattern` describes, in order."""
+    """Find every binding of a module whose value matches a pattern.
+
+    Args:
+        pattern: The pattern.
+        mod: The module to search.
+
+    Returns:
+        An iterator over the matches, in order.
+    """
     for name, func in relax_functions(mod):
         bindings = [b for b in all_bindings(func) if isinstance(b, relax.VarBinding)]
         values = {binding.var: binding.value for binding in bindings}
@@ -66,7 +74,21 @@ def _parser() -> Lark:
 
 
 def parse_pattern(text: str) -> TextPattern:
-    """Read a pattern. Raises `PatternError`, with carets under the fault."""
+    """Read a pattern in the text form that `weft grep` uses.
+
+    Args:
+        text: The pattern.
+
+    Returns:
+        The pattern, and its sub-patterns that have `$` names.
+
+    Raises:
+        PatternError: If the text is malformed. The message underlines the place.
+
+    Examples:
+        >>> count(patterns.parse_pattern("exp(add(_, const))").pattern)
+        1
+    """
     if len(text) > MAX_LENGTH:
         raise PatternError(f"a pattern has at most {MAX_LENGTH} characters, not {len(text)}")
     reader = _Reader(" ".join(text.splitlines()))
