@@ -217,7 +217,8 @@ def register_pipeline(name: str) -> Callable[[Callable[..., Pass]], Callable[...
         >>> @passes.register_pipeline("example_tidy")
         ... def tidy():
         ...     return passes.Sequential([passes.SimplifyOps(), passes.DeadCodeElimination()])
-        >>> len(passes.get_pipeline("example_tidy")(Layer))
+        >>> list(passes.get_pipeline("example_tidy")(Layer))
+        ['main']
     """
 
     def register(factory: Callable[..., Pass]) -> Callable[..., Pass]:
