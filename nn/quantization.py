@@ -23,7 +23,12 @@ _PIECE = 1 << 18
 
 
 class QuantizedWeight(Module, Tensor):
-    """Stands where a layer's `Parameter` stood, and is a tensor of the same shape and dtype.
+    """A quantised weight. It replaces a layer's `Parameter`, and has the same shape and dtype.
+
+    Args:
+        weight: The parameter to replace. If it has a value, that is quantised.
+        form: How the integers and the scales are stored.
+        quantize_inputs: Whether products with this weight round their inputs to int8.
 
     Attributes:
         integers: The parameter that holds the packed integers.
@@ -53,7 +58,11 @@ class QuantizedWeight(Module, Tensor):
         return wrap_nested(call, "dequantize")._expr
 
     def to(self, dtype: str | None = None) -> None:
-        """Change the dtype of the tensor that it stands for. What is stored stays as it is."""
+        """Change the dtype that the weight is decoded to. What is stored stays as it is.
+
+        Args:
+            dtype: The new dtype. None changes nothing.
+        """
         self._info = self._info.replace(dtype=dtype or self.dtype)
 
 
@@ -75,7 +84,12 @@ class Quantize(Mutator):
         self._bits, self._quantize_inputs = bits_of(scheme), quantize_inputs
 
     def visit(self, name: str, node: Any) -> Any:
-        """Quantise the layers in `node`, whose path is `name`, and return `node`."""
+        """Quantise the layers of a model or of a part of one, and return that.
+
+        Args:
+            name: The part's dotted path, which is "" for the whole model.
+            node: The part.
+        """
         parts = [node, *(each for _, each in distinct_parts(node, Module))]
         layers: list[Any] = [each for each in parts if isinstance(each, _LAYERS)]
         made: dict[Parameter, Tensor] = {}
