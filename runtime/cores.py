@@ -27,7 +27,7 @@ def usable_cores(root: Path = Path("/")) -> int:
 def read_setting(path: Path) -> str:
     """The text of one of the kernel's files; empty if this system does not have it."""
     try:
-        return path.read_text(errors="replace").strip()
+        return path.read_text("utf-8", errors="replace").strip()
     except OSError:
         return ""
 

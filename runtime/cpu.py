@@ -6,8 +6,6 @@ An artifact can therefore say exactly what it needs, and this module checks that
 
 from __future__ import annotations
 
-import math
-import os
 import platform
 import sys
 from collections.abc import Iterable
@@ -15,6 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from .cores import read_setting, usable_cores
 from .errors import WeftError
 
 _V2 = frozenset({"sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"})
@@ -171,7 +170,7 @@ def host_cpu() -> CPU:
     features = frozenset(wanted).difference(missing_features(wanted))
     facts = _cpu_info()
     name = facts.get("model name") or f"{architecture} {facts.get('CPU part', '')}".strip()
-    return CPU(triple, name, features, "native", cores=_usable_cores(), **_cache_sizes())
+    return CPU(triple, name, features, "native", cores=usable_cores(), **_cache_sizes())
 
 
 def describe_cpu(
@@ -231,7 +230,10 @@ def missing_features(features: Iterable[str]) -> list[str]:
         return sorted(f for f in features if _plain(_LINUX_FLAGS.get(f, f)) not in present)
     import llvmlite.binding as llvm
 
-    known = llvm.get_host_cpu_features()
+    try:
+        known = llvm.get_host_cpu_features()
+    except RuntimeError:  # On some systems LLVM cannot tell either.
+        known = {}
     return sorted(feature for feature in features if not known.get(feature))
 
 
@@ -244,7 +246,7 @@ def _cpu_info() -> dict[str, str]:
     """What Linux says about the first core; nothing on other systems."""
     facts: dict[str, str] = {}
     try:
-        with open("/proc/cpuinfo") as lines:
+        with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as lines:
             for line in lines:
                 key, colon, value = line.partition(":")
                 if not colon:
@@ -255,32 +257,12 @@ def _cpu_info() -> dict[str, str]:
     return facts
 
 
-def _read(path: Path) -> str:
-    try:
-        return path.read_text().strip()
-    except OSError:
-        return ""
-
-
 def _cache_sizes() -> dict[str, int]:
     sizes: dict[str, int] = {}
     for folder in _CPU_FOLDER.glob("cpu0/cache/index*"):
-        level, kilobytes = _read(folder / "level"), _read(folder / "size").removesuffix("K")
-        holds_data = _read(folder / "type") != "Instruction"
+        level = read_setting(folder / "level")
+        kilobytes = read_setting(folder / "size").removesuffix("K")
+        holds_data = read_setting(folder / "type") != "Instruction"
         if holds_data and level in ("1", "2", "3") and kilobytes.isdecimal():
             sizes[f"l{level}_bytes"] = int(kilobytes) << 10
     return sizes
-
-
-def _usable_cores() -> int:
-    """Physical cores within this process's affinity and its container's quota."""
-    if not hasattr(os, "sched_getaffinity"):
-        return os.cpu_count() or 1
-    cores = {
-        _read(_CPU_FOLDER / f"cpu{index}/topology/thread_siblings_list") or index
-        for index in os.sched_getaffinity(0)
-    }
-    quota, _, period = _read(Path("/sys/fs/cgroup/cpu.max")).partition(" ")
-    if quota.isdecimal() and period.isdecimal():
-        return min(len(cores), math.ceil(int(quota) / int(period)))
-    return len(cores)
