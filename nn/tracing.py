@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import linecache
 import sys
 from collections import Counter
@@ -105,7 +106,7 @@ def _is_users(frame: FrameType) -> bool:
 
 def user_span() -> Span | None:
     """The expression that the innermost frame of the user's code is evaluating."""
-    frame = sys._getframe()
+    frame = inspect.currentframe()
     while frame is not None and not _is_users(frame):
         frame = frame.f_back
     return frame and _span(frame, frame.f_lasti, frame.f_lineno)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import inspect
-import sys
 from collections.abc import Callable
 from functools import cache
 from types import FrameType
@@ -81,7 +80,8 @@ def read_decorated(decorator: Decorator, target: Any) -> Any:
 
 def users_frame() -> FrameType:
     """The innermost frame that is not Weft's own."""
-    frame = sys._getframe(1)
+    frame = inspect.currentframe()
+    assert frame is not None
     while frame.f_back and is_wefts(frame):
         frame = frame.f_back
     return frame

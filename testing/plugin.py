@@ -16,6 +16,7 @@ from .differences import Differences
 from .features import Feature, declare_mark
 
 _WRITTEN = "weft_snapshot_written"
+_VERSIONS_WITH_FIXTURE_TABLE = (7, 8, 9)
 _LACKING = re.compile(r"needs \[([\w, ]+)\]: |could not import '([\w]+)")
 
 
@@ -71,7 +72,10 @@ def _is_supplied(metafunc: pytest.Metafunc, name: str) -> bool:
         names = mark.args[0] if mark.args else mark.kwargs["argnames"]
         if name in (re.split(r"[\s,]+", names) if isinstance(names, str) else names):
             return True
-    return bool(metafunc._arg2fixturedefs.get(name))
+    # pytest has no public way to ask during collection whether a fixture exists.
+    if pytest.version_tuple[0] in _VERSIONS_WITH_FIXTURE_TABLE:
+        return bool(metafunc._arg2fixturedefs.get(name))
+    return any(hasattr(plugin, name) for plugin in metafunc.config.pluginmanager.get_plugins())
 
 
 @pytest.fixture

@@ -89,6 +89,19 @@ def test_a_required_feature_fails_where_it_would_skip(run_project):
     assert "8 passed, 2 skipped" in output
 
 
+@pytest.mark.parametrize("version", ["pytest.version_tuple", "(99, 0, 0)"])
+def test_a_projects_own_target_fixture_wins_in_any_version(version, run_project, tmp_path):
+    (tmp_path / "test_project.py").write_text("def test_own(target): assert target == 'mine'")
+    (tmp_path / "conftest.py").write_text(f"""
+import pytest
+pytest.version_tuple = {version}
+
+@pytest.fixture
+def target(): return "mine"
+""")
+    assert "1 passed" in run_project()[1]
+
+
 def test_a_feature_carries_its_parents_marks(run_project):
     _, output = run_project("-m", "gpu or board", "--collect-only", "-q")
     selected = [line.split("::")[1] for line in output.splitlines() if "::" in line]
