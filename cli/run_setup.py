@@ -16,6 +16,7 @@ from ..runtime.artifacts.reading import read_artifact
 from ..runtime.errors import WeftError
 from .arguments import InputMaker, as_hinted, read_inputs, require_all
 from .compile_flags import compile_module
+from .fallback import falls_back_to_interpreter
 from .loading import STANDARD_INPUT, load_input
 from .results import named_results
 
@@ -61,7 +62,10 @@ def prepared(args: argparse.Namespace) -> Iterator[Runner]:
         program = load_input(args)
         seed = abs(args.seed) if args.random else None
         runner = function_with_inputs(program, args.function, args.inputs, args.size, seed)
-    if args.interpret:
+    # An artifact, a measurement or a chosen target needs native code, or else gets an error.
+    needs_native_code = args.remote or args.target or args.time or args.profile or args.trace
+    may_fall_back = isinstance(program, IRModule) and not needs_native_code
+    if args.interpret or (may_fall_back and falls_back_to_interpreter()):
         from ..interpreter import interpret
 
         yield runner._replace(machine=interpret(program))

@@ -91,7 +91,8 @@ def _wait(process: subprocess.Popen[bytes], timeout: float) -> int | None:
     finally:
         if process.returncode is None:
             with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+                # Windows has no process groups that can be killed.
+                os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
             process.wait()
 
 

@@ -82,7 +82,7 @@ def generate_source(graph: Graph, sm: int) -> tuple[Graph, str]:
         node._replace(attrs={**node.attrs, "kernel": kernel.name})
         for node, kernel in zip(graph.nodes, kernels, strict=True)
     ]
-    header = files(str(__package__)).joinpath("cutlass_kernels.h").read_text()
+    header = files(str(__package__)).joinpath("cutlass_kernels.h").read_text("utf-8")
     lines = [f"WEFT_KERNEL({each.name}, {', '.join(each)})\n" for each in sorted(set(kernels))]
     return graph._replace(nodes=nodes), "".join([header, "\n", *lines])
 

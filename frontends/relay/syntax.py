@@ -318,7 +318,7 @@ class _Builder:
 
 @cache
 def _parser() -> lark.Lark:
-    grammar = files(__package__ or "").joinpath("relay.lark").read_text()
+    grammar = files(__package__ or "").joinpath("relay.lark").read_text("utf-8")
     return lark.Lark(grammar, parser="lalr", maybe_placeholders=True)
 
 

@@ -69,7 +69,7 @@ def find_matches(pattern: DFPattern, mod: IRModule) -> Iterator[Occurrence]:
 
 @cache
 def _parser() -> Lark:
-    grammar = files(str(__package__)).joinpath("text.lark").read_text()
+    grammar = files(str(__package__)).joinpath("text.lark").read_text("utf-8")
     return Lark(grammar, parser="lalr", propagate_positions=True, maybe_placeholders=False)
 
 
