@@ -90,7 +90,8 @@ class _Tracer:
         return param
 
     def finish(self, outputs: list[te.Tensor]) -> TracedKernel:
-        func = te.create_prim_func([*self._params, *outputs])
+        # The function may have taken the graph's sizes from its closure.
+        func = substitute(te.create_prim_func([*self._params, *outputs]), self._kernel_vars)
         graph_vars = {inner: outer for outer, inner in self._kernel_vars.items()}
         infos = [
             relax.TensorStructInfo(
@@ -98,7 +99,7 @@ class _Tracer:
                 output.dtype,
                 self._vdevice,
             )
-            for output in outputs
+            for output in func.buffers[-len(outputs) :]
         ]
         unbound = self._unbound_vars(func)
         sizes = [var for var in unbound if var.dtype == "int64"]

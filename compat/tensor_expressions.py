@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 from ..builder import te
 from ..builder.te.tensor import ComputeStage, ExternStage, Stage, TensorLoad
-from ..ir import IRModule, dtype_info, find_all, tir
+from ..ir import IRError, IRModule, dtype_info, find_all, tir
 from ..ops.topi.lowering import lowered
 from ..passes import PassContext
 from ..passes.loop.narrow_indices import ForceNarrowIndexToInt32
@@ -17,6 +19,8 @@ from .members import extends
 
 _NARROW: WeakSet[Stage] = WeakSet()
 """The placeholders whose sizes were given as int32, which Weft's own would make int64."""
+_TAGS: WeakKeyDictionary[Stage, str] = WeakKeyDictionary()
+_OPEN_TAG = ContextVar("weft_compat_tag", default="")
 
 
 def placeholder(shape: Any, dtype: Any = None, name: str = "placeholder") -> te.Tensor:
@@ -37,7 +41,21 @@ def compute(
     varargs_names: Any = None,
 ) -> Any:
     """The tensor whose element at each index is `fcompute(*index)`."""
-    return te.compute(shape, fcompute, name, tag, attrs)
+    result = te.compute(shape, fcompute, name, tag, attrs)
+    _TAGS[(result[0] if isinstance(result, tuple) else result).op] = _OPEN_TAG.get() or tag
+    return result
+
+
+@contextmanager
+def tag_scope(tag: str) -> Iterator[None]:
+    """Give `tag` to the tensors that are computed inside; also a decorator."""
+    if _OPEN_TAG.get():
+        raise IRError("a tag scope cannot be inside another")
+    token = _OPEN_TAG.set(tag)
+    try:
+        yield
+    finally:
+        _OPEN_TAG.reset(token)
 
 
 def create_prim_func(ops: Sequence[Any], index_dtype_override: str | None = None) -> tir.PrimFunc:
@@ -70,6 +88,7 @@ class _Tensor:
 
 @extends(Stage)
 class _Stage:
+    tag = property(lambda stage: _TAGS.get(stage, ""))
     num_outputs = property(lambda stage: len(stage.outputs))
 
     @property

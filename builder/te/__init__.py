@@ -51,6 +51,7 @@ from ..scalar_functions import (
     truncdiv,
     truncmod,
 )
+from .composite import extern_primfunc, scan
 from .prim_func import create_prim_func
 from .reduction import comm_reducer, max, min, prod, reduce_axis, sum
 from .stages import check, checked, compute, extern, inlined, placeholder, size_var, var
@@ -81,6 +82,7 @@ __all__ = [
     "erf",
     "exp",
     "extern",
+    "extern_primfunc",
     "floor",
     "floordiv",
     "floormod",
@@ -107,6 +109,7 @@ __all__ = [
     "reduce_axis",
     "round",
     "rsqrt",
+    "scan",
     "sigmoid",
     "sin",
     "sinh",

@@ -46,14 +46,14 @@ def create_prim_func(
     entry_checks: list[tir.Stmt] = []
     allocations: list[tir.Stmt] = []
     body: list[tir.Stmt] = []
-    for step in _in_order([each for each in arguments if isinstance(each, Tensor)]):
+    for step in steps_in_order([each for each in arguments if isinstance(each, Tensor)]):
         if isinstance(step, Check):
-            reads_tensors = step.axes or _tensors_read(step)
+            reads_tensors = step.axes or tensors_read(step)
             (body if reads_tensors else entry_checks).append(_check_statement(step))
             continue
         missing = [buffer for buffer in step.outputs if buffer not in given]
         if isinstance(step, ComputeStage):
-            body.append(_compute_statement(step))
+            body.append(compute_statement(step))
         elif isinstance(step, ExternStage):
             body.append(_extern_statement(step))
         elif missing:
@@ -77,7 +77,7 @@ def _with_own_buffers(arguments: Iterable[Any]) -> Iterator[Tensor | tir.Var]:
         yield argument
 
 
-def _tensors_read(step: _Step) -> list[Tensor]:
+def tensors_read(step: _Step) -> list[Tensor]:
     if isinstance(step, Check):
         body: Any = step.condition
     elif isinstance(step, (ComputeStage, ExternStage)):
@@ -89,7 +89,7 @@ def _tensors_read(step: _Step) -> list[Tensor]:
     return [*step.inputs, *read] if isinstance(step, ExternStage) else read
 
 
-def _in_order(outputs: Sequence[Tensor]) -> Iterator[_Step]:
+def steps_in_order(outputs: Sequence[Tensor]) -> Iterator[_Step]:
     """Yield the stages and checks that `outputs` need, in topological order."""
 
     def steps_of(tensors: Iterable[Tensor]) -> list[tuple[_Step, bool]]:
@@ -103,7 +103,7 @@ def _in_order(outputs: Sequence[Tensor]) -> Iterator[_Step]:
             yield step
         elif id(step) not in seen:
             seen.add(id(step))
-            stack += [(step, True), *steps_of(_tensors_read(step))]
+            stack += [(step, True), *steps_of(tensors_read(step))]
 
 
 def _plain(value: Any) -> Any:
@@ -140,13 +140,13 @@ def _block_nest(
 
 def _check_statement(check: Check) -> tir.Stmt:
     assertion = tir.AssertStmt(_plain(check.condition), check.message)
-    if not check.axes and not _tensors_read(check):
+    if not check.axes and not tensors_read(check):
         return assertion
     return _block_nest("check", check.axes, assertion)
 
 
 def _extern_statement(stage: ExternStage) -> tir.Stmt:
-    read = dict.fromkeys(each.buffer for each in _tensors_read(stage))
+    read = dict.fromkeys(each.buffer for each in tensors_read(stage))
     return tir.Block(
         stage.name,
         (),
@@ -158,7 +158,7 @@ def _extern_statement(stage: ExternStage) -> tir.Stmt:
     )
 
 
-def _compute_statement(stage: ComputeStage) -> tir.Stmt:
+def compute_statement(stage: ComputeStage) -> tir.Stmt:
     indices = [axis.var for axis in stage.axis]
 
     def stores(values: Iterable[tir.PrimExpr]) -> tir.Stmt:

@@ -3,11 +3,11 @@ import pytest
 
 import weft
 from weft.analysis import check_well_formed
-from weft.builder import te
+from weft.builder import BlockBuilder, te
 from weft.builder.te.loops import grid, store
 from weft.dsl import T
 from weft.interpreter import run_prim_func
-from weft.ir import assert_structural_equal, tir
+from weft.ir import assert_structural_equal, relax, tir
 
 DATA = np.array([[1, 7, 3], [9, 2, 9]], "float32")
 
@@ -113,3 +113,57 @@ def test_the_scalar_functions_are_at_hand():
     data, result = np.array([-1, 0, 4], "float32"), np.zeros(3, "float32")
     weft.interpreter.run_prim_func(te.create_prim_func([x, y]), data, result)
     np.testing.assert_allclose(result, [np.tanh(np.exp(-1)), np.tanh(1), 2], rtol=1e-6)
+
+
+def test_a_scan_runs_its_cell_at_each_step():
+    x, w, state = te.placeholder((6, 3)), te.placeholder((3, 3)), te.placeholder((6, 3))
+    k = te.reduce_axis((0, 3))
+    scaled = te.compute((6, 3), lambda t, i: x[t, i] * 0.5)
+    mixed = te.compute((6, 3), lambda t, i: te.sum(state[t - 1, k] * w[k, i], axis=k))
+    update = te.compute((6, 3), lambda t, i: te.tanh(mixed[t, i] + scaled[t, i]))
+    result = te.scan(te.compute((1, 3), lambda _, i: x[0, i]), update, state)
+    rng = np.random.default_rng(0)
+    inputs, weights = rng.random((6, 3), "float32"), rng.random((3, 3), "float32") - 0.5
+    expected = inputs.copy()
+    for t in range(1, 6):
+        expected[t] = np.tanh(expected[t - 1] @ weights + inputs[t] * 0.5)
+    np.testing.assert_allclose(run([x, w, result], inputs, weights)[0], expected, atol=1e-6)
+    compiled = np.zeros_like(inputs)
+    weft.compile(te.create_prim_func([x, w, result]))["main"](inputs, weights, compiled)
+    np.testing.assert_allclose(compiled, expected, atol=1e-6)
+    with pytest.raises(weft.WeftError, match="cannot be the init and update"):
+        te.scan(te.placeholder((1, 4)), update, state)
+
+
+def test_a_scan_of_two_states_from_two_steps():
+    a, b = te.placeholder((7,), "int32"), te.placeholder((7,), "int32")
+    ones = te.compute((2,), lambda _: 1)
+    updates = [
+        te.compute((7,), lambda t: a[t - 1] + a[t - 2]),
+        te.compute((7,), lambda t: b[t - 1] + a[t - 1]),
+    ]
+    fibonacci, sums = run(te.scan([ones, ones], updates, [a, b]))
+    assert (list(fibonacci), list(sums)) == ([1, 1, 2, 3, 5, 8, 13], [1, 1, 2, 4, 7, 12, 20])
+
+
+def test_a_kernel_as_a_stage():
+    @T.prim_func
+    def accumulate(A: T.Buffer((2, 3)), B: T.Buffer((2, 3))):
+        for i, j in T.grid(2, 3):
+            B[i, j] += A[i, j]
+
+    x = te.placeholder((2, 3))
+    result = te.extern_primfunc([x, x * 2], accumulate) + 1
+    np.testing.assert_array_equal(run([x, result], DATA)[0], DATA * 3 + 1)
+    with pytest.raises(weft.WeftError, match="does not fit the parameter `A`"):
+        te.extern_primfunc([te.placeholder((3, 3))], accumulate)
+
+
+def test_a_traced_function_may_take_sizes_from_its_closure():
+    n = tir.Var("n", "int64")
+    x, builder = relax.Var("x", relax.TensorStructInfo([n, 3], "float32")), BlockBuilder()
+    with builder.function("main", [x]):
+        flip = lambda a: te.compute((n, 3), lambda i, j: a[n - 1 - i, j])  # noqa: E731
+        builder.emit_func_output(builder.emit_te(flip, x))
+    check_well_formed(builder.get())
+    np.testing.assert_array_equal(weft.interpret(builder.get())["main"](DATA), DATA[::-1])
