@@ -1,7 +1,7 @@
 """`tvm.meta_schedule`'s everyday entry points, on `weft.tune`.
 
-Weft has one search, with its own cost model and its own way to share trials among tasks. The
-arguments that choose among TVM's are accepted, and change nothing.
+TVM's strategies, cost models and task schedulers choose among those of Weft's tuner. Their own
+parameters, such as the size of a population, change nothing.
 """
 
 from __future__ import annotations
@@ -20,15 +20,58 @@ from ..tune.tasks import as_kernels
 from .target import target_or_current
 from .tuning_records import as_module, kernel_of, query_schedule
 
-_SEARCH_CHOICES = ("cost_model", "measure_callbacks", "task_scheduler", "strategy", "task_name")
-_SEARCH_CHOICES += ("num_tuning_cores", "num_threads", "module_equality", "post_optimization")
+_WITHOUT_EFFECT = ("task_name", "num_threads", "module_equality", "post_optimization")
+"""These name a log, or tune how TVM's own search saves work."""
+_CHOICES: dict[str, dict[Any, bool]] = {
+    "strategy": {"evolutionary": True, "replay-trace": False, "replay-func": False},
+    "cost_model": {"xgb": True, "mlp": True, "random": False, "none": False, None: False},
+    "task_scheduler": {"gradient": True, "round-robin": False},
+    "measure_callbacks": {"default": True},
+}
+"""For each argument, its values, the default first, and whether Weft's default serves them."""
 
 
-class SearchChoice:
-    """Stands for one of TVM's search strategies, cost models or task schedulers."""
+class _Choice:
+    """One of TVM's search strategies, cost models or task schedulers, given as an object."""
+
+    kind: ClassVar[str]
 
     def __init__(self, *args: Any, **options: Any) -> None:
         pass
+
+
+def _choice(name: str, kind: str) -> type[_Choice]:
+    return type(name, (_Choice,), {"kind": kind, "__module__": __name__})
+
+
+EvolutionarySearch = _choice("EvolutionarySearch", "evolutionary")
+ReplayTrace, ReplayFunc = (
+    _choice("ReplayTrace", "replay-trace"),
+    _choice("ReplayFunc", "replay-func"),
+)
+XGBModel, RandomModel = _choice("XGBModel", "xgb"), _choice("RandomModel", "random")
+GradientBased, RoundRobin = (
+    _choice("GradientBased", "gradient"),
+    _choice("RoundRobin", "round-robin"),
+)
+
+
+def _takes_default(options: dict[str, Any], argument: str) -> bool:
+    """Remove `argument` from `options`, and tell whether Weft's default serves its value."""
+    known = _CHOICES[argument]
+    given = options.pop(argument, next(iter(known)))
+    kind = given.kind if isinstance(given, _Choice) else given
+    if not isinstance(kind, str | None) or kind not in known:
+        raise tune.TuningError(f"`{argument}` is one of {list(known)}, not {given!r}")
+    return known[kind]
+
+
+def _search_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """`options`, with Weft's choice of a search in the place of TVM's."""
+    native = {key: value for key, value in options.items() if key not in _WITHOUT_EFFECT}
+    breeds, is_guided, is_weighted, _ = (_takes_default(native, each) for each in _CHOICES)
+    strategy = "random" if not breeds else "evolutionary" if is_guided else "unguided"
+    return native | {"strategy": strategy, "round_robin": not is_weighted}
 
 
 class PostOrderApply:
@@ -102,13 +145,15 @@ def _executor(builder: Any, runner: Any) -> tune.LocalExecutor:
 @contextmanager
 def _tuning(work_dir: Any, options: Mapping[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
     """The database and the options of `weft.tune` for TVM's options."""
-    native = {key: value for key, value in options.items() if key not in _SEARCH_CHOICES}
+    native = _search_options(options)
     database = native.pop("database", "json")
     if not isinstance(database, tune.Database):
         database = tune.Database(None if database == "memory" else work_dir)
     if "space" in native:
         native["space"] = getattr(_generator(native["space"]), "sch_fn", None)
     builder, runner = native.pop("builder", "local"), native.pop("runner", "local")
+    if isinstance(cores := native.pop("num_tuning_cores", None), int) and builder == "local":
+        builder = LocalBuilder(cores)
     with Profiler.timeit("Tuning"), _executor(builder, runner) as executor:
         yield database, {"executor": executor} | native
 
@@ -197,14 +242,24 @@ class TuneContext:
 
 
 def extracted_tasks_to_tune_contexts(
-    extracted_tasks: Sequence[ExtractedTask], work_dir: Any, space: Any = None, **search: Any
+    extracted_tasks: Sequence[ExtractedTask],
+    work_dir: Any,
+    space: Any = None,
+    strategy: Any = None,
+    num_threads: Any = "physical",
+    seed: int | None = None,
 ) -> tuple[list[TuneContext], list[float]]:
     """The `tasks` and the `task_weights` for `tune_tasks`."""
     contexts = []
     for task in extracted_tasks:
         contexts.append(
             TuneContext(
-                task.mod, target=task.target, space_generator=space, task_name=task.task_name
+                task.mod,
+                target=task.target,
+                space_generator=space,
+                search_strategy=strategy,
+                task_name=task.task_name,
+                rand_state=-1 if seed is None else seed,
             )
         )
         contexts[-1].native = task.native
@@ -227,6 +282,9 @@ def tune_tasks(
         (task,) = [context.native] if context.native else tune.extract_tasks(as_module(context.mod))
         space = getattr(context.space_generator, "sch_fn", None)
         natives.append(replace(task, name=context.task_name, weight=weight, space=space))
+    # One search serves all the tasks, so the first chooses it.
+    options.setdefault("strategy", tasks[0].search_strategy or "evolutionary")
+    options.setdefault("seed", None if tasks[0].rand_state == -1 else tasks[0].rand_state)
     with _tuning(work_dir, options) as (database, native):
         executor, target = native.pop("executor"), tasks[0].target
         tune.tune_tasks(natives, database, executor, target, max_trials_global, **native)

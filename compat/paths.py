@@ -170,20 +170,18 @@ _TUNING_PATHS = {
     ),
     ".arg_info": Path((), names_from("compat.tuning_records", "ArgInfo=TensorInfo TensorInfo")),
     ".builder": Path((), names_from(_SEARCH, "LocalBuilder")),
-    ".cost_model": Path((), names_from(_SEARCH, "RandomModel=SearchChoice XGBModel=SearchChoice")),
+    ".cost_model": Path((), names_from(_SEARCH, "RandomModel XGBModel")),
     ".database": Path((), _DATABASES | names_from("compat.tuning_records", "create")),
     ".runner": Path((), names_from(_SEARCH, "EvaluatorConfig LocalRunner")),
     ".search_strategy": Path(
         (),
         names_from(
             _SEARCH,
-            "EvolutionarySearch=SearchChoice ReplayFunc=SearchChoice ReplayTrace=SearchChoice",
+            "EvolutionarySearch ReplayFunc ReplayTrace",
         ),
     ),
     ".space_generator": Path((), names_from(_SEARCH, "PostOrderApply ScheduleFn")),
-    ".task_scheduler": Path(
-        (), names_from(_SEARCH, "GradientBased=SearchChoice RoundRobin=SearchChoice")
-    ),
+    ".task_scheduler": Path((), names_from(_SEARCH, "GradientBased RoundRobin")),
 }
 _TUNERS = ("tvm.meta_schedule", "tvm.s_tir.meta_schedule")
 _TUNING_PASSES = Path(

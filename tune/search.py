@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import Literal
 
 from .cost_model import CostModel
 from .spaces import Candidate, Point, Space, point_key
@@ -18,11 +19,17 @@ _MOST_REPEATS = 60
 """After so many proposals in a row that were tried already, the space counts as exhausted."""
 
 
+Strategy = Literal["evolutionary", "unguided", "random"]
+"""Breed points and rank them by the cost model; breed them without it; or only sample them."""
+
+
 class Search:
     """Proposes candidates that have not been tried, and learns from how they did."""
 
-    def __init__(self, space: Space, rng: random.Random) -> None:
-        self._space, self._rng = space, rng
+    def __init__(
+        self, space: Space, rng: random.Random, strategy: Strategy = "evolutionary"
+    ) -> None:
+        self._space, self._rng, self._strategy = space, rng, strategy
         self._points: list[Point] = []
         self._speeds: list[float] = []
         self._tried: set[str] = set()
@@ -47,7 +54,7 @@ class Search:
 
     def _explored(self) -> Point:
         """Half anywhere, and half beside the best so far, since the default is seldom far off."""
-        if not self._points or self._rng.random() < 0.5:
+        if self._strategy == "random" or not self._points or self._rng.random() < 0.5:
             return self._space.sample(self._rng)
         return self._space.mutate(self._fastest(1)[0], self._rng)
 
@@ -66,7 +73,7 @@ class Search:
 
     def _evolved(self) -> list[Point]:
         """Untried points, the most promising first."""
-        if len(self._points) < _FEWEST_FOR_A_MODEL:
+        if self._strategy != "evolutionary" or len(self._points) < _FEWEST_FOR_A_MODEL:
             return []
         model = CostModel(self._points, self._speeds, self._rng.getrandbits(31))
         parents = [

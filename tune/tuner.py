@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterator, Sequence
 from math import inf
+from typing import get_args
 
 from ..ir import Diagnostic, Target
 from ..passes.loop import target_cpu
@@ -14,7 +15,7 @@ from .errors import TuningError
 from .executors import Executor
 from .jobs import Message, Program, build_job, measure_job
 from .machine_id import machine_key
-from .search import Search
+from .search import Search, Strategy
 from .spaces import Candidate, FunctionSpace, RuleSpace
 from .tasks import Task
 
@@ -26,14 +27,16 @@ _FIRST_TRIALS = 2
 
 
 class _TaskTuner:
-    def __init__(self, task: Task, target: Target, database: Database, rng: random.Random) -> None:
+    def __init__(
+        self, task: Task, target: Target, database: Database, rng: random.Random, strategy: Strategy
+    ) -> None:
         self.task, self._target, self._database = task, target, database
         self._machine = machine_key(target)
         rules = RuleSpace(task, target_cpu(target))
         self._default = rules.default
         self._default_program: Program | None = None
         self._own_space = task.space and FunctionSpace(task.func, task.space)
-        self._search = Search(self._own_space or rules, rng)
+        self._search = Search(self._own_space or rules, rng, strategy)
         if self._own_space is None:
             self._search.learn(self._default.decisions, 1.0)
         self.history = database.history(task.workload, self._machine, task.sizes)
@@ -108,24 +111,33 @@ def tune_tasks(
     *,
     max_trials_per_task: int | None = None,
     num_trials_per_iter: int = 8,
+    strategy: Strategy = "evolutionary",
+    round_robin: bool = False,
     seed: int | None = None,
     progress: Progress | None = None,
 ) -> None:
     """Run trials until the tasks have had `max_trials_global`, those in `database` included.
 
-    Each round goes to the task with the most weight times time for each trial that it has had.
+    Each round goes to the task with the most weight times time for each trial that it has had, or
+    with `round_robin` to the one with the fewest trials. The `strategy` "evolutionary" ranks
+    mutations by a cost model, "unguided" mutates without one, and "random" only samples.
     """
     limit = max_trials_global if max_trials_per_task is None else max_trials_per_task
     for count in (max_trials_global, limit, num_trials_per_iter - 1):
         if not isinstance(count, int) or count < 0:
             raise TuningError("a number of trials is an integer, and a round has at least one")
-    forests()  # a missing library is reported before any work is done
+    if strategy not in get_args(Strategy):
+        raise TuningError(f"the strategy is one of {get_args(Strategy)}, not {strategy!r}")
+    if strategy == "evolutionary":
+        forests()  # a missing library is reported before any work is done
     database.create_file()
     rng = random.Random(seed)
-    tuners = [_TaskTuner(task, target, database, rng) for task in tasks]
+    tuners = [_TaskTuner(task, target, database, rng, strategy) for task in tasks]
     done = sum(len(tuner.history) for tuner in tuners)
     while done < max_trials_global and (tuners := [t for t in tuners if len(t.history) < limit]):
-        tuner = max(tuners, key=lambda each: (each.need, each.task.weight))
+        tuner = max(
+            tuners, key=lambda t: (-len(t.history) if round_robin else t.need, t.task.weight)
+        )
         had = len(tuner.history)
         wanted = num_trials_per_iter if had >= _FIRST_TRIALS else _FIRST_TRIALS - had
         for record in tuner.run(min(wanted, limit - had, max_trials_global - done), executor):

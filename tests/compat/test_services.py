@@ -141,3 +141,20 @@ def test_arguments_that_change_nothing_are_only_tvms(tvm):
     weft.compat.uninstall()
     with pytest.raises(TypeError, match="error_render_level"):
         weft.schedule.Schedule(main, error_render_level="fast")
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        (lambda ms: {}, ("evolutionary", False)),
+        (lambda ms: {"strategy": "replay-trace"}, ("random", False)),
+        (lambda ms: {"cost_model": ms.cost_model.RandomModel()}, ("unguided", False)),
+        (lambda ms: {"task_scheduler": "round-robin"}, ("evolutionary", True)),
+    ],
+)
+def test_tvms_search_arguments_choose_wefts(tvm, given, expected, monkeypatch):
+    ms = tvm.meta_schedule
+    monkeypatch.setattr("weft.tune.tune_tir", lambda *_, **o: (o["strategy"], o["round_robin"]))
+    assert ms.tune_tir(None, "llvm", None, 1, database="memory", **given(ms)) == expected
+    with pytest.raises(tvm.TVMError, match="`cost_model` is one of"):
+        ms.tune_tir(None, "llvm", None, 1, cost_model=object())

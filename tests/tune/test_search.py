@@ -74,6 +74,24 @@ def test_the_budget_follows_the_weights_and_a_rerun_resumes(tmp_path):
     assert len({str((each.task, each.decisions)) for each in database.records}) == 12
 
 
+def test_round_robin_shares_the_budget_evenly(tmp_path):
+    options = {"num_trials_per_iter": 1, "round_robin": True, "executor": Scripted(1.0)}
+    database = tune.tune_relax(model(), None, None, tmp_path, 12, **options)
+    assert sorted(Counter(each.task for each in database.records).values()) == [6, 6]
+
+
+@pytest.mark.parametrize(("strategy", "mutates"), [("random", False), ("unguided", True)])
+def test_the_plainer_strategies_use_no_cost_model(strategy, mutates, monkeypatch):
+    monkeypatch.setattr("weft.tune.search.CostModel", None)
+    space, parents = Grid(5, range(8)), []
+    space.mutate = lambda point, rng: parents.append(point) or space.sample(rng)
+    search = Search(space, random.Random(0), strategy)
+    for _ in range(3):
+        for candidate in search.propose(8):
+            search.learn(candidate.decisions, 1.0)
+    assert bool(parents) == mutates
+
+
 def scheduled_kernels(mod):
     return [name for name, func in mod.items() if func.attrs.get("tir.is_scheduled")]
 
@@ -173,7 +191,8 @@ def test_knobs_are_traced_constrained_and_remembered(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"strategy": "evolutionary"}, "no option `strategy`"),
+        ({"cost_model": "xgb"}, "no option `cost_model`"),
+        ({"strategy": "annealing"}, "the strategy is one of"),
         ({"op_names": "matmul"}, "`op_names` is a list"),
         ({"op_names": ["conv2d"]}, "no kernel's name holds"),
     ],
