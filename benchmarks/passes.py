@@ -19,9 +19,9 @@ from weft.builder import BlockBuilder
 from weft.ir import relax, tir
 from weft.passes import patterns
 
-MOST_GROWTH = 12
+MAX_GROWTH = 12
 SECONDS_FOR_A_PASS = 4.0
-MOST_ROUNDS = 7
+MAX_ROUNDS = 7
 RARE = 50
 """One layer in this many holds the operators that only a few passes look for."""
 
@@ -105,7 +105,7 @@ def compared(transform, small, large):
     The best of a few short runs would be luckier than one long run, so the mean counts.
     """
     rounds = []
-    while len(rounds) < MOST_ROUNDS and sum(many for _, many in rounds) < SECONDS_FOR_A_PASS:
+    while len(rounds) < MAX_ROUNDS and sum(many for _, many in rounds) < SECONDS_FOR_A_PASS:
         few = [timed(transform, small)[1] for _ in range(2)]
         large_result, many = timed(transform, large)
         few.append(timed(transform, small)[1])
@@ -137,7 +137,7 @@ def growth(bindings, names):
             few * 1e3,
             many * 1e3,
             many / few,
-            f"over {MOST_GROWTH}" * (many > MOST_GROWTH * few),
+            f"over {MAX_GROWTH}" * (many > MAX_GROWTH * few),
         )
         for name, few, many in times
     ]

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
-MOST_PRODUCTS, MOST_ELEMENTS = 1.5e9, 6e6
+MAX_PRODUCTS, MAX_ELEMENTS = 1.5e9, 6e6
 """A layer with more multiplications, or with a larger tensor, is drawn again."""
-LEAST_PRODUCTS, LEAST_ELEMENTS = 1e7, 2e5
+MIN_PRODUCTS, MIN_ELEMENTS = 1e7, 2e5
 """So is one that reaches neither of these, since its time would be the cost of a call."""
 
 
@@ -56,9 +56,9 @@ class Builder:
         return options[self.rng.integers(len(options))]
 
     def limit(self, products=0, elements=0):
-        if products > MOST_PRODUCTS or elements > MOST_ELEMENTS:
+        if products > MAX_PRODUCTS or elements > MAX_ELEMENTS:
             raise TooLarge
-        self.is_large_enough |= products >= LEAST_PRODUCTS or elements >= LEAST_ELEMENTS
+        self.is_large_enough |= products >= MIN_PRODUCTS or elements >= MIN_ELEMENTS
 
     def input(self, *shape):
         self.limit(elements=math.prod(shape))

@@ -18,11 +18,11 @@ import weft
 
 MATRIX = 'R.Tensor(("n", 8), "float32")'
 LAYER = ("R.matmul({0}, w)", "R.add({0}, x)", "R.nn.relu({0})", "R.nn.softmax({0})")
-MOST_GROWTH = 12
+MAX_GROWTH = 12
 ROUNDS = 3
-LEAST_SECONDS = 0.3
+MIN_SECONDS = 0.3
 """Quicker work is repeated, and its mean time counts."""
-LEAST_MEGABYTES = 5
+MIN_MEGABYTES = 5
 """Less than this is lost in the allocator's own steps, so its growth says nothing."""
 
 
@@ -102,7 +102,7 @@ def measured(work, *arguments):
     held, start = peak_megabytes(), time.process_time()
     result = work(*arguments)
     megabytes, runs = peak_megabytes() - held, 1
-    while time.process_time() < start + LEAST_SECONDS:
+    while time.process_time() < start + MIN_SECONDS:
         work(*arguments)
         runs += 1
     return result, ((time.process_time() - start) / runs, megabytes)
@@ -132,10 +132,10 @@ def rows_of(name, size):
     few, many = least_costs(name, (size, 10 * size))
     for step in few:
         (seconds, megabytes), (more_seconds, more_megabytes) = few[step], many[step]
-        ratios = more_seconds / seconds, more_megabytes / max(megabytes, LEAST_MEGABYTES)
+        ratios = more_seconds / seconds, more_megabytes / max(megabytes, MIN_MEGABYTES)
         times = seconds, more_seconds, ratios[0]
-        memory = megabytes, more_megabytes, ratios[1] if megabytes >= LEAST_MEGABYTES else "-"
-        verdict = f"over {MOST_GROWTH}" * (max(ratios) > MOST_GROWTH)
+        memory = megabytes, more_megabytes, ratios[1] if megabytes >= MIN_MEGABYTES else "-"
+        verdict = f"over {MAX_GROWTH}" * (max(ratios) > MAX_GROWTH)
         yield f"{size:,} {name}", step, *times, *memory, verdict
 
 

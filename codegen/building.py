@@ -19,7 +19,7 @@ from .vm.native import compile_program
 from .vm.operators import TO_DEVICE
 from .vm.program import generate_program
 
-MOST_COMPILED_INSTRUCTIONS = 100_000
+MAX_COMPILED_INSTRUCTIONS = 100_000
 """A longer program stays bytecode unless `exec_mode` says otherwise: LLVM would take seconds."""
 
 _COMPILED_ARCHITECTURES = ("x86_64", "aarch64")
@@ -74,5 +74,5 @@ def _choose_mode(wanted: str | None, program: Program, cpu: CPU) -> str:
         obstacle = "compiled mode runs only on the CPU, and this program uses a device"
     if obstacle and wanted == "compiled":
         raise CodegenError(obstacle)
-    is_long = sum(len(function.code) for function in program.functions) > MOST_COMPILED_INSTRUCTIONS
+    is_long = sum(len(function.code) for function in program.functions) > MAX_COMPILED_INSTRUCTIONS
     return wanted or ("bytecode" if obstacle or is_long else "compiled")

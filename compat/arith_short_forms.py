@@ -23,7 +23,7 @@ _EXTREMA = (tir.Min, tir.Max)
 _OPPOSITE: dict[type, Any] = {tir.Min: tir.Max, tir.Max: tir.Min, tir.And: tir.Or, tir.Or: tir.And}
 _DIVISIONS: dict[type, Any] = {tir.FloorDiv: tir.FloorMod, tir.Div: tir.Mod}
 _TRUNCATING: dict[type, Any] = {tir.FloorDiv: tir.Div, tir.FloorMod: tir.Mod}
-_MOST_NODES = 60
+_MAX_NODES = 60
 """Larger expressions get only the normal form, since the search grows faster than they do."""
 
 
@@ -49,7 +49,7 @@ class Shortener:
         """An expression of the same value."""
         if isinstance(expr, (tir.Buffer, tir.IntImm)):
             return expr
-        if isinstance(expr, tir.Var) or len(_nodes(expr)) > _MOST_NODES:
+        if isinstance(expr, tir.Var) or len(_nodes(expr)) > _MAX_NODES:
             return self._analyzer.simplify(expr)
         if isinstance(expr, tir.Call) and expr.op == "if_then_else":
             return self._choice(expr)

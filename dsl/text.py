@@ -10,7 +10,12 @@ from typing import Any
 from ..ir import Diagnostic, IRModule, Source
 from ..ir.diagnostic import did_you_mean
 from ..parser import ParseError
-from ..parser.dialect import check_dialect, dialect_of_imports, dialect_of_signs, signs_of
+from ..parser.dialect import (
+    check_dialect,
+    dialect_evidence,
+    dialect_of_evidence,
+    dialect_of_imports,
+)
 from ..parser.documents import code_of, shows_script
 from ..parser.syntax import read_syntax
 from ..parser.text import NO_COLLECTIONS, Definition, Part, Reading, read_parts
@@ -73,8 +78,8 @@ def read(
 
 def _detected(text: str, whole: str) -> str | None:
     """The dialect of a text, or of one cell of a document whose code is `whole`."""
-    return dialect_of_imports(text) or dialect_of_signs(
-        *map(signs_of, dict.fromkeys([text, whole]))
+    return dialect_of_imports(text) or dialect_of_evidence(
+        *map(dialect_evidence, dict.fromkeys([text, whole]))
     )
 
 

@@ -17,7 +17,7 @@ from pygls.workspace import PositionCodec
 from ..dsl.text_names import names_for_text
 from ..ir import Diagnostic, DiagnosticError, IRModule, Source, Span
 from ..parser.ast_queries import SCRIPT_DECORATOR, Statement, first_line, inner_bodies, is_script
-from ..parser.dialect import dialect_of_signs
+from ..parser.dialect import dialect_of_evidence
 from ..parser.documents import code_of
 from ..parser.syntax import Syntax
 from ..parser.text import NO_COLLECTIONS, Part, Reading, read_parts
@@ -133,7 +133,7 @@ def _part(outline: Outline, own_signs: Counter[str], all_signs: Counter[str]) ->
     """Syntax errors outside scripts are left to the user's Python language server."""
     pieces = [piece for piece, _ in outline.pieces]
     faults = [fault for each in pieces for fault in each.syntax.faults if each.shows_script]
-    dialect = dialect_of_signs(own_signs, all_signs)
+    dialect = dialect_of_evidence(own_signs, all_signs)
     size = sum(each.syntax.size for each in pieces)
     return Part(Syntax(outline.statements, size, faults), lambda: dialect)
 

@@ -25,9 +25,9 @@ _T = TypeVar("_T")
 _PLAIN = (bool, int, float, str, type(None))
 _LASTING = (ModuleType, FunctionType, Namespace, BaseFunc, type)
 """Values that stay the same object from one reading to the next if they mean the same."""
-_MOST_PARTS = 10_000
+_MAX_PARTS = 10_000
 """A function that depends on a larger constant is read again after each edit."""
-_MOST_LIMITS = 3
+_MAX_LIMITS = 3
 """So many functions may pass a limit before the rest of the file is given up."""
 
 
@@ -134,7 +134,7 @@ class EditMemo(Memo):
     def _pass_over(self, session: Session, error: DiagnosticError) -> None:
         """Python has no such limit, so the function is unknown, and the others are still read."""
         self._limits += 1
-        if session.is_expanding or self._limits > _MOST_LIMITS or session.meter is None:
+        if session.is_expanding or self._limits > _MAX_LIMITS or session.meter is None:
             raise error
         session.unknowns += error.diagnostics
         session.meter.refill()
@@ -223,7 +223,7 @@ class _Dependencies:
             return repr(value)
         if isinstance(value, Unusable):
             return value.reason.message if value.reason and value.needs_python else value
-        if self._parts > _MOST_PARTS:
+        if self._parts > _MAX_PARTS:
             return object()
         if isinstance(value, (tuple, list, Mapping)):
             parts = value.items() if isinstance(value, Mapping) else value

@@ -17,7 +17,7 @@ from . import descriptions, vocabulary
 from .document import Analysis, Cursor, Script
 from .symbols import local_occurrences, name_span
 
-_MOST_VALUES = 8
+_MAX_VALUES = 8
 """A name in an unrolled loop, a macro or a helper has many values. So many are shown."""
 _LONGEST_HINT = 80
 _DOTTED_NAME = re.compile(rb"(?<![\w.])[A-Za-z_][\w.]*")
@@ -73,8 +73,8 @@ def _deduced(analysis: Analysis, cursor: Cursor) -> tuple[Span, str] | None:
     )
     name = written if span.line == span.end_line and written.isidentifier() else None
     values = _with_owners(analysis, analysis.values[span])
-    lines = dict.fromkeys(descriptions.in_full(name, each) for each in values[: 8 * _MOST_VALUES])
-    shown = [each for each in lines if each][:_MOST_VALUES]
+    lines = dict.fromkeys(descriptions.in_full(name, each) for each in values[: 8 * _MAX_VALUES])
+    shown = [each for each in lines if each][:_MAX_VALUES]
     return (span, "\n".join(shown)) if shown else None
 
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from ..ir import Source
 from ..parser.ast_queries import Statement
-from ..parser.dialect import signs_of
+from ..parser.dialect import dialect_evidence
 from ..parser.documents import shows_script
 from ..parser.syntax import read_syntax
 
@@ -44,7 +44,7 @@ class Piece:
         self.source = source
         self.syntax = read_syntax(source)
         self.line_count = source.text.count("\n")
-        self.signs = signs_of(source.text)
+        self.signs = dialect_evidence(source.text)
 
     @cached_property
     def shows_script(self) -> bool:

@@ -16,7 +16,7 @@ from weft.runtime.extras import import_extra
 
 REPOSITORY = "sentence-transformers/all-MiniLM-L6-v2"
 VOCABULARY, POSITIONS, WIDTH, HIDDEN, HEADS, LAYERS = 30522, 512, 384, 1536, 12, 6
-MOST_TOKENS = 256
+MAX_TOKENS = 256
 
 Norm = R.Tuple(R.Tensor((WIDTH,), "float32"), R.Tensor((WIDTH,), "float32"))
 Square = R.Tuple(R.Tensor((WIDTH, WIDTH), "float32"), R.Tensor((WIDTH,), "float32"))
@@ -120,7 +120,7 @@ def tokenize(sentences):
     tokenizer = import_extra("tokenizers", "examples").Tokenizer.from_file(
         download("tokenizer.json")
     )
-    tokenizer.enable_truncation(MOST_TOKENS)
+    tokenizer.enable_truncation(MAX_TOKENS)
     tokenizer.enable_padding()
     encoded = tokenizer.encode_batch(sentences)
     return (

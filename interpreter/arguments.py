@@ -42,7 +42,7 @@ def dense_copies(args: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
 
 
 @contextmanager
-def received(
+def bound_parameters(
     func: tir.PrimFunc, args: Sequence[Any], state: Evaluator, mod: IRModule | None
 ) -> Iterator[None]:
     """Bind a kernel's parameters in `state` for the duration of the `with` block."""

@@ -296,7 +296,7 @@ def _run_operator(op: relax.Operator, call: relax.Call, args: Sequence[Any], sco
 
 
 def _check_sizes(shape: relax.Expr, sizes: Sequence[int]) -> None:
-    """Check a new shape against the result's struct info. A -1 found at run time is an error."""
+    """Reject a negative size that is not a literal. Only a written -1 means "infer this"."""
     written = getattr(shape.struct_info, "values", None) or [None] * len(sizes)
     for size, source in zip(sizes, written, strict=True):
         if size < 0 and not isinstance(source, tir.IntImm):

@@ -25,8 +25,8 @@ from .initialization import inits_of
 from .memory import Pointer, Strided, View
 from .scalars import Value, convert
 
-_MOST_ELEMENTS = 1 << 26
-_MOST_AXES = 24
+_MAX_ELEMENTS = 1 << 26
+_MAX_AXES = 24
 
 Loop = tir.For | tir.LaunchThread
 
@@ -70,7 +70,7 @@ def is_regular(loop: Loop) -> bool:
 
 def independent_loops(nest: Loop, state: Evaluator) -> set[Loop] | None:
     """The independent loops of a regular nest, or None if that is too costly to find out."""
-    survey = _Survey(nest, state)
+    survey = _AddressCollector(nest, state)
     try:
         survey.visit(nest)
         return survey.verdict()
@@ -80,11 +80,11 @@ def independent_loops(nest: Loop, state: Evaluator) -> set[Loop] | None:
 
 
 def _require_small(*values: Value) -> None:
-    if np.broadcast(*values).size > _MOST_ELEMENTS:
+    if np.broadcast(*values).size > _MAX_ELEMENTS:
         raise _Unknown
 
 
-class _Survey(Evaluator):
+class _AddressCollector(Evaluator):
     """Walks a nest once, with an array axis for every loop, and records the addresses."""
 
     def __init__(self, nest: Loop, state: Evaluator) -> None:
@@ -153,7 +153,7 @@ class _Survey(Evaluator):
         if not all(isinstance(size, int) and size >= 0 for size in sizes):
             raise _Unknown
         copied = math.prod(sizes)
-        if copied > _MOST_ELEMENTS:
+        if copied > _MAX_ELEMENTS:
             raise _Unknown
         memory = np.empty(copied * dtype_info(dtype).itemsize, np.uint8)
         self.values[data] = Pointer(memory, memory.size)
@@ -161,7 +161,7 @@ class _Survey(Evaluator):
         # Each vectorised iteration needs its own copy.
         for level in reversed(self._levels):
             copied *= level.extent
-            if copied > _MOST_ELEMENTS:
+            if copied > _MAX_ELEMENTS:
                 self._dependent.add(level.loop)
 
     def _visit_loop(self, loop: Loop) -> None:
@@ -183,7 +183,7 @@ class _Survey(Evaluator):
             elif isinstance(loop, tir.For) and (inits := inits_of(loop)) is not None:
                 self.visit(inits)
             return
-        if count > _MOST_ELEMENTS or len(self._levels) == _MOST_AXES:
+        if count > _MAX_ELEMENTS or len(self._levels) == _MAX_AXES:
             raise _Unknown
         done = along_axis(np.arange(count), len(self._levels))
         _require_small(start, done, trips, step)
@@ -261,10 +261,12 @@ def _independent(level: _Level, groups: list[list[_Access]]) -> bool:
         overlap = np.may_share_memory(one[0].view.elements, other[0].view.elements)
         if overlap and _is_written(one + other):
             return False
-    return all(_one_owner_each(level, group) for group in groups if _is_written(group))
+    return all(
+        _is_disjoint_across_iterations(level, group) for group in groups if _is_written(group)
+    )
 
 
-def _one_owner_each(level: _Level, accesses: list[_Access]) -> bool:
+def _is_disjoint_across_iterations(level: _Level, accesses: list[_Access]) -> bool:
     """Whether each element is touched by at most one iteration of the loop."""
     positions = along_axis(np.arange(level.extent), level.axis)
     for access in accesses:
@@ -275,13 +277,13 @@ def _one_owner_each(level: _Level, accesses: list[_Access]) -> bool:
     if form is not None and not others and form.is_one_to_one():
         return True
     owners = np.full(accesses[0].view.elements.size, -1, np.int32)
-    claims = [_claims(access, positions) for access in accesses]
+    claims = [_touched_elements(access, positions) for access in accesses]
     for places, claimants in claims:
         owners[places] = claimants
     return all((owners[places] == claimants).all() for places, claimants in claims)
 
 
-def _claims(access: _Access, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _touched_elements(access: _Access, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """List the elements that `access` may touch, each with the iteration that touches it."""
     _require_small(*access.terms)
     places = np.asarray(sum(access.terms))

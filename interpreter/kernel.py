@@ -14,7 +14,7 @@ from ..analysis.call_graph import CallGraph
 from ..ir import DiagnosticError, IRModule, dtype_info, tir, walk
 from ..printer.recursion_limit import ROOM_TO_NEST
 from . import packed
-from .arguments import received
+from .arguments import bound_parameters
 from .errors import InterpreterError
 from .expressions import Evaluator, along_axis
 from .independent_loops import Loop, independent_loops, is_regular, loop_parts
@@ -23,7 +23,7 @@ from .memory import Pointer, active
 from .scalars import Value, convert
 from .summation import LongSums
 
-MOST_NESTED_CALLS = 256
+MAX_NESTED_CALLS = 256
 """How deep prim_funcs may call each other, as in compiled code."""
 
 _WITHOUT_RESULT = ("assume", "prefetch", "tvm_storage_sync")
@@ -58,7 +58,7 @@ def _run(
     try:
         kernel = _Kernel(func, mod, depth)
         kernel.values |= sizes
-        with received(func, args, kernel, mod):
+        with bound_parameters(func, args, kernel, mod):
             return kernel.run()
     except DiagnosticError as error:
         raise error.located(func.span) from None
@@ -76,7 +76,7 @@ class _Kernel(Evaluator):
         """The loops of the current nest that are vectorised with NumPy."""
         self._regular: dict[Loop, bool] = {}
         self._at_once: list[tuple[int, bool]] = []
-        """For each loop that is running at once, its count and whether it is of threads."""
+        """For each loop that is running vectorised, its count and whether it is a thread loop."""
         self._threads: dict[str, Value] = {}
         self._owners = set(func.buffers)
         """The buffers that are parameters or allocations, and not views."""
@@ -260,7 +260,7 @@ class _Kernel(Evaluator):
         callee = None if self._mod is None else find_function(self._mod, name)
         if not isinstance(callee, tir.PrimFunc):
             raise InterpreterError(f"the interpreter cannot call `{name}`: it is no prim_func here")
-        if self._depth == MOST_NESTED_CALLS:
+        if self._depth == MAX_NESTED_CALLS:
             raise InterpreterError(f"calls of prim_funcs are nested more than {self._depth} deep")
         values = [self.evaluate(each) for each in args]
         shapes = {b.data: view.shape for b, view in self.views.items() if b in self._owners}

@@ -24,7 +24,7 @@ _WORTH_A_STRIDED_VIEW = 4096
 _ALIGNMENT = 8
 
 
-def fresh_bytes(count: int, dtype: str = "uint8") -> np.ndarray:
+def poisoned_bytes(count: int, dtype: str = "uint8") -> np.ndarray:
     """Allocate poisoned memory, which reads as NaN, -1 or true so that a use of it is noticed."""
     try:
         return np.full(count, 1 if dtype_info(dtype).kind == "bool" else 0xFF, np.uint8)
@@ -63,7 +63,7 @@ class Pointer:
         pitch = -(-size // _ALIGNMENT) * _ALIGNMENT
         count = math.prod(copies)
         start = np.arange(count).reshape(copies) * pitch if count > 1 else 0
-        return Pointer(fresh_bytes(pitch * count, dtype), size, start)
+        return Pointer(poisoned_bytes(pitch * count, dtype), size, start)
 
     @staticmethod
     def to(array: np.ndarray) -> Pointer:
@@ -167,7 +167,7 @@ class View:
 
     def load(self, indices: Sequence[Any], mask: Mask) -> Value:
         terms = self._checked_terms(indices, mask, "read")
-        if strided := _quick_form(terms):
+        if strided := _as_strided(terms):
             return strided.window(self.elements).copy(order="K")
         return self.elements[sum(terms)]
 
@@ -175,7 +175,7 @@ class View:
         if not self.elements.flags.writeable:
             raise InterpreterError(f"cannot write `{self.buffer.name}`: its memory is read-only")
         terms = self._checked_terms(indices, mask, "write")
-        strided = _quick_form(terms)
+        strided = _as_strided(terms)
         running = active(True, mask)
         if strided and strided.shape == np.broadcast(*terms, value, running).shape:
             np.copyto(strided.window(self.elements), value, where=running)
@@ -218,7 +218,7 @@ class View:
         )
 
 
-def _quick_form(terms: Sequence[Any]) -> Strided | None:
+def _as_strided(terms: Sequence[Any]) -> Strided | None:
     """Express the addresses by strides, if that is much cheaper than enumerating them."""
     arrays = [term for term in terms if isinstance(term, np.ndarray)]
     if len(arrays) < 2:

@@ -15,13 +15,13 @@ from ..ir import dtype_info
 from ..runtime.builtins import format_values
 from . import packed
 from .errors import InterpreterError
-from .memory import fresh_bytes
+from .memory import poisoned_bytes
 from .scalars import numpy_dtype
 
 
 def allocate(shape: Sequence[int], dtype: str) -> np.ndarray:
     """A tensor that nothing has written yet."""
-    return _carve(fresh_bytes(_byte_count(shape, dtype), dtype), 0, shape, dtype)
+    return _view_of_storage(poisoned_bytes(_byte_count(shape, dtype), dtype), 0, shape, dtype)
 
 
 def _byte_count(shape: Sequence[int], dtype: str) -> int:
@@ -30,7 +30,9 @@ def _byte_count(shape: Sequence[int], dtype: str) -> int:
     return math.prod(shape) * dtype_info(dtype).itemsize
 
 
-def _carve(storage: np.ndarray, offset: Any, shape: Sequence[int], dtype: str) -> np.ndarray:
+def _view_of_storage(
+    storage: np.ndarray, offset: Any, shape: Sequence[int], dtype: str
+) -> np.ndarray:
     """A tensor that lies in the bytes of `storage`."""
     stop = int(offset) + _byte_count(shape, dtype)
     if offset < 0 or stop > storage.size:
@@ -46,7 +48,7 @@ def _carve(storage: np.ndarray, offset: Any, shape: Sequence[int], dtype: str) -
 def _tensor_in_storage(
     _: Any, storage: np.ndarray, offset: Any, shape: Sequence[int], dtype: str, *rest: Any
 ) -> np.ndarray:
-    return _carve(storage, offset, shape, dtype)
+    return _view_of_storage(storage, offset, shape, dtype)
 
 
 def _view(
@@ -56,7 +58,7 @@ def _view(
         # An omitted operand is an empty tuple, which is distinct from an empty shape.
         return value is not None and type(value) is not tuple
 
-    return _carve(
+    return _view_of_storage(
         data.reshape(-1).view(np.uint8),
         offset if given(offset) else 0,
         shape if given(shape) else data.shape,
@@ -89,8 +91,8 @@ def _nothing(*_: Any) -> tuple[()]:
 
 SYSTEM_RULES: Mapping[str, Callable[..., Any]] = {
     "builtin.alloc_tensor": lambda _, shape, dtype, *rest: allocate(shape, dtype),
-    "memory.alloc_storage": lambda _, size, *rest: fresh_bytes(_byte_count(size, "uint8")),
-    "vm.alloc_storage": lambda _, shape, device, dtype, *rest: fresh_bytes(
+    "memory.alloc_storage": lambda _, size, *rest: poisoned_bytes(_byte_count(size, "uint8")),
+    "vm.alloc_storage": lambda _, shape, device, dtype, *rest: poisoned_bytes(
         _byte_count(shape, dtype)
     ),
     "memory.alloc_tensor": _tensor_in_storage,

@@ -63,8 +63,8 @@ def compares_elements(left: Any, right: Any) -> bool:
     return _later("ops.deduction").compares_elements(left, right)
 
 
-def refuse_truth_test(call: Any) -> None:
-    _later("ops.deduction").refuse_truth_test(call)
+def reject_truth_test(call: Any) -> None:
+    _later("ops.deduction").reject_truth_test(call)
 
 
 def subscript(value: Any, key: Any) -> Any:

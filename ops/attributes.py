@@ -22,7 +22,7 @@ DType = Annotated[str, "dtype"]
 Converter = Callable[[Any], Any]
 
 
-class _Unfit(Exception):
+class _WrongType(Exception):
     """A value is not of the annotated type."""
 
 
@@ -41,18 +41,18 @@ def _plain(accepted: Any, convert: Converter) -> Converter:
     def check(value: Any) -> Any:
         value = python_value(value)
         if not isinstance(value, accepted):
-            raise _Unfit
+            raise _WrongType
         try:
             return convert(value)
         except OverflowError:
-            raise _Unfit from None
+            raise _WrongType from None
 
     return check
 
 
 def _int64(value: Any) -> int:
     if not -(1 << 63) <= value < 1 << 63:
-        raise _Unfit
+        raise _WrongType
     return int(value)
 
 
@@ -69,7 +69,7 @@ def _choice(options: tuple[Any, ...]) -> Converter:
     def check(value: Any) -> Any:
         value = python_value(value)
         if not isinstance(value, (str, int)) or value not in options:
-            raise _Unfit
+            raise _WrongType
         return value
 
     return check
@@ -95,9 +95,9 @@ def _union(members: tuple[Any, ...]) -> tuple[str, Converter]:
         for _, convert in rules:
             try:
                 return convert(value)
-            except _Unfit:
+            except _WrongType:
                 continue
-        raise _Unfit
+        raise _WrongType
 
     return " or ".join([text for text, _ in rules] + ["None"] * optional), check
 
@@ -133,6 +133,6 @@ def normalized_attributes(operator: relax.Operator) -> dict[str, Any]:
         given = getattr(operator, name)
         try:
             values[name] = convert(given)
-        except _Unfit:
+        except _WrongType:
             raise IRError(f"`{name}` of R.{operator.name} is {expected}, not {given!r}") from None
     return values

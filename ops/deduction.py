@@ -20,7 +20,7 @@ _HELPER_INTERPRETERS = ("parser.helpers", "parser.operators", "parser.sandbox")
 
 
 @contextmanager
-def deducing_at_once() -> Iterator[None]:
+def eager_deduction() -> Iterator[None]:
     """While a script's helper function runs, deduce each operator's call as it is made.
 
     The helper can then read shapes, and a shape error is raised at its own line.
@@ -33,7 +33,7 @@ def deducing_at_once() -> Iterator[None]:
 
 
 def made(call: Expr) -> Expr:
-    """A call that an operator's function has just built, deduced if `deducing_at_once` says so."""
+    """Return a newly built call, with its struct info deduced if `eager_deduction` is active."""
     if _AT_ONCE.get():
         token = _AT_ONCE.set(False)
         try:
@@ -56,7 +56,7 @@ def compares_elements(left: Expr, right: object) -> bool:
     return isinstance(right, (Number, tir.PrimExpr)) and _is_tensor(left)
 
 
-def refuse_truth_test(call: Call) -> None:
+def reject_truth_test(call: Call) -> None:
     """Raise if a user has asked whether a comparison holds. Python would always say yes."""
     if _user_is_writing_a_graph() and getattr(struct_info_of(call), "dtype", None) == "bool":
         help = "use R.where(condition, a, b), or put the `if` in the @R.function or an @R.macro"

@@ -18,7 +18,7 @@ from .base import Mark, TypedOperator
 from .legalization import with_named_sizes
 from .manipulation.gather import Take
 from .manipulation.reshape import ravel
-from .nn.losses import Likelihood
+from .nn.losses import NllLossBase
 from .nn.pooling import Pooling, Pooling1D, Pooling2D, Pooling3D
 from .nn.windows import Window, margins_of, padded_array, tap_axes, taps
 from .precision import narrowed, widen, widen_array
@@ -95,7 +95,7 @@ class TakeBackward(TypedOperator):
         return self.forward.gradient(*[with_named_sizes(builder, arg) for arg in call.args])[0]
 
 
-class NllLossBackward(Likelihood):
+class NllLossBackward(NllLossBase):
     """The gradient of `predictions` in `R.nn.nll_loss`."""
 
     name = "grad.nll_loss_backward"
@@ -162,7 +162,7 @@ class _PoolBackward(Pooling):
         raise NotImplementedError
 
     def evaluate(self, output_grad: np.ndarray, data: np.ndarray) -> np.ndarray:
-        of_data, of_result = self.arrangements()
+        of_data, of_result = self.layout_views()
         upstream, x = widen_array(of_result.array(output_grad)), widen_array(of_data.array(data))
         margins, shares = margins_of(self.windows()), self.share_arrays(upstream, x)
         total = padded_array(np.zeros_like(x), margins, 0)
@@ -171,7 +171,7 @@ class _PoolBackward(Pooling):
         return of_data.arranged_array(padded_array(total, np.negative(margins).tolist(), 0))
 
     def lower(self, output_grad: te.Tensor, data: te.Tensor) -> te.Tensor:
-        of_data, of_result = self.arrangements()
+        of_data, of_result = self.layout_views()
         upstream, windows = of_result.tensor(output_grad), self.windows()
         share = self.share(upstream, data)
         steps = [te.reduce_axis((0, -(-each.reach // each.stride)), "step") for each in windows]
@@ -230,7 +230,7 @@ class _AvgPoolBackward(_PoolBackward):
         )
 
     def share(self, upstream: te.Tensor, data: te.Tensor) -> Any:
-        shape = self.arrangements()[0].tensor(data).shape
+        shape = self.layout_views()[0].tensor(data).shape
         return lambda i, _: widen(upstream(*i)) / tir.maximum(self.count(shape, i[2:]), 1)
 
 

@@ -95,7 +95,7 @@ class BindingReader(BodyReader):
         var = self.sequence.bind(value, target.id, annotation, self.span(target))
         self.define(target, var, scope)
         if self.session.meter is not None:
-            _pay_for_growth(self.session.meter, var.struct_info)
+            _charge_for_growth(self.session.meter, var.struct_info)
         return var
 
     def _declare_size(self, name: str, var: tir.Var) -> tir.Var:
@@ -111,7 +111,7 @@ class BindingReader(BodyReader):
         return symbols[name]
 
 
-def _pay_for_growth(meter: WorkMeter, info: relax.StructInfo) -> None:
+def _charge_for_growth(meter: WorkMeter, info: relax.StructInfo) -> None:
     """Charge the meter for deduced struct info, which can double in size at each binding."""
     if type(info) is relax.TensorStructInfo:
         computed = [size for size in info.dims or () if type(size) not in (tir.IntImm, tir.Var)]

@@ -33,12 +33,12 @@ def check_dialect(dialect: str | None) -> Dialect | None:
     raise IRError(Diagnostic(f'the dialect is "classic" or "current", not {dialect!r}', help=help))
 
 
-def signs_of(text: str) -> Counter[str]:
+def dialect_evidence(text: str) -> Counter[str]:
     """Count the imports and the dialect-specific names that point to each dialect."""
     return _import_signs(text) + _name_signs(text)
 
 
-def dialect_of_signs(*scopes: Counter[str]) -> Dialect | None:
+def dialect_of_evidence(*scopes: Counter[str]) -> Dialect | None:
     """Choose the dialect that the imports agree on, or else the one with more specific names.
 
     The first scope with evidence decides: a cell first, and then its whole document.
@@ -62,9 +62,9 @@ def _name_signs(text: str) -> Counter[str]:
 
 def dialect_of_imports(text: str) -> Dialect | None:
     """The dialect of the imports and import comments, if they agree on one."""
-    return dialect_of_signs(_import_signs(text))
+    return dialect_of_evidence(_import_signs(text))
 
 
 def dialect_of_names(text: str) -> Dialect | None:
     """Choose the dialect that more of the text's dialect-specific names belong to."""
-    return dialect_of_signs(_name_signs(text))
+    return dialect_of_evidence(_name_signs(text))

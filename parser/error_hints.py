@@ -1,6 +1,6 @@
 """Recognise common mistakes, so that error messages name the real cause and suggest a fix.
 
-This code runs only after an error. `clarified` inspects the failed expression or statement and the
+This code runs only after an error. `with_hint` inspects the failed expression or statement and the
 values of its operands. For an error inside a helper that Python runs, only the exception is
 available, so `_ADVICE` matches its message.
 """
@@ -25,7 +25,7 @@ from .name_suggestions import graph_spelling, kernel_spelling
 from .operators import is_symbolic
 
 
-class Situation(NamedTuple):
+class ErrorSite(NamedTuple):
     """What is known about the place of an error."""
 
     node: Any
@@ -34,7 +34,7 @@ class Situation(NamedTuple):
     is_kernel: bool
     module: ModuleFrame | None
     value_of: Callable[[ast.AST], Any]
-    """The value of a part of `node`, or some other object if finding it could have effects."""
+    """Returns the value of a part of `node`, or a placeholder if that could have effects."""
     gave_none: dict[ast.AST, str]
     """The calls of helpers that returned None, with the helpers' names."""
     function: ast.FunctionDef | None
@@ -158,7 +158,7 @@ _LIBRARY_CALL = re.compile(r"\b(np|numpy|math|torch|F|jnp)\.(?:\w+\.)*(\w+)\(")
 _NOT_A_NUMBER = re.compile(rf"\b{_NODE}\b")
 
 
-def clarified(error: Exception, diagnostic: Diagnostic, where: Situation) -> Diagnostic:
+def with_hint(error: Exception, diagnostic: Diagnostic, where: ErrorSite) -> Diagnostic:
     """Improve `diagnostic`, which reports `error`, with the cause and a fix if they are known."""
     is_raw = not isinstance(error, DiagnosticError)
     better = _from_python(error, diagnostic, where) if is_raw else None
@@ -168,7 +168,7 @@ def clarified(error: Exception, diagnostic: Diagnostic, where: Situation) -> Dia
     return better._replace(span=better.span or diagnostic.span, notes=diagnostic.notes)
 
 
-def _from_message(diagnostic: Diagnostic, where: Situation) -> Diagnostic | None:
+def _from_message(diagnostic: Diagnostic, where: ErrorSite) -> Diagnostic | None:
     for advice in _ADVICE:
         if (advice.message or not diagnostic.help) and re.search(
             advice.pattern, diagnostic.message
@@ -178,7 +178,7 @@ def _from_message(diagnostic: Diagnostic, where: Situation) -> Diagnostic | None
     return None
 
 
-def _from_python(error: Exception, diagnostic: Diagnostic, where: Situation) -> Diagnostic | None:
+def _from_python(error: Exception, diagnostic: Diagnostic, where: ErrorSite) -> Diagnostic | None:
     """Explain an exception of Python's own, or of a library."""
     if isinstance(error, AttributeError) and error.name and is_symbolic(error.obj):
         return _missing_member(error.obj, error.name)
@@ -222,7 +222,7 @@ def _missing_member(owner: Any, name: str) -> Diagnostic:
     return Diagnostic(f"a tensor has no `{name}`", help=help)
 
 
-def _from_operands(diagnostic: Diagnostic, where: Situation) -> Diagnostic | None:
+def _from_operands(diagnostic: Diagnostic, where: ErrorSite) -> Diagnostic | None:
     """Explain an error by the values that the failing expression or statement was given."""
     node, value_of = where.node, where.value_of
     for operand in _operands(node):
@@ -274,7 +274,7 @@ def _operands(node: ast.AST) -> list[ast.expr]:
     return [each for each in operands if not isinstance(getattr(each, "ctx", None), ast.Store)]
 
 
-def _named_none(operand: ast.expr, value: Any, where: Situation) -> str | None:
+def _named_none(operand: ast.expr, value: Any, where: ErrorSite) -> str | None:
     """Find the helper whose missing return value was assigned to a name."""
     if value is not None or not isinstance(operand, ast.Name):
         return None
@@ -305,7 +305,7 @@ def _wrong_store(diagnostic: Diagnostic, owner: Any) -> Diagnostic | None:
     return None
 
 
-def _wrong_call(diagnostic: Diagnostic, call: ast.Call, where: Situation) -> Diagnostic | None:
+def _wrong_call(diagnostic: Diagnostic, call: ast.Call, where: ErrorSite) -> Diagnostic | None:
     name, args = ast.unparse(call.func), [where.value_of(each) for each in call.args]
     last = name.rpartition(".")[2]
     if is_helper(where.value_of(call.func)):
@@ -348,7 +348,7 @@ def wrong_arguments(
     return None
 
 
-def undefined_name_help(where: Situation, visible: set[str]) -> str:
+def undefined_name_help(where: ErrorSite, visible: set[str]) -> str:
     """The help for the name `where.node`, which is none of the `visible` ones."""
     name, line, text = where.node.id, where.node.lineno, where.source.text
     module = where.module and where.module.name

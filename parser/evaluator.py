@@ -16,11 +16,11 @@ from ..builder.frames.kernel import PrimFuncFrame
 from ..ir import Diagnostic, DiagnosticError, IRError, Node, Note, Source, children, relax, tir
 from ..ir.node import set_field
 from ..ops import operator_function
-from ..ops.deduction import deducing_at_once
+from ..ops.deduction import eager_deduction
 from . import operators
 from .ast_queries import heading_of, size_of, span_of
 from .callables import Expandable, Lambda, is_helper
-from .error_hints import Situation, clarified, library_call, undefined_name_help, wrong_arguments
+from .error_hints import ErrorSite, library_call, undefined_name_help, with_hint, wrong_arguments
 from .limits import LimitExceeded
 from .members import lane, script_member
 from .operators import as_expressions, connect, holds_scalar, is_symbolic
@@ -81,14 +81,14 @@ class Evaluator:
         is_fault = not isinstance(explained, (NeedsPython, LimitExceeded))
         if is_new and is_fault and isinstance(explained, DiagnosticError):
             where = self._situation(node, scope)
-            explained.diagnostics = tuple(clarified(error, d, where) for d in explained.diagnostics)
+            explained.diagnostics = tuple(with_hint(error, d, where) for d in explained.diagnostics)
             vars(explained)["is_clarified"] = True
         return explained
 
-    def _situation(self, node: ast.AST, scope: Scope) -> Situation:
+    def _situation(self, node: ast.AST, scope: Scope) -> ErrorSite:
         module, peek = self.session.builder.find(ModuleFrame), partial(self._peek, scope=scope)
         is_kernel = self._is_in_kernel()
-        return Situation(node, self.source, is_kernel, module, peek, self._gave_none, self.function)
+        return ErrorSite(node, self.source, is_kernel, module, peek, self._gave_none, self.function)
 
     def _peek(self, node: ast.AST, scope: Scope) -> Any:
         """The value of `node` if finding it has no effects, and otherwise `MISSING`."""
@@ -273,7 +273,7 @@ class Evaluator:
 
     def _call_helper(self, node: ast.Call, callee: Any, args: list[Any], keywords: Any) -> Any:
         try:
-            with deducing_at_once():
+            with eager_deduction():
                 value = callee(*args, **keywords)
         except (TypeError, ValueError):
             self._refuse_library_call(node, args)

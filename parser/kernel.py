@@ -335,7 +335,7 @@ class KernelReader(BodyReader):
             self._name_all(node.target, frame.open(), inner)
             self._record_loops(frame)
         except Exception as error:
-            frame = self._stand_in(error, node, inner, LoopFrame(()))
+            frame = self._recovery_frame(error, node, inner, LoopFrame(()))
         self._read_frame(frame, node.body, inner)
 
     def _record_loops(self, frame: LoopFrame) -> None:
@@ -359,7 +359,9 @@ class KernelReader(BodyReader):
         for target, share in self.evaluator.unpack(whole, value):
             self._name(self.as_name(target), share, scope)
 
-    def _stand_in(self, error: Exception, node: ast.stmt, scope: Scope, frame: Frame) -> Frame:
+    def _recovery_frame(
+        self, error: Exception, node: ast.stmt, scope: Scope, frame: Frame
+    ) -> Frame:
         """Report a header that failed, and return a frame in which its body can still be read."""
         self.session.report(self.evaluator.explain(error, node, scope), self.span(node))
         scope.names.update(dict.fromkeys(bound_names(node), FAILED))
@@ -378,7 +380,7 @@ class KernelReader(BodyReader):
         try:
             frame = WhileFrame(self.evaluate(node.test, scope))
         except Exception as error:
-            frame = self._stand_in(error, node, Scope(scope), LoopFrame(()))
+            frame = self._recovery_frame(error, node, Scope(scope), LoopFrame(()))
         self._read_frame(frame, node.body, Scope(scope))
 
     def read_If(self, node: ast.If, scope: Scope) -> None:
@@ -391,7 +393,7 @@ class KernelReader(BodyReader):
         except Exception as error:
             if self.session.is_unknown(error):
                 raise  # The branch that Python would leave out may make no sense.
-            frame = self._stand_in(error, node, Scope(scope), IfFrame(True))
+            frame = self._recovery_frame(error, node, Scope(scope), IfFrame(True))
         depth, failures = len(self.builder.frames), self.session.failures
         frame.__enter__()
         try:
@@ -414,7 +416,7 @@ class KernelReader(BodyReader):
                     if item.optional_vars is not None:
                         self._name_all(item.optional_vars, value, inner)
             except Exception as error:
-                self._stand_in(error, node, inner, BlockFrame(UNNAMED)).__enter__()
+                self._recovery_frame(error, node, inner, BlockFrame(UNNAMED)).__enter__()
             self.read_body(node.body, inner)
             self.close_frames(depth, self.session.failures == failures)
         finally:

@@ -28,7 +28,7 @@ from .session import AlreadyReported, Session, needs_python
 from .statements import named
 
 _T = TypeVar("_T")
-_ABOUT_WHAT_IS_MISSING = ("has no function", "is not defined here")
+_FOLLOW_ON_ERRORS = ("has no function", "is not defined here")
 """After errors, these diagnostics may be mere consequences of the parts that were not read."""
 
 
@@ -155,7 +155,7 @@ def _raise(faults: Iterable[Diagnostic], is_complete: bool) -> None:
     faults = [
         each
         for each in faults
-        if is_complete or not any(words in each.message for words in _ABOUT_WHAT_IS_MISSING)
+        if is_complete or not any(words in each.message for words in _FOLLOW_ON_ERRORS)
     ]
     if faults:
         raise IRError(*faults)

@@ -27,7 +27,7 @@ FAILED = Unusable()
 
 
 def not_run(name: str, what: str, statement: Statement) -> Unusable:
-    """Stands for a name that would get its value from `what`, which `statement` is."""
+    """Make the placeholder for a name that needs `statement`, described as `what`, to run."""
     note = Note(f"it would need {what}", heading_of(statement.node, statement.source))
     message = f"`{name}` is not available, because a text is read and never run"
     return Unusable(Diagnostic(message, help=RUN_IT, notes=(note,)), needs_python=True)

@@ -207,7 +207,7 @@ class _TextReader:
         self._imports.note_skipped(statement)
 
     def _reason(self, error: Exception) -> Unusable:
-        """What the names of a statement stand for when interpreting it has raised `error`."""
+        """Make the placeholder for a statement's names, after interpreting it raised `error`."""
         if not isinstance(error, DiagnosticError):
             return FAILED
         is_unknown = isinstance(error, (NeedsPython, LimitExceeded))

@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 from ..ir import Note, Source, Span
 from ..runtime.errors import WeftError
 
-_MOST_NOTES = 4
+_MAX_NOTES = 4
 _C = TypeVar("_C", bound=Callable[..., Any])
 
 
@@ -83,4 +83,4 @@ def helper_note(name: str, span: Span | None) -> Note:
 
 def helper_notes(error: BaseException) -> tuple[Note, ...]:
     """Where, in the helper functions that a script called, `error` was raised."""
-    return tuple(helper_note(*each) for each in users_lines(error)[-_MOST_NOTES:])
+    return tuple(helper_note(*each) for each in users_lines(error)[-_MAX_NOTES:])

@@ -261,8 +261,8 @@ class BindingRewriter:
 
     def _has_work(self, func: Function) -> bool:
         # Scanning costs a tenth of rewriting, which builds tables of all the bindings.
-        is_choosy = type(self).concerns is not BindingRewriter.concerns
-        return not is_choosy or any(map(self.concerns, nested_bindings(func.body)))
+        overrides_concerns = type(self).concerns is not BindingRewriter.concerns
+        return not overrides_concerns or any(map(self.concerns, nested_bindings(func.body)))
 
     def rewrite_function(self, func: Function) -> Function:
         """Rewrite one function, and return the result.

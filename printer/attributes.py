@@ -115,7 +115,7 @@ def _target_entries(target: Target) -> dict[str, Any]:
 def _lambda(
     context: Context, params: Sequence[tir.Var], results: tuple[tir.PrimExpr, ...], as_tuple: bool
 ) -> Doc:
-    with context.names.scope(), scalars.apart(context):
+    with context.names.scope(), scalars.separate_parts(context):
         names = ", ".join(context.names.define(param, param.name) for param in params)
         docs = scalars.scalars(context, results)
     return concat(f"lambda {names}".rstrip(), ": ", tuple_of(docs) if as_tuple else docs[0])

@@ -29,7 +29,7 @@ def _stop(start: tir.PrimExpr, extent: tir.PrimExpr) -> tir.PrimExpr:
 
 def bounds(context: Context, start: tir.PrimExpr, extent: tir.PrimExpr) -> tuple[Doc, Doc]:
     """The start and the stop. A constant start is bare, since it takes the stop's dtype."""
-    return scalars.beside(context, start), scalars.scalar(context, _stop(start, extent))
+    return scalars.typed_operand(context, start), scalars.scalar(context, _stop(start, extent))
 
 
 def needs_no_start(start: tir.PrimExpr) -> bool:

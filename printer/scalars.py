@@ -184,7 +184,7 @@ def scalars(context: Context, exprs: tuple[tir.PrimExpr, ...]) -> list[Doc]:
     return [scalar(context, expr) for expr in exprs]
 
 
-def beside(context: Context, expr: tir.PrimExpr) -> Doc:
+def typed_operand(context: Context, expr: tir.PrimExpr) -> Doc:
     """Print `expr` next to an operand that gives a bare integer the right dtype."""
     if isinstance(expr, tir.IntImm) and expr.dtype in INDEX_DTYPES:
         return context.mark(expr, str(expr.value))
@@ -192,7 +192,7 @@ def beside(context: Context, expr: tir.PrimExpr) -> Doc:
 
 
 def _operand(context: Context, expr: tir.PrimExpr, at_least: int) -> Doc:
-    doc = beside(context, expr)
+    doc = typed_operand(context, expr)
     return parenthesized(doc) if _precedence(expr) < at_least else doc
 
 
@@ -204,7 +204,9 @@ def _binary(context: Context, expr: tir.BinaryOp) -> Doc:
         return call(f"{context.T}.{type(expr).__name__}", *scalars(context, (expr.a, expr.b)))
     level = sugar.precedence
     if level is _Precedence.ATOM:
-        operands = [beside(context, each) for each in tir.as_ceildiv(expr) or (expr.a, expr.b)]
+        operands = [
+            typed_operand(context, each) for each in tir.as_ceildiv(expr) or (expr.a, expr.b)
+        ]
         return call(f"{context.T}.{sugar.spelling}", *operands)
     # A long sum is a left-leaning tree, so its spine is followed in a loop and not by recursion.
     spine: list[Any] = [expr]
@@ -259,7 +261,7 @@ def is_plain(var: tir.Var) -> bool:
 
 
 @contextmanager
-def apart(context: Context) -> Iterator[None]:
+def separate_parts(context: Context) -> Iterator[None]:
     """Keep the `T.part`s of inner expressions inside the block, as a lambda's body requires."""
     outer = context.nesting, context.parts
     context.nesting, context.parts = 0, []

@@ -19,7 +19,7 @@ from .errors import WeftError
 ALIGNMENT = 64
 """The alignment, in bytes, of the memory that Weft allocates."""
 
-_MOST_OVERLAP_WORK = 100_000
+_MAX_OVERLAP_WORK = 100_000
 
 
 def _address(array: Any) -> int:
@@ -291,7 +291,7 @@ def output_array(value: Any) -> np.ndarray:
 def share_memory(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether two arrays of any layout have a byte in common; true if that is hard to decide."""
     try:
-        return np.shares_memory(first, second, max_work=_MOST_OVERLAP_WORK)  # pyright: ignore
+        return np.shares_memory(first, second, max_work=_MAX_OVERLAP_WORK)  # pyright: ignore
     except np.exceptions.TooHardError:
         return True
 

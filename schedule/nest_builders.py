@@ -159,12 +159,12 @@ def with_accesses_changed(
         if isinstance(node, (tir.BufferLoad, tir.BufferStore)) and node.buffer is buffer:
             target, indices = change(node.indices)
             return node.replace(buffer=target, indices=indices)
-        return with_regions_mended(node, buffer)
+        return with_regions_updated(node, buffer)
 
     return rewrite(root, after=visit)
 
 
-def with_regions_mended(node: Any, stale: tir.Buffer) -> Any:
+def with_regions_updated(node: Any, stale: tir.Buffer) -> Any:
     """Infer the regions of a block again if they mention the buffer `stale`."""
     if isinstance(node, tir.Block) and any(r.buffer is stale for r in (*node.reads, *node.writes)):
         return with_inferred_regions(node, [r.buffer for r in (*node.reads, *node.writes)])

@@ -89,7 +89,7 @@ class VerifyInstrument(LeafInstrument):
         given = {name: values for name, values in self._given.items() if name in mod}
         self._arguments, self._expected = {}, {}
         for name in given or _entries(mod):
-            for arguments in [given[name]] if given else _made_up(mod[name]):
+            for arguments in [given[name]] if given else _argument_sets(mod[name]):
                 self._arguments[name] = arguments
                 self._expected[name] = self._run(mod, name)
                 if not isinstance(self._expected[name], _Failure):
@@ -205,7 +205,7 @@ class _Probe(BindingRewriter):
             self.bindings.append(binding)
 
 
-def _made_up(func: BaseFunc) -> Iterator[Sequence[Any]]:
+def _argument_sets(func: BaseFunc) -> Iterator[Sequence[Any]]:
     """Random arguments; then integers that are safe as divisors; then as indices of any axis."""
     arguments = random_arguments(func)
     yield arguments

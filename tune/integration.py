@@ -156,7 +156,7 @@ def entry_function(mod: IRModule) -> str | None:
     return "main" if "main" in public else next(iter(public), None)
 
 
-def race_models(
+def compare_models(
     default: Executable,
     candidate: Executable,
     func: relax.Function,
@@ -190,7 +190,7 @@ def confirm_on_whole_model(
         return None
     with PassContext.current().replace(instruments=()):
         builds = compile(mod, target), compile_relax(database, mod, target)
-    reply = race_models(*builds, mod[entry], executor, sizes)
+    reply = compare_models(*builds, mod[entry], executor, sizes)
     if reply.error is not None and not reply.error.startswith(WRONG_RESULT):
         return reply
     if reply.error is not None or reply.header["seconds"] > reply.header["default_seconds"]:

@@ -14,12 +14,12 @@ from ..runtime import WeftError, get_global_func
 from .database import LEAST_SPEEDUP, Database, Record
 from .errors import TuningError
 from .executors import Executor, LocalExecutor
-from .integration import entry_function, race_models
+from .integration import compare_models, entry_function
 from .jobs import failure
 from .machine_id import machine_key
 from .tasks import Sizes
 
-MOST_CANDIDATES = 4096
+MAX_CANDIDATES = 4096
 
 
 def _function(key: Any) -> Callable[..., Any] | None:
@@ -134,8 +134,8 @@ def generate_candidates(knobs: Sequence[Knob], trace: Trace) -> list[Trace]:
     """List each extension of `trace` through all of `knobs` that the constraints allow."""
     traces = [trace]
     for knob in knobs:
-        if len(traces) * len(knob.choices) > MOST_CANDIDATES:
-            raise TuningError(f"the knobs make more than {MOST_CANDIDATES} candidates")
+        if len(traces) * len(knob.choices) > MAX_CANDIDATES:
+            raise TuningError(f"the knobs make more than {MAX_CANDIDATES} candidates")
         extended = []
         for each in traces:
             for decision, choice in knob.choices.items():
@@ -177,7 +177,7 @@ def evaluate_traces(
                     reply = failure(str(error).removeprefix("error: "))
                 else:
                     func = trace.in_mod[entry]
-                    reply = race_models(defaults[trace.in_mod], built, func, executor, known)
+                    reply = compare_models(defaults[trace.in_mod], built, func, executor, known)
                 decisions = trace.named_decisions()
                 database.commit(Record(workload, machine, entry, values, decisions, **reply.header))
             trace.record = database.history(workload, machine, values)[-1]

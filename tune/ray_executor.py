@@ -15,8 +15,8 @@ from .jobs import Message, failure
 from .process import Worker
 
 NAMESPACE = "weft-tune"
-_MOST_BUILDERS_PER_NODE = 8
-_MOST_ATTEMPTS = 3
+_MAX_BUILDERS_PER_NODE = 8
+_MAX_ATTEMPTS = 3
 
 
 class _Agent:
@@ -74,7 +74,7 @@ class RayExecutor(Executor):
             if structural_equal(first, target):
                 self.measurers.append(measurer)
                 self.builders += [
-                    self._agent(node) for _ in range(min(cores, _MOST_BUILDERS_PER_NODE))
+                    self._agent(node) for _ in range(min(cores, _MAX_BUILDERS_PER_NODE))
                 ]
         if first is None:
             raise TuningError("the Ray cluster has no node with a processor to spare")
@@ -108,7 +108,7 @@ class RayExecutor(Executor):
             except self._ray.exceptions.RayError:
                 agents.remove(agent)
                 attempts[position] += 1
-                if attempts[position] < _MOST_ATTEMPTS:
+                if attempts[position] < _MAX_ATTEMPTS:
                     waiting.append(position)
                 else:
                     yield position, failure("it brought down each worker that took it")

@@ -38,7 +38,7 @@ class _Machine:
 
     @contextmanager
     def _session(self) -> Iterator[Any]:
-        """A new one for each job, since the server ends one in which a candidate crashes."""
+        """Open a session for one job, since the server ends one in which a candidate crashes."""
         if self._remote is None:
             yield None
             return
@@ -59,15 +59,15 @@ class _Machine:
             if session is not None:
                 session.set_num_threads(session.cpu.cores)
             default, candidate = (
-                _Contender(session, artifact, header, packings)
+                _LoadedProgram(session, artifact, header, packings)
                 for artifact, packings in zip(job.blobs, header["packings"], strict=True)
             )
             packed = default.packed | candidate.packed
             if difference := find_difference(default.outcome(packed), candidate.outcome(packed)):
                 return failure(WRONG_RESULT + difference)
-            times = _race(default.time, candidate.time, _ROUNDS)
+            times = _time_interleaved(default.time, candidate.time, _ROUNDS)
             if times[0] / times[1] > header["confirm_above"]:
-                again = _race(default.time, candidate.time, _CONFIRMING_ROUNDS)
+                again = _time_interleaved(default.time, candidate.time, _CONFIRMING_ROUNDS)
                 times = min(times, again, key=lambda pair: pair[0] / pair[1])
         return Message({"default_seconds": times[0], "seconds": times[1]})
 
@@ -77,7 +77,7 @@ def _arguments(text: str) -> list[Any]:
     return random_values(load_json(text).fields)
 
 
-class _Contender:
+class _LoadedProgram:
     """One artifact, loaded, with its own copy of the arguments."""
 
     def __init__(
@@ -111,7 +111,9 @@ def _placed(value: Any, place: Callable[[Any], Any]) -> Any:
     return place(value) if isinstance(value, np.ndarray) else value
 
 
-def _race(first: Callable[[], float], second: Callable[[], float], rounds: int) -> Sequence[float]:
+def _time_interleaved(
+    first: Callable[[], float], second: Callable[[], float], rounds: int
+) -> Sequence[float]:
     """Return the best time of each. Their runs are interleaved, so both see the same load."""
     firsts, seconds = zip(*[(first(), second()) for _ in range(rounds)], strict=True)
     return min(firsts), min(seconds)
@@ -141,7 +143,7 @@ def _leave(folder: str) -> NoReturn:
     os._exit(0)
 
 
-def _leave_when_orphaned(parent: int, folder: str) -> None:
+def _exit_when_orphaned(parent: int, folder: str) -> None:
     """Exit if the tuner dies, so that a candidate that hangs cannot outlive it."""
     while os.getppid() == parent:
         time.sleep(1)
@@ -151,7 +153,7 @@ def _leave_when_orphaned(parent: int, folder: str) -> None:
 def serve(folder: str) -> NoReturn:
     """Answer jobs from standard input until it ends, and then remove the scratch `folder`."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_leave_when_orphaned, args=(os.getppid(), folder), daemon=True).start()
+    threading.Thread(target=_exit_when_orphaned, args=(os.getppid(), folder), daemon=True).start()
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     # What a program prints must not mix with the replies.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

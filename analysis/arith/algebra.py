@@ -9,7 +9,7 @@ from ...ir import find_all, structural_key, tir
 from .polynomial import Atom, AtomKind, Monomial, Polynomial, monomial_quotient
 from .prover import Prover
 
-_MOST_CASE_SPLITS = 3
+_MAX_CASE_SPLITS = 3
 
 
 class Algebra:
@@ -51,10 +51,10 @@ class Algebra:
 
     def nonnegative(self, value: Polynomial) -> bool:
         """Whether `value >= 0` can be shown, taking extrema apart first, which loses nothing."""
-        return all(self._prover.nonnegative(each) for each in self._cases(value, _MOST_CASE_SPLITS))
+        return all(self._prover.nonnegative(each) for each in self._cases(value, _MAX_CASE_SPLITS))
 
     def assume(self, nonnegative: Polynomial) -> None:
-        cases = self._cases(nonnegative, _MOST_CASE_SPLITS)
+        cases = self._cases(nonnegative, _MAX_CASE_SPLITS)
         for fact in cases if len(cases) == 1 else [nonnegative, *cases]:
             self._prover.assume(fact)
 

@@ -15,7 +15,7 @@ INDEX_DTYPES = ("int32", "int64")
 """The dtypes that are analysed."""
 
 _HUGE = {dtype: integer_range(dtype)[1] // 32 for dtype in INDEX_DTYPES}
-_MOST_TERMS_OF_A_PRODUCT = 256
+_MAX_TERMS_OF_A_PRODUCT = 256
 _RING = (tir.Add, tir.Sub, tir.Mul)
 _NODES = {
     AtomKind.QUOTIENT: tir.FloorDiv,
@@ -109,7 +109,7 @@ class Reader:
     ) -> Polynomial | None:
         algebra = self._algebra
         match expr:
-            case tir.Mul() if len(a.terms) * len(b.terms) <= _MOST_TERMS_OF_A_PRODUCT:
+            case tir.Mul() if len(a.terms) * len(b.terms) <= _MAX_TERMS_OF_A_PRODUCT:
                 return a * b
             case tir.Min():
                 return algebra.minimum(a, b)

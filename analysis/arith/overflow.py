@@ -24,13 +24,13 @@ from .conversion import INDEX_DTYPES
 from .fields import with_fields
 from .magnitude import Bound, Magnitude, Number, Scale, Term, Volume, either
 
-MOST_ELEMENTS = 1 << 48
+MAX_ELEMENTS = 1 << 48
 """No buffer has more elements: that is more than a process can address."""
 
-_MOST_USUAL_ELEMENTS = 1 << 28
+_MAX_USUAL_ELEMENTS = 1 << 28
 """No check fails unless a buffer has more elements than this, or a loop more iterations."""
 
-_MOST_TERMS = 32
+_MAX_TERMS = 32
 _LONGEST_TERM = 12
 _COUNTED = (tir.ForKind.VECTORIZED, tir.ForKind.UNROLLED)
 _QUOTIENTS = (tir.FloorDiv, tir.Div)
@@ -122,8 +122,8 @@ class _Marker:
         self._limits: list[int] = []
         self._inputs: dict[int, tuple[tir.Var, int]] = {}
         """The symbols that are known at the entry, each as `max(variable * sign, 0)`."""
-        self._real = Scale(MOST_ELEMENTS, self._limits)
-        self._usual = Scale(_MOST_USUAL_ELEMENTS, self._limits)
+        self._real = Scale(MAX_ELEMENTS, self._limits)
+        self._usual = Scale(_MAX_USUAL_ELEMENTS, self._limits)
         self._whole_loops = _loops_run_in_full(func.body)
         self._declare_inputs()
 
@@ -326,7 +326,7 @@ class _Marker:
     def _capped(self, magnitude: Magnitude) -> Magnitude:
         """Keeps the work for each operation bounded, at the price of a constant bound."""
         if all(
-            len(bound) <= _MOST_TERMS
+            len(bound) <= _MAX_TERMS
             and all(len(t) <= _LONGEST_TERM and c < 1 << 80 for t, c in bound.items())
             for bound in magnitude
         ):

@@ -9,12 +9,12 @@ from ...ir import map_children, tir
 from .analyzer import Analyzer
 from .fields import with_fields
 
-_MOST_SHARED_ATOMS = 2000
+_MAX_SHARED_ATOMS = 2000
 
 
 def analyzer_for(func: tir.PrimFunc) -> Analyzer:
     """An analyzer that knows that the sizes of `func`'s parameters are not negative."""
-    if _knowing_sizes(func.buffers).atom_count > _MOST_SHARED_ATOMS:
+    if _knowing_sizes(func.buffers).atom_count > _MAX_SHARED_ATOMS:
         _knowing_sizes.cache_clear()
     return Analyzer(_knowing_sizes(func.buffers))
 

@@ -45,7 +45,7 @@ def migrate_file(
         notebook = load_notebook(text, filename)
         texts = [Source(filename, c.source, cell=n) for n, c in enumerate(notebook.cells, 1)]
         for cell, old, code in changed:
-            lines = _carried_back(LINE.findall(cell.text), old, code)
+            lines = _with_changes_applied(LINE.findall(cell.text), old, code)
             notebook.cells[(cell.cell or 0) - 1].source = "".join(lines)
         new = _notebook_text(notebook, text) if changed else text
     else:
@@ -53,7 +53,7 @@ def migrate_file(
         for cell, old, code in reversed(changed):
             start = cell.first_line - 1
             stop = start + len(LINE.findall(cell.text))
-            lines[start:stop] = _carried_back(lines[start:stop], old, code)
+            lines[start:stop] = _with_changes_applied(lines[start:stop], old, code)
         new = "".join(lines)
     return result._replace(text=new), list(joined.unread(texts))
 
@@ -151,7 +151,7 @@ def _dedented(code: str) -> str:
     return "".join(each.removeprefix(margin) for each in lines)
 
 
-def _carried_back(written: list[str], old: str, new: str) -> list[str]:
+def _with_changes_applied(written: list[str], old: str, new: str) -> list[str]:
     """Apply the changes from `old` to `new` to the lines `written`, whose plain form is `old`."""
     before, after, lines = LINE.findall(old), LINE.findall(new), []
     if before == written:

@@ -12,7 +12,7 @@ from ...ir import Diagnostic, DiagnosticError, structural_equal
 from ...parser.dialect import dialect_of_imports, dialect_of_names
 from ...printer.dialects import DIALECTS
 from .python_file import Definition, Edit, PythonFile, edited
-from .rename_in_place import Respelling, ToClassic, ToCurrent
+from .rename_in_place import DialectRenamer, ToClassic, ToCurrent
 from .reprint import reprinted
 
 _IMPORT = re.compile(
@@ -89,7 +89,7 @@ def _import(statement: str, to: str) -> str:
 
 
 def _migrated(
-    file: PythonFile, definition: Definition, edits: Respelling, notes: Migration
+    file: PythonFile, definition: Definition, edits: DialectRenamer, notes: Migration
 ) -> Edit:
     start, stop = file.whole_lines(definition)
     old_text = file.text[start:stop]
@@ -120,7 +120,7 @@ def _migrated(
 
 
 def _means(
-    old: Any, file: PythonFile, definition: Definition, text: str, edits: Respelling
+    old: Any, file: PythonFile, definition: Definition, text: str, edits: DialectRenamer
 ) -> bool:
     try:
         return structural_equal(old, _parsed(file, definition, text, edits.new.name))

@@ -28,7 +28,7 @@ def _renamings(old: Dialect, new: Dialect) -> dict[str, str]:
     return {**renamed, f"R.{old.any_value}": new.any_value}
 
 
-class Respelling:
+class DialectRenamer:
     """Finds the edits for one definition. Subclasses add what only one direction needs."""
 
     old: ClassVar[Dialect]
@@ -117,7 +117,7 @@ def _keyword(call: ast.Call, name: str) -> ast.keyword | None:
     return next((each for each in call.keywords if each.arg == name), None)
 
 
-class ToCurrent(Respelling):
+class ToCurrent(DialectRenamer):
     old, new = CLASSIC, CURRENT
     renamed: ClassVar = {**_renamings(CLASSIC, CURRENT), "T.buffer_decl": "decl_buffer"}
 
@@ -196,7 +196,7 @@ class ToCurrent(Respelling):
                 self.unwrap(node, value.args[0], "return ")
 
 
-class ToClassic(Respelling):
+class ToClassic(DialectRenamer):
     old, new = CURRENT, CLASSIC
     renamed: ClassVar = {
         **_renamings(CURRENT, CLASSIC),
@@ -261,7 +261,7 @@ class ToClassic(Respelling):
             )
 
     def _mutable_local(self, target: ast.expr, function: Definition) -> None:
-        """A local that is assigned once has the same value as the binding that it will read as."""
+        """Accept a local that is assigned once, which means the same when read as a binding."""
         if isinstance(target, ast.Name):
             self.wants_printing = True
             if (function, target.id) in self._locals:

@@ -26,7 +26,7 @@ from .expressions import Expressions, Pointer
 from .scalars import c_type
 from .votes import voting_statements
 
-_MOST_UNROLLED = 64
+_MAX_UNROLLED = 64
 
 
 class KernelSource(NamedTuple):
@@ -227,7 +227,7 @@ class _Emitter(Expressions):
         start, stop = self.scalar(loop.min), self.scalar(loop.min + loop.extent)
         self._vote(loop)
         is_tile = loop.kind in (tir.ForKind.UNROLLED, tir.ForKind.VECTORIZED)
-        if is_tile and 0 < (constant_extent(loop) or 0) <= _MOST_UNROLLED:
+        if is_tile and 0 < (constant_extent(loop) or 0) <= _MAX_UNROLLED:
             self.line("#pragma unroll")
         self.values[loop.loop_var] = [counter]
         self.forget_memory()

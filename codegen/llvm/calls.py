@@ -9,7 +9,7 @@ from ...ir import dtype_info, tir
 from ...passes.loop.buffer_layout import symbolic_sizes
 from ...passes.loop.rewriting import walk_code
 from ..failures import Failure, refusal
-from .convention import MOST_NESTED_CALLS, from_slot, result_dtype, to_slot
+from .convention import MAX_NESTED_CALLS, from_slot, result_dtype, to_slot
 from .frame import Frame, Service
 from .memory import Location
 from .numbers import convert, from_memory, memory_type, register_type
@@ -139,8 +139,8 @@ def _call_prim_func(emitter: Emitter, call: tir.Call, func: tir.PrimFunc) -> Val
             message = f"a pointer does not say what the callee's size `{size.name}` is"
             raise refusal(message, call, "pass the size as a scalar parameter")
         values.append(emitter.value_as(sizes.get(size, tir.convert(0)), size.dtype))
-    message = f"calls of prim_funcs are nested more than {MOST_NESTED_CALLS} deep"
-    frame.require(frame.depth < MOST_NESTED_CALLS, Failure(message, "RecursionError", call))
+    message = f"calls of prim_funcs are nested more than {MAX_NESTED_CALLS} deep"
+    frame.require(frame.depth < MAX_NESTED_CALLS, Failure(message, "RecursionError", call))
     returned = result_dtype(func) or "int32"
     slot = code.stack(memory_type(returned), code.constant(memory_type(returned), 0))
     arguments = [frame.context, frame.depth + 1, slot, *values]

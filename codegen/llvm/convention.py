@@ -11,7 +11,7 @@ from ...ir import dtype_info, tir
 from .numbers import convert
 from .text import Value
 
-MOST_NESTED_CALLS = 256
+MAX_NESTED_CALLS = 256
 
 
 def result_dtype(func: tir.PrimFunc) -> str | None:

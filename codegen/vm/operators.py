@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ...ir import dtype_info, relax, tir
 from ...ir.relax import Call, Expr
-from ...passes.memory.plan import planned_stretch
+from ...passes.memory.plan import planned_interval
 from ...runtime.devices import DLPACK_DEVICE_TYPES
 from ...runtime.dtypes import DTYPE_CODES
 from ...runtime.vm import bytecode as bc
@@ -107,7 +107,7 @@ def _tensor_in_storage(gen: Operands, call: Call) -> bc.Value:
     out = _checked_view(asm, memory, start, gen.sizes(shape), element)
     is_whole = asm.known.get((Region, memory)) == Region(memory)
     if is_whole and isinstance(offset, relax.PrimValue) and isinstance(shape, relax.ShapeExpr):
-        stretch = planned_stretch(offset.value, shape.values, element)
+        stretch = planned_interval(offset.value, shape.values, element)
         asm.known[Region, out] = Region(memory, stretch)
     return out
 

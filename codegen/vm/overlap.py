@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from ...analysis.overlap import conflict_message
-from ...passes.memory.plan import Stretch
+from ...passes.memory.plan import ArenaInterval
 from ...runtime.vm import bytecode as bc
 from .assembler import Assembler
 
@@ -19,7 +19,7 @@ class Region(NamedTuple):
     """The allocation that holds a tensor, and the part of it, if that is known."""
 
     root: bc.Value
-    stretch: Stretch | None = None
+    stretch: ArenaInterval | None = None
 
 
 @contextmanager

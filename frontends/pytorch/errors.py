@@ -8,7 +8,7 @@ from typing import Any
 
 from ...ir import Diagnostic, DiagnosticError, Note, Span
 
-_MOST_LISTED_NODES = 5
+_MAX_LISTED_NODES = 5
 
 
 class TorchImportError(DiagnosticError):
@@ -51,6 +51,6 @@ class UnsupportedNodes(TorchImportError):
 
 
 def _listed(nodes: list[Any]) -> str:
-    names = ", ".join(f"`{node.name}`" for node in nodes[:_MOST_LISTED_NODES])
-    more = len(nodes) - _MOST_LISTED_NODES
+    names = ", ".join(f"`{node.name}`" for node in nodes[:_MAX_LISTED_NODES])
+    more = len(nodes) - _MAX_LISTED_NODES
     return f"{names} and {more} more" if more > 0 else names

@@ -383,7 +383,7 @@ class Call(Expr):
     struct_info: StructInfo = field(Role.DERIVED, default=UNDEDUCED)
 
     def __bool__(self) -> bool:
-        lazy.refuse_truth_test(self)
+        lazy.reject_truth_test(self)
         return True
 
     @property

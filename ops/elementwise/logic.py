@@ -66,7 +66,7 @@ class GreaterEqual(_Comparison):
         return tir.less_equal(x2, x1)
 
 
-class _Connective(Binary):
+class _LogicalOperator(Binary):
     """A logical operator. Nonzero is true, and the result is 1 or 0 in the operands' dtype."""
 
     widens = False
@@ -75,7 +75,7 @@ class _Connective(Binary):
         return None, None
 
 
-class LogicalAnd(_Connective):
+class LogicalAnd(_LogicalOperator):
     """Whether both are nonzero, in their dtype."""
 
     name = "logical_and"
@@ -85,7 +85,7 @@ class LogicalAnd(_Connective):
         return tir.bitwise_and(x1.astype("bool"), x2.astype("bool"))
 
 
-class LogicalOr(_Connective):
+class LogicalOr(_LogicalOperator):
     """Whether either is nonzero, in their dtype."""
 
     name = "logical_or"
@@ -95,7 +95,7 @@ class LogicalOr(_Connective):
         return tir.bitwise_or(x1.astype("bool"), x2.astype("bool"))
 
 
-class LogicalXor(_Connective):
+class LogicalXor(_LogicalOperator):
     """Whether exactly one is nonzero, in their dtype."""
 
     name = "logical_xor"

@@ -18,7 +18,7 @@ from ...ir import node, tir
 from ...ir.relax import Call, Fusion, ShapeStructInfo, StructInfo, TensorStructInfo
 from ...ir.tir import PrimExpr
 from ..base import TypedOperator
-from ..nn.layout_view import Arrangement
+from ..nn.layout_view import LayoutView
 from ..precision import widen, widen_array, working_dtype
 from ..rules import Dims, product, require, require_equal, require_float, require_rank, tensor_info
 from .interpolation import (
@@ -99,8 +99,8 @@ class GridSample(TypedOperator):
     def letters(self) -> str:
         return "DHW" if "D" in self.layout else "HW"
 
-    def arrangement(self) -> Arrangement:
-        return Arrangement(self, self.layout, "NC" + self.letters)
+    def arrangement(self) -> LayoutView:
+        return LayoutView(self, self.layout, "NC" + self.letters)
 
     def infer(self, data: TensorStructInfo, grid: TensorStructInfo) -> StructInfo:
         arrangement, rank = self.arrangement(), len(self.letters)

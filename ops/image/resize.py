@@ -17,7 +17,7 @@ from ...ir.tir import PrimExpr
 from ..attributes import DType
 from ..elementwise.bases import tensor_info_of
 from ..nn.adaptive_pooling import separable_gradient
-from ..nn.layout_view import Arrangement
+from ..nn.layout_view import LayoutView
 from ..nn.windows import Spatial
 from ..precision import working_dtype
 from ..rules import Dims, product, replaced, require, tensor_info
@@ -76,8 +76,8 @@ class _Resize(Spatial):
             signature_of(cls).bind((data, size, *args), attributes), len(cls.letters)
         )
 
-    def arrangement(self) -> Arrangement:
-        return Arrangement(self, self.layout, "NC" + self.letters)
+    def arrangement(self) -> LayoutView:
+        return LayoutView(self, self.layout, "NC" + self.letters)
 
     def infer(self, data: TensorStructInfo, size: ShapeStructInfo) -> StructInfo:
         if size.ndim not in (-1, self.rank):

@@ -41,7 +41,7 @@ from ..rules import (
 )
 from .concat_split import choose
 
-_ENDLESS = 1 << 62
+_UNBOUNDED = 1 << 62
 """Bounds beyond this, such as the greatest int64, stand for the ends of any axis."""
 
 
@@ -87,7 +87,7 @@ def symbolic_slice(
     least, greatest = (-ONE, size - 1) if step.value < 0 else (ONE - 1, size)
 
     def position(index: PrimExpr) -> PrimExpr:
-        if isinstance(index, tir.IntImm) and abs(index.value) >= _ENDLESS:
+        if isinstance(index, tir.IntImm) and abs(index.value) >= _UNBOUNDED:
             return greatest if index.value > 0 else least
         if analyzer.can_prove(index < 0):
             require(op, index < 0, _NEGATIVE_SIZE, index)
@@ -106,7 +106,7 @@ def symbolic_slice(
     else:
         low, high = tir.maximum(low, least), tir.minimum(high, greatest)
         distance = tir.maximum(high - low, 0)
-    length = analyzer.simplify(tir.ceildiv(distance, min(abs(step.value), _ENDLESS)))
+    length = analyzer.simplify(tir.ceildiv(distance, min(abs(step.value), _UNBOUNDED)))
     return Slice(analyzer.simplify(low if step.value > 0 else high), length, step)
 
 

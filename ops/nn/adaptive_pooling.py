@@ -58,13 +58,13 @@ class _AdaptiveAvgPool(Arranged):
 
     def infer(self, data: TensorStructInfo) -> StructInfo:
         require_kind(self, data, "int uint float")
-        of_data, of_result = self.arrangements()
+        of_data, of_result = self.layout_views()
         dims = of_data.dims(data, "the data")
         shape = None if dims is None else of_result.arranged_shape(self.pooled_shape(dims))
         return tensor_info(shape, data.dtype, of_result.ndim)
 
     def evaluate(self, data: np.ndarray) -> np.ndarray:
-        of_data, of_result = self.arrangements()
+        of_data, of_result = self.layout_views()
         total, counts = summand_array(of_data.array(data)), [np.ones((), np.int64)]
         for axis, count in enumerate(self.output_size or (), 2):
             starts, stops = _bounds(np.arange(count), total.shape[axis], count)
@@ -74,7 +74,7 @@ class _AdaptiveAvgPool(Arranged):
         return of_result.arranged_array(quotient_array(total, reduce(np.multiply.outer, counts)))
 
     def lower(self, data: te.Tensor) -> te.Tensor:
-        of_data, of_result = self.arrangements()
+        of_data, of_result = self.layout_views()
         x = of_data.tensor(data)
         if self.output_size is None:
             return of_result.compute(x.shape, x, "pool_avg")
@@ -111,7 +111,7 @@ class _AdaptiveAvgPool(Arranged):
         return of_result.compute(total.shape, mean, "pool_avg")
 
     def gradient(self, upstream: Expr, data: Expr) -> tuple[Expr]:
-        of_data, of_result = self.arrangements()
+        of_data, of_result = self.layout_views()
         pool = ops.operator_function(self.name)
         upstream = of_result.expr(upstream)
         if self.output_size is not None:

@@ -19,7 +19,7 @@ from ..attributes import DType
 from ..elementwise.bases import known_dims, tensor_info_of
 from ..precision import narrowed, working_dtype
 from ..rules import common_dtype, require, require_equal, tensor_info
-from .layout_view import Arrangement
+from .layout_view import LayoutView
 from .windows import Spatial, Window, margins_of, padded, padded_array, tap_axes, taps, windows_of
 
 
@@ -47,14 +47,14 @@ class _Convolution(Spatial):
             raise IRError(f"`groups` of R.{self.name} is positive, not {self.groups}")
         if self.out_layout in ("", self.data_layout):
             set_field(self, "out_layout", None)
-        self.arrangements()
+        self.layout_views()
 
-    def arrangements(self) -> tuple[Arrangement, Arrangement, Arrangement]:
+    def layout_views(self) -> tuple[LayoutView, LayoutView, LayoutView]:
         """Return the layout views of the data, the weight and the result."""
         return (
-            Arrangement(self, self.data_layout, "NC" + self.letters),
-            Arrangement(self, self.kernel_layout, self.weight_channels + self.letters),
-            Arrangement(self, self.out_layout or self.data_layout, "NC" + self.letters),
+            LayoutView(self, self.data_layout, "NC" + self.letters),
+            LayoutView(self, self.kernel_layout, self.weight_channels + self.letters),
+            LayoutView(self, self.out_layout or self.data_layout, "NC" + self.letters),
         )
 
     def windows(self, weight_shape: Sequence[Any]) -> list[Window]:
@@ -74,7 +74,7 @@ class _Convolution(Spatial):
 
     def infer(self, data: TensorStructInfo, weight: TensorStructInfo) -> StructInfo:
         dtype = self.out_dtype or common_dtype(self, data, weight)
-        of_data, of_weight, of_result = self.arrangements()
+        of_data, of_weight, of_result = self.layout_views()
         data_dims, weight_dims = (
             of_data.dims(data, "the data"),
             of_weight.dims(weight, "the weight"),
@@ -93,7 +93,7 @@ class _Convolution(Spatial):
         require_equal(self, given, needed, problem, given, needed)
 
     def evaluate(self, data: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        of_data, of_weight, of_result = self.arrangements()
+        of_data, of_weight, of_result = self.layout_views()
         wide = working_dtype(self.out_dtype or data.dtype.name)
         tap_count = math.prod(of_weight.array(weight).shape[2:])
         if wide == "float32" and tap_count > SUM_BLOCKING.short:
@@ -106,7 +106,7 @@ class _Convolution(Spatial):
         return narrowed(self.convolve(data, weight, working_dtype(dtype)), dtype)
 
     def gradient(self, upstream: Expr, data: Expr, weight: Expr) -> tuple[Expr, Expr]:
-        of_data, of_weight, of_result = self.arrangements()
+        of_data, of_weight, of_result = self.layout_views()
         if self.out_dtype:
             upstream = upstream.astype(tensor_info_of(data).dtype)
         by_data, by_weight = self.gradients(
@@ -156,7 +156,7 @@ class _Forward(_Convolution):
         return result
 
     def convolve(self, data: te.Tensor, weight: te.Tensor, wide: str) -> te.Tensor:
-        of_data, of_weight, of_result = self.arrangements()
+        of_data, of_weight, of_result = self.layout_views()
         weight = of_weight.tensor(weight)
         windows = self.windows(weight.shape)
         shape = self.result_shape(of_data.tensor(data).shape, weight.shape)
@@ -230,7 +230,7 @@ class _Transposed(_Convolution):
 
     def convolve(self, data: te.Tensor, weight: te.Tensor, wide: str) -> te.Tensor:
         """The outputs of one phase, `position % stride`, are a plain convolution of the data."""
-        of_data, of_weight, of_result = self.arrangements()
+        of_data, of_weight, of_result = self.layout_views()
         weight, sizes = of_weight.tensor(weight), of_data.tensor(data).shape
         windows, shape = self.windows(weight.shape), self.result_shape(sizes, weight.shape)
         spans = [tir.ceildiv(window.reach, window.stride) for window in windows]

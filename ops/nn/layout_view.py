@@ -18,7 +18,7 @@ from ..rules import Dims, as_int, require_equal, require_rank
 _CHANNELS = "NCOI"
 
 
-class Arrangement:
+class LayoutView:
     """A view of a layout in the `usual` axis order. The `arranged_*` methods convert back."""
 
     def __init__(self, op: TypedOperator, layout: str, usual: str) -> None:

@@ -67,7 +67,7 @@ class CrossEntropyWithLogits(TypedOperator):
 
 
 @node
-class Likelihood(TypedOperator):
+class NllLossBase(TypedOperator):
     """The base of `R.nn.nll_loss` and its gradient."""
 
     reduction: Literal["none", "mean", "sum"] = "mean"
@@ -146,7 +146,7 @@ class Likelihood(TypedOperator):
         return _total(weights, "total_weight")
 
 
-class NllLoss(Likelihood):
+class NllLoss(NllLossBase):
     """Minus the prediction of each target class, times that class's weight.
 
     Classes lie along axis 1 of `predictions`. Targets equal to `ignore_index` do not count,

@@ -74,7 +74,7 @@ def _standardized_array(x: np.ndarray, axes: Sequence[int], epsilon: float) -> n
     return (x - mean) / np.sqrt(variance + epsilon)
 
 
-def _through_standardizing(
+def _standardize_backward(
     upstream: Expr, x: Expr, axes: Sequence[int], epsilon: float, centred: bool = True
 ) -> tuple[Expr, Expr]:
     """Backpropagate through standardisation. Return the gradient and the standardised `x`."""
@@ -159,7 +159,7 @@ class _AffineNorm(TypedOperator):
 
     def through_standardizing(self, upstream: Expr, data: Expr) -> tuple[Expr, Expr]:
         axes = self.averaged_axes(tensor_info_of(data).ndim)
-        return _through_standardizing(upstream, data, axes, self.epsilon)
+        return _standardize_backward(upstream, data, axes, self.epsilon)
 
     def affine_gradients(
         self, upstream: Expr, data: Expr, gamma: Expr, through: Callable[..., tuple[Expr, Expr]]
@@ -289,7 +289,7 @@ class GroupNorm(_ChannelNorm):
 
     def through_standardizing(self, upstream: Expr, data: Expr) -> tuple[Expr, Expr]:
         shape, axes, _ = self._grouped(known_dims(self, data))
-        by_data, standard = _through_standardizing(
+        by_data, standard = _standardize_backward(
             ops.reshape(upstream, shape), ops.reshape(data, shape), axes, self.epsilon
         )
         return ops.reshape(by_data, shape_of(data)), ops.reshape(standard, shape_of(data))
@@ -421,7 +421,7 @@ class RmsNorm(TypedOperator):
 
     def gradient(self, upstream: Expr, data: Expr, weight: Expr) -> tuple[Expr, Expr]:
         placement = self.placement(tensor_info_of(data).ndim)
-        by_data, standard = _through_standardizing(
+        by_data, standard = _standardize_backward(
             upstream * placement.spread(weight), data, placement.axes, self.epsilon, centred=False
         )
         return by_data, placement.gather(upstream * standard)

@@ -19,7 +19,7 @@ from ..attributes import python_value
 from ..legalization import lower_with_checks, with_named_sizes
 from ..precision import is_float, narrowed, summand, summand_array, widen, widen_array
 from ..rules import product, require, require_kind, tensor_info
-from .layout_view import Arrangement
+from .layout_view import LayoutView
 from .windows import Spatial, Window, margins_of, padded, padded_array, tap_axes, taps, windows_of
 
 
@@ -34,13 +34,13 @@ class Arranged(Spatial):
     def normalize(self) -> None:
         if self.out_layout in ("", self.layout):
             set_field(self, "out_layout", None)
-        self.arrangements()
+        self.layout_views()
 
-    def arrangements(self) -> tuple[Arrangement, Arrangement]:
+    def layout_views(self) -> tuple[LayoutView, LayoutView]:
         """Return the layout views of the data and the result."""
         usual = "NC" + self.letters
-        of_data = Arrangement(self, self.layout, usual)
-        return of_data, Arrangement(self, self.out_layout or self.layout, usual)
+        of_data = LayoutView(self, self.layout, usual)
+        return of_data, LayoutView(self, self.out_layout or self.layout, usual)
 
 
 def quotient(total: PrimExpr, count: PrimExpr) -> PrimExpr:
@@ -94,7 +94,7 @@ class Pooling(Arranged):
 
     def pooled_info(self, data: TensorStructInfo) -> TensorStructInfo:
         require_kind(self, data, "int uint float")
-        of_data, of_result = self.arrangements()
+        of_data, of_result = self.layout_views()
         dims = of_data.dims(data, "the data")
         if dims is None:
             return tensor_info(None, data.dtype, of_result.ndim)
@@ -108,7 +108,7 @@ class Pooling(Arranged):
         return tensor_info(of_result.arranged_shape(shape), data.dtype)
 
     def padded_image(self, data: te.Tensor, value: Any) -> te.Tensor:
-        of_data, _ = self.arrangements()
+        of_data, _ = self.layout_views()
         return of_data.tensor(
             padded(data, of_data.arranged_margins(margins_of(self.windows())), value)
         )
@@ -170,7 +170,7 @@ class _Pool(Pooling):
         return reduce(combine, (image[under] for _, under in taps(windows, shape[2:])))
 
     def pool(self, data: te.Tensor, reducer: Any, identity: Any, convert: Any, name: str) -> Any:
-        of_data, of_result = self.arrangements()
+        of_data, of_result = self.layout_views()
         image, windows = self.padded_image(data, identity), self.windows()
         tap = tap_axes(windows, self.letters)
 
@@ -186,7 +186,7 @@ class _Pool(Pooling):
 
 class _MaxPool(_Pool):
     def evaluate(self, data: np.ndarray) -> np.ndarray:
-        of_data, of_result = self.arrangements()
+        of_data, of_result = self.layout_views()
         x, least = widen_array(of_data.array(data)), python_value(lowest(data.dtype.name))
         return of_result.arranged_array(self.pool_array(x, np.maximum, least))
 
@@ -196,13 +196,13 @@ class _MaxPool(_Pool):
 
 class _AvgPool(_Pool):
     def evaluate(self, data: np.ndarray) -> np.ndarray:
-        of_data, of_result = self.arrangements()
+        of_data, of_result = self.layout_views()
         x = summand_array(of_data.array(data))
         mean = quotient_array(self.pool_array(x, np.add, 0), self.count_array(x.shape))
         return of_result.arranged_array(mean)
 
     def lower(self, data: te.Tensor) -> te.Tensor:
-        of_data, of_result = self.arrangements()
+        of_data, of_result = self.layout_views()
         shape = of_data.tensor(data).shape
         total = of_result.tensor(self.pool(data, te.sum, 0, summand, "pool_sum"))
 

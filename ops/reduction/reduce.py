@@ -94,7 +94,7 @@ class Reduction(TypedOperator):
             return reduced
         return ops.expand_dims(reduced, self.axis)
 
-    def shared_among_equals(self, upstream: Expr, x: Expr, result: Expr) -> Expr:
+    def split_among_ties(self, upstream: Expr, x: Expr, result: Expr) -> Expr:
         """Split the gradient of a minimum or maximum equally among the elements that attain it."""
         chosen = ops.equal(x, self.kept(result)).astype(tensor_info_of(x).dtype)
         return self.kept(upstream) * chosen / ops.sum(chosen, self.axis, keepdims=True)
@@ -148,7 +148,7 @@ class _Extreme(Reduction):
         return te.compute(found.shape, lambda *i: found(*i) > 0, self.name)
 
     def gradient(self, upstream: Expr, x: Expr) -> tuple[Expr]:
-        return (self.shared_among_equals(upstream, x, self(x)),)
+        return (self.split_among_ties(upstream, x, self(x)),)
 
 
 class Max(_Extreme):
@@ -199,7 +199,7 @@ class _Statistic(Reduction):
         total = np.sum(x, self.axis, np.int64, keepdims=keepdims)
         return np.sign(total) * (np.abs(total) // max(count, 1))
 
-    def shared_among_all(self, upstream: Expr, x: Expr) -> Expr:
+    def divided_by_count(self, upstream: Expr, x: Expr) -> Expr:
         """Divide `upstream` by the element count, which a narrow float might not represent."""
         info = tensor_info_of(x)
         wide = working_dtype(info.dtype)
@@ -226,7 +226,7 @@ class Mean(_Statistic):
         return self.average(x, lambda *i: summand(x(*i)))
 
     def gradient(self, upstream: Expr, x: Expr) -> tuple[Expr]:
-        return (ops.broadcast_to(self.shared_among_all(upstream, x), shape_of(x)),)
+        return (ops.broadcast_to(self.divided_by_count(upstream, x), shape_of(x)),)
 
 
 class Variance(_Statistic):
@@ -255,7 +255,7 @@ class Variance(_Statistic):
 
     def gradient(self, upstream: Expr, x: Expr) -> tuple[Expr]:
         distance = x - ops.mean(x, self.axis, keepdims=True)
-        return (self.shared_among_all(upstream * 2, x) * distance,)
+        return (self.divided_by_count(upstream * 2, x) * distance,)
 
 
 class Std(Variance):

@@ -196,8 +196,8 @@ class Median(Reduction):
 
     def gradient(self, upstream: Expr, x: Expr) -> tuple[Expr]:
         if self.gives_position:
-            return (self.shared_among_equals(upstream[0], x, self(x)[0]),)
-        return (self.shared_among_equals(upstream, x, self(x)),)
+            return (self.split_among_ties(upstream[0], x, self(x)[0]),)
+        return (self.split_among_ties(upstream, x, self(x)),)
 
 
 @node

@@ -79,7 +79,7 @@ def _row_precedes(rows: te.Tensor, first: PrimExpr, second: PrimExpr) -> tuple[l
     return [verdict.declare(0), grid(rows.shape[1:], compare, "column")], verdict.value < 0
 
 
-def _find_leaders(rows: te.Tensor) -> tuple[te.Tensor, te.Tensor, te.Tensor]:
+def _first_occurrences(rows: te.Tensor) -> tuple[te.Tensor, te.Tensor, te.Tensor]:
     """Sort the rows. Return their order, each row's first equal row, and the distinct count."""
     length = rows.shape[:1]
     order = sorting_order(length, 0, lambda i, j: _row_precedes(rows, i[0], j[0]))
@@ -197,7 +197,7 @@ class Unique(TypedOperator):
     def legalize(self, builder: BlockBuilder, call: Call) -> Expr:
         x = with_named_sizes(builder, call.args[0])
         order, leaders, counted = builder.emit_te(
-            lambda x: _find_leaders(self._rows(x)), x, primfunc_name_hint="count_unique"
+            lambda x: _first_occurrences(self._rows(x)), x, primfunc_name_hint="count_unique"
         )
         count = relax.ShapeExpr(sizes_from_tensor(builder, counted, 1))
         return builder.call_te(self._fill, x, order, leaders, count, primfunc_name_hint="unique")

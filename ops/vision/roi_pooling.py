@@ -16,12 +16,12 @@ from ...ir import node, tir
 from ...ir.relax import StructInfo, TensorStructInfo
 from ...ir.tir import PrimExpr
 from ..image.interpolation import ARRAYS, EXPRESSIONS, Arithmetic, linear_taps
-from ..nn.layout_view import Arrangement
+from ..nn.layout_view import LayoutView
 from ..nn.windows import Spatial
 from ..precision import widen, widen_array, working_dtype
 from ..rules import product, require, require_equal, require_float, require_rank, tensor_info
 
-_MOST_SAMPLES = 1 << 14
+_MAX_SAMPLES = 1 << 14
 """The most samples along one side of a bin, which bounds the time for a huge region."""
 
 
@@ -42,8 +42,8 @@ class _RegionPool(Spatial):
         self.per_axis("pooled_size")
         self.arrangement()
 
-    def arrangement(self) -> Arrangement:
-        return Arrangement(self, self.layout, "NCHW")
+    def arrangement(self) -> LayoutView:
+        return LayoutView(self, self.layout, "NCHW")
 
     def bin(self, m: Arithmetic, start: Any, stop: Any, place: Any, count: int, length: Any) -> Any:
         """Along one axis: the number of samples in a bin, and a function from each to its taps."""
@@ -154,7 +154,7 @@ class RoiAlign(_RegionPool):
         samples = (
             self.sample_ratio
             if self.sample_ratio > 0
-            else m.nearest_index(m.ceil(size), _MOST_SAMPLES)
+            else m.nearest_index(m.ceil(size), _MAX_SAMPLES)
         )
         corner = start + size * m.cast(place, dtype)
 

@@ -12,7 +12,7 @@ from ...ir.dtype import with_lanes
 
 DIM_ALIGN = "buffer_dim_align"
 """The annotation that asks for an axis's stride to be `offset` modulo `factor`."""
-_MOST_BYTES = 2.0**60
+_MAX_BYTES = 2.0**60
 
 
 def _wide(value: tir.PrimExpr) -> tir.PrimExpr:
@@ -98,7 +98,7 @@ def fits_in(buffer: tir.Buffer, available: tir.PrimExpr) -> tir.PrimExpr:
     start, *rest = (tir.cast(each, "float32") for each in layout)
     sizes, strides = rest[: len(buffer.shape)], rest[len(buffer.shape) :]
     reach = sum(map(tir.multiply, sizes, strides)) if strides else math.prod(sizes)
-    is_small = (start + reach) * dtype_info(buffer.dtype).itemsize < _MOST_BYTES
+    is_small = (start + reach) * dtype_info(buffer.dtype).itemsize < _MAX_BYTES
     inside = tir.if_then_else(is_small, byte_size(buffer) <= available, False)
     is_empty = tir.logical_or(*[size == 0 for size in buffer.shape])
     return tir.logical_and(*[each >= 0 for each in layout], tir.logical_or(is_empty, inside))

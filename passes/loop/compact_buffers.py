@@ -13,7 +13,7 @@ from ...ir import rewrite, tir
 from ..manager import Pass
 from .buffer_layout import DIM_ALIGN, aligned_strides
 from .devices.launches import is_bound, is_thread_loop, scope_of
-from .normalize_vector_loops import MOST_LANES
+from .normalize_vector_loops import MAX_LANES
 from .private_allocations import Allocation, private_allocations
 from .rewriting import body_pass, is_stable, loop_variable, may_fail, variables_in
 
@@ -90,7 +90,7 @@ def _window(analyzer: Analyzer, allocation: Allocation, axis: int) -> _Window:
     longest = max(analyzer.const_int_bound(length).max_value for length in lengths)
     if isinstance(size, tir.IntImm):
         is_wanted = longest < size.value or (
-            longest <= MOST_LANES and _holds_lanes(allocation, axis)
+            longest <= MAX_LANES and _is_vector_axis(allocation, axis)
         )
         return (first, tir.const(max(longest, 1), size.dtype)) if is_wanted else whole
     if longest <= _LONGEST_CONSTANT_AXIS:
@@ -102,7 +102,7 @@ def _window(analyzer: Analyzer, allocation: Allocation, axis: int) -> _Window:
     return tir.maximum(first, 0), tir.maximum(tir.minimum(length, size), 0)
 
 
-def _holds_lanes(allocation: Allocation, axis: int) -> bool:
+def _is_vector_axis(allocation: Allocation, axis: int) -> bool:
     """Whether vectors run along `axis`, which then keeps padding for the lanes past its end."""
     return any(
         stmt.loop_var in variables_in(access.indices[axis])

@@ -82,7 +82,7 @@ def _candidate(allocation: Allocation, write: Access) -> _Candidate | None:
     # Lane-invariant code stays as safe as before if it runs only when the first lane would have.
     condition = tir.logical_and(*others, substitute(guard, {lanes.loop_var: lanes.min}))
     place = replace(write.place, conditions=write.place.conditions[:-1]).under(condition)
-    if _stays_inside(store, place) and _spares_only_unread(allocation, write, guard):
+    if _stays_inside(store, place) and _masks_only_unread(allocation, write, guard):
         return _Candidate(branch, store, guard, condition, place)
     return None
 
@@ -111,7 +111,7 @@ def _unguarded(candidate: _Candidate, unfilled: set[tir.Buffer]) -> tir.Stmt:
     return guarded(others, store.replace(value=rewrite(store.value, before=protected)))
 
 
-def _spares_only_unread(allocation: Allocation, write: Access, guard: tir.LT) -> bool:
+def _masks_only_unread(allocation: Allocation, write: Access, guard: tir.LT) -> bool:
     """Whether `guard` bounds one index, and no other element depends on those past the bound."""
     inner = write.place.ranges_from(allocation.depth)
     room = write.place.resolve(guard.b - guard.a)

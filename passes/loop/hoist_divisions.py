@@ -37,7 +37,7 @@ def _hoist(stmt: tir.Stmt) -> tir.Stmt:
         case tir.For(kind=tir.ForKind.SERIAL | tir.ForKind.PARALLEL):
             if any(isinstance(each, tir.For) for each in walk_statements(stmt.body)):
                 stmt = _with_digits_bound(stmt)
-                if (tabulated := _with_digits_of_rows(stmt)) is not None:
+                if (tabulated := _with_row_tables(stmt)) is not None:
                     return tabulated
     return map_statements(stmt, _hoist)
 
@@ -64,7 +64,7 @@ def _with_digits_bound(loop: tir.For) -> tir.For:
     return loop.replace(body=tir.seq([*filter(None, bindings.values()), body]))
 
 
-def _with_digits_of_rows(nest: tir.For) -> tir.Stmt | None:
+def _with_row_tables(nest: tir.For) -> tir.Stmt | None:
     """Precompute, in tables before `nest`, the divisions that vary with just one unrolled loop."""
     loops: list[tir.For] = []
     body: tir.Stmt = nest

@@ -24,7 +24,7 @@ from .rewriting import (
     with_replaced,
 )
 
-MOST_LANES = 128
+MAX_LANES = 128
 """The greatest number of lanes. A longer vectorised loop is split."""
 
 
@@ -56,7 +56,7 @@ def _cut(loop: tir.Stmt, lanes: int) -> tir.Stmt:
     if jumps(loop) or not is_plain or not is_stable([loop.min, loop.extent]):
         return loop.replace(kind=tir.ForKind.SERIAL)
     extent = constant_extent(loop)
-    if extent is not None and extent <= MOST_LANES:
+    if extent is not None and extent <= MAX_LANES:
         return _in_whole_vectors(loop, extent, lanes // 2)
     if extent is not None and (_accumulations(loop, None, ()) or find_all(loop.body, tir.Call)):
         # More vectors hide the latency of a sum or a polynomial, but do not pay off for a short
@@ -106,7 +106,11 @@ def _split_reductions(stmt: tir.Stmt) -> tir.Stmt:
             if isinstance(node, (tir.Buffer, tir.Var))
         )
         for each in found:
-            if uses[each.store.buffer.data] == 2 and _stays_put(each, inner) and not jumps(stmt):
+            if (
+                uses[each.store.buffer.data] == 2
+                and _is_invariant_element(each, inner)
+                and not jumps(stmt)
+            ):
                 return _split_reductions(_with_partials(stmt, each, inner))
     return map_statements(stmt, _split_reductions)
 
@@ -139,7 +143,7 @@ def _accumulations(
             return []
 
 
-def _stays_put(each: _Accumulation, inner: set[object]) -> bool:
+def _is_invariant_element(each: _Accumulation, inner: set[object]) -> bool:
     """Whether the element is loop-invariant, and safe to access after the loop."""
     indexing = variables_in(each.store.indices)
     if each.store.buffer in inner or not indexing.isdisjoint(inner):

@@ -12,7 +12,7 @@ from .rewriting import defined_in, is_stable, jumps, may_fail, variables_in
 from .scopes import map_in_scope, options_of, proving_pass, separate_copy
 
 _HINT = "pragma_loop_partition_hint"
-_MOST_CUTS = 16
+_MAX_CUTS = 16
 """The most splits of one nest. Each split makes up to three copies of the loop's body."""
 
 
@@ -70,7 +70,7 @@ class _Partitioner:
     def visit(self, stmt: tir.Stmt) -> tir.Stmt:
         is_outermost = isinstance(stmt, tir.For) and self._cuts_left is None
         if is_outermost:
-            self._cuts_left = _MOST_CUTS
+            self._cuts_left = _MAX_CUTS
         parts = self._parts(stmt) if isinstance(stmt, tir.For) and self._cuts_left else None
         if parts is None:
             stmt = map_in_scope(stmt, self._analyzer, self.visit)

@@ -35,7 +35,7 @@ def _place(func: tir.PrimFunc) -> tir.Stmt:
     moved: set[tir.Stmt] = set()
     arrivals: defaultdict[tir.Stmt, list[tir.Stmt]] = defaultdict(list)
     for allocation in private_allocations(func):
-        if (home := _home(allocation)) is not None:
+        if (home := _target_loop(allocation)) is not None:
             moved.add(allocation.statement)
             arrivals[home].append(allocation.statement)
 
@@ -64,7 +64,7 @@ def _without_inner_regions(block: tir.Block) -> tir.Block:
     return block.replace(reads=reads, writes=writes)
 
 
-def _home(allocation: Allocation) -> Loop | None:
+def _target_loop(allocation: Allocation) -> Loop | None:
     """Choose the loop to move `allocation` into, or return None to leave it."""
     if not is_stable(allocation.buffer.shape):
         return None

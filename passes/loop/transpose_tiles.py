@@ -67,7 +67,11 @@ def _visit(rows: tir.Stmt) -> tir.Stmt:
         if tir.is_const(across, 1) and not is_near:
             square = tir.decl_buffer([TRANSPOSED_SIDE**2], load.dtype, "square", scope="local")
             value = tir.if_then_else(tir.logical_and(*conditions), load, tir.const(0, load.dtype))
-            before += [tir.AllocBuffer(square), _read(square, value, rows, lanes), *_turn(square)]
+            before += [
+                tir.AllocBuffer(square),
+                _read(square, value, rows, lanes),
+                *_transpose_in_place(square),
+            ]
             turned[load] = _element(square, rows.loop_var, lanes.loop_var)
     return tir.seq([*before, rewrite(rows, before=turned.get)]) if turned else rows
 
@@ -106,7 +110,7 @@ def _read(square: tir.Buffer, value: tir.PrimExpr, rows: tir.For, lanes: tir.For
     return rows.replace(loop_var=j, body=lanes.replace(loop_var=i, body=store))
 
 
-def _turn(square: tir.Buffer) -> list[tir.Stmt]:
+def _transpose_in_place(square: tir.Buffer) -> list[tir.Stmt]:
     """Transpose the square tile in place."""
     side, steps = TRANSPOSED_SIDE, []
 

@@ -23,7 +23,7 @@ from .rewriting import (
 )
 from .scopes import options_of, separate_copy
 
-_MOST_COPIES = 64
+_MAX_COPIES = 64
 """Each hoisted condition can double a loop nest. None grows beyond this many times its size."""
 
 
@@ -111,7 +111,7 @@ class _Hoister:
         stmt = map_statements(stmt, self.hoisted)
         if not isinstance(stmt, tir.For) or stmt.thread_binding is not None:
             return stmt
-        return self._out_of(stmt, _MOST_COPIES)
+        return self._out_of(stmt, _MAX_COPIES)
 
     def _out_of(self, loop: tir.For, copies: int) -> tir.Stmt:
         before, loop = self._without_invariant_bindings(loop)

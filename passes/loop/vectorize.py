@@ -12,7 +12,7 @@ from ...ir.dtype import with_lanes
 from ...ir.tir.intrinsics import ELEMENTWISE_INTRINSICS
 from ..manager import Pass, pass_factory, prim_func_pass
 from .buffer_layout import is_flat
-from .normalize_vector_loops import MOST_LANES
+from .normalize_vector_loops import MAX_LANES
 from .rewriting import (
     constant_extent,
     fold_expression,
@@ -45,7 +45,7 @@ def VectorizeLoop(enable_vectorize: bool = True) -> Pass:
     return prim_func_pass(vectorize, name="tir.VectorizeLoop")
 
 
-class _StaysScalar(Exception):
+class _NotVectorizable(Exception):
     """The loop holds something that cannot be vectorised."""
 
 
@@ -54,10 +54,10 @@ def _visit(loop: tir.Stmt, enabled: bool) -> tir.Stmt:
         return loop
     lanes = constant_extent(loop) or 0
     try:
-        if not enabled or not 2 <= lanes <= MOST_LANES or not is_stable(loop.min):
-            raise _StaysScalar
+        if not enabled or not 2 <= lanes <= MAX_LANES or not is_stable(loop.min):
+            raise _NotVectorizable
         return _Vectorizer(loop, lanes).statement(loop.body, _ALL_LANES)
-    except _StaysScalar:
+    except _NotVectorizable:
         return loop.replace(kind=tir.ForKind.SERIAL)
 
 
@@ -117,7 +117,7 @@ class _Vectorizer:
 
     def _uniform(self, expr: tir.PrimExpr, mask: _Mask) -> tir.PrimExpr:
         if _is_vector(result := self._expression(expr, mask)):
-            raise _StaysScalar
+            raise _NotVectorizable
         return result
 
     def statement(self, stmt: tir.Stmt, mask: _Mask) -> tir.Stmt:
@@ -128,7 +128,7 @@ class _Vectorizer:
                 operands = [self._expression(index, mask) for index in stmt.indices]
                 buffer, indices = self._element(stmt.buffer, operands)
                 if not indices or not _is_vector(indices[-1]):
-                    raise _StaysScalar
+                    raise _NotVectorizable
                 value = self._wide(self._expression(stmt.value, mask))
                 return tir.BufferStore(buffer, value, indices, mask.lanes, span=stmt.span)
             case tir.IfThenElse():
@@ -148,7 +148,7 @@ class _Vectorizer:
             case tir.Evaluate(value=tir.IntImm()):
                 return stmt
             case _:
-                raise _StaysScalar
+                raise _NotVectorizable
 
     def _bind(self, var: tir.Var, value: tir.PrimExpr) -> tuple[tir.Var, tir.PrimExpr]:
         if isinstance(value, tir.Ramp) and isinstance(value.stride, tir.IntImm):
@@ -192,7 +192,7 @@ class _Vectorizer:
         self, buffer: tir.Buffer, indices: list[tir.PrimExpr]
     ) -> tuple[tir.Buffer, list[tir.PrimExpr]]:
         if dtype_info(buffer.dtype).is_vector or any(map(_is_vector, indices[:-1])):
-            raise _StaysScalar
+            raise _NotVectorizable
         if buffer not in self._per_lane:
             return buffer, indices
         dtype = dtype_info(indices[0].dtype).scalar
@@ -205,7 +205,7 @@ class _Vectorizer:
 
     def _combine(self, expr: tir.PrimExpr, operands: list[tir.PrimExpr], mask: _Mask) -> Any:
         if _is_vector(expr) or expr.dtype in ("handle", "void"):
-            raise _StaysScalar
+            raise _NotVectorizable
         varies = any(map(_is_vector, operands))
         dtype = with_lanes(expr.dtype, self._lanes) if varies else expr.dtype
         same_width = [self._wide(each) for each in operands] if varies else operands
@@ -242,7 +242,7 @@ class _Vectorizer:
             case tir.Call() if expr.op in ELEMENTWISE_INTRINSICS or expr.op == "reinterpret":
                 return expr.replace(dtype=dtype, args=same_width)
             case _:
-                raise _StaysScalar
+                raise _NotVectorizable
 
     def _load(
         self, load: tir.BufferLoad, operands: list[tir.PrimExpr], mask: _Mask

@@ -27,7 +27,7 @@ from .rewriting import (
 
 _TILE_KINDS = (tir.ForKind.VECTORIZED, tir.ForKind.UNROLLED)
 _TRUE, _FALSE = tir.convert(True), tir.convert(False)
-_MOST_ROW_COUNTS = 8
+_MAX_ROW_COUNTS = 8
 
 
 def VersionTiles() -> Pass:
@@ -122,7 +122,7 @@ def _by_row_count(nest: tir.For, guards: list[_Guard]) -> tir.Stmt | None:
     test, (loop, *more), _ = guards[0]
     count, analyzer = constant_extent(loop) or 0, Analyzer()
     is_only = not more and all(structural_equal(each.test, test) for each in guards)
-    if not is_only or not isinstance(test, tir.LT) or count > _MOST_ROW_COUNTS:
+    if not is_only or not isinstance(test, tir.LT) or count > _MAX_ROW_COUNTS:
         return None
     if not tir.is_const(analyzer.stride(test.b - test.a, loop.loop_var), -1):
         return None

@@ -19,13 +19,13 @@ class _Allocate(EffectRewriter):
     def rewrite_binding(self, binding: Binding) -> None:
         value = binding.value
         if isinstance(value, Call) and isinstance(value.op, relax.DestinationPassing):
-            self._give(binding, self._call(value, binding.var.name_hint))
+            self._redirect_uses(binding, self._call(value, binding.var.name_hint))
         elif isinstance(value, relax.TupleGetItem) and isinstance(value.tuple_value, relax.Tuple):
-            self._give(binding, value.tuple_value[value.index])
+            self._redirect_uses(binding, value.tuple_value[value.index])
         else:
             self.keep(binding)
 
-    def _give(self, binding: Binding, leaf: Expr) -> None:
+    def _redirect_uses(self, binding: Binding, leaf: Expr) -> None:
         """Redirect the users of a binding to `leaf`, unless its annotation differs."""
         declared, actual = binding.var.struct_info, leaf.struct_info
         same = is_base_of(declared, actual) and is_base_of(actual, declared)

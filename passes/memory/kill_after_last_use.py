@@ -35,7 +35,7 @@ def _kill_operator(binding: Binding) -> str:
 class _Kill(EffectRewriter):
     def __init__(self, mod: IRModule) -> None:
         super().__init__(mod)
-        self._dying: dict[Var, list[Binding]] = {}
+        self._last_uses: dict[Var, list[Binding]] = {}
         """For each binding's variable, the bindings whose last use is that binding."""
 
     def rewrite_sequence(self, seq: SeqExpr) -> SeqExpr:
@@ -47,10 +47,10 @@ class _Kill(EffectRewriter):
             dying = [alive.pop(var) for var in (*used_vars(binding), binding.var) if var in alive]
             if isinstance(binding.value, Call) and operator_name(binding.value) in KILLS:
                 continue
-            self._dying[binding.var] = dying
+            self._last_uses[binding.var] = dying
         return super().rewrite_sequence(seq)
 
     def rewrite_binding(self, binding: Binding) -> None:
         self.keep(binding)
-        for dead in self._dying.pop(binding.var, ()):
+        for dead in self._last_uses.pop(binding.var, ()):
             self.bind(self.system_call(_kill_operator(dead), dead.var))

@@ -35,7 +35,7 @@ def StaticPlanBlockMemory() -> Pass:
     return lowering_pass(_Plan, "StaticPlanBlockMemory")
 
 
-class Packer:
+class BestFitAllocator:
     """A best-fit allocator of intervals in an address range that grows as needed."""
 
     def __init__(self) -> None:
@@ -75,7 +75,7 @@ class Packer:
         return stop
 
 
-class _Arena(Packer):
+class _Arena(BestFitAllocator):
     def __init__(self, unit: tir.PrimExpr) -> None:
         super().__init__()
         self.unit = unit
@@ -106,7 +106,7 @@ def _factored(dims: tuple[tir.PrimExpr, ...], dtype: str) -> tuple[int, tir.Prim
     return -(-factor // ALIGNMENT) * ALIGNMENT, unit
 
 
-class Stretch(NamedTuple):
+class ArenaInterval(NamedTuple):
     """The bytes of an arena from `start * unit` up to `stop * unit`. `unit` is a structural key."""
 
     unit: Hashable
@@ -114,15 +114,15 @@ class Stretch(NamedTuple):
     stop: int
 
 
-def planned_stretch(
+def planned_interval(
     offset: tir.PrimExpr, dims: tuple[tir.PrimExpr, ...], dtype: str
-) -> Stretch | None:
+) -> ArenaInterval | None:
     """Recover the arena interval of a tensor, if `offset` has the form that the plan produces."""
     count, unit = _factored(dims, dtype)
     factor = offset.b if isinstance(offset, tir.Mul) else offset
     start = factor.value if isinstance(factor, tir.IntImm) else 1
     is_planned = structural_equal(_Arena(unit).bytes(start), offset)
-    return Stretch(structural_key(unit), start, start + count) if is_planned else None
+    return ArenaInterval(structural_key(unit), start, start + count) if is_planned else None
 
 
 class _Plan(EffectRewriter):

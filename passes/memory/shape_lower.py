@@ -39,7 +39,7 @@ def _is_opaque_call(value: Expr) -> bool:
     return isinstance(value.op, (Var, relax.ExternFunc)) or operator_name(value) in _OPAQUE_CALLS
 
 
-def _says_nothing(info: relax.StructInfo) -> bool:
+def _needs_no_check(info: relax.StructInfo) -> bool:
     """Whether `info` needs no check. An empty tuple declares a function without a result."""
     is_empty = isinstance(info, relax.TupleStructInfo) and not info.fields
     return is_empty or isinstance(info, relax.ObjectStructInfo)
@@ -73,7 +73,7 @@ class _Check(EffectRewriter):
 
     def rewrite_binding(self, binding: Binding) -> None:
         var, value = binding.var, binding.value
-        if not isinstance(binding, VarBinding) or _says_nothing(var.struct_info):
+        if not isinstance(binding, VarBinding) or _needs_no_check(var.struct_info):
             self.keep(binding)
         elif self._is_unproven(var, value):
             leaf = value if isinstance(value, Var) else self.bind(value, var.name_hint)

@@ -18,14 +18,14 @@ from ...ir.dtype import canonical_dtype
 from ...ir.relax import Expr, StructInfo, Var
 from ...ops import find_operator
 from .match import Match
-from .uses import PatternSeq, SameShapeConstraint, Usable, note_pattern
+from .uses import Chainable, PatternSeq, SameShapeConstraint, note_pattern
 
 Matches = Iterator[Match]
 _COMMUTATIVE = frozenset({"add", "multiply"})
 
 
 @dataclass(eq=False)
-class DFPattern(Usable):
+class DFPattern(Chainable):
     """A pattern over graph expressions. Calling it gives a pattern for calls of what it matches."""
 
     looks_inside: ClassVar[bool] = True

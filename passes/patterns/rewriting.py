@@ -170,7 +170,7 @@ class _CallRewriter(MatchingRewriter):
                 self.keep(current)
                 continue
             if (steps := steps + 1) > self._step_limit:
-                raise _endless(binding)
+                raise _nontermination_error(binding)
             pending += reversed(fresh)
 
     def _apply_rules(self, binding: Binding, former: Sequence[Expr]) -> list[Binding] | None:
@@ -202,7 +202,7 @@ class _CallRewriter(MatchingRewriter):
         return bool(older) and self.aliases.may_be_written(old.var, *older)
 
 
-def _endless(binding: Binding) -> IRError:
+def _nontermination_error(binding: Binding) -> IRError:
     return IRError(
         Diagnostic(
             f"the rewrite of `{binding.var.name_hint}` does not come to an end",
@@ -226,7 +226,7 @@ class _GraphRewriter(BindingRewriter):
         rounds_left = _EXTRA_STEPS + len(block.bindings)
         while changes := self._one_round(block):
             if (rounds_left := rounds_left - 1) < 0:
-                raise _endless(next(b for b in block.bindings if b.var in changes))
+                raise _nontermination_error(next(b for b in block.bindings if b.var in changes))
             bindings = [new for old in block.bindings for new in changes.get(old.var, (old,))]
             block = block.replace(bindings=_without_unused(in_dependency_order(bindings)))
         return block

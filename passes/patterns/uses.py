@@ -52,39 +52,39 @@ def _open_graph() -> GraphDescription:
     return context.graph
 
 
-class Usable:
+class Chainable:
     """A pattern or a chain of them. `a ^ b` is `a.used_by(b)`; `a >> b` is `a.only_used_by(b)`."""
 
     def as_chain(self) -> PatternSeq:
         raise NotImplementedError
 
-    def used_by(self, other: Usable, index: int = -1) -> PatternSeq:
+    def used_by(self, other: Chainable, index: int = -1) -> PatternSeq:
         """Require that `other` uses this. `index` counts its operands, with tuples flattened."""
         return self._chained(other, index, is_only=False)
 
-    def only_used_by(self, other: Usable, index: int = -1) -> PatternSeq:
+    def only_used_by(self, other: Chainable, index: int = -1) -> PatternSeq:
         """Like `used_by`, and nothing else uses this."""
         return self._chained(other, index, is_only=True)
 
-    def fork_to(self, *users: Usable) -> None:
+    def fork_to(self, *users: Chainable) -> None:
         """State that each of `users` uses this."""
         for user in users:
             self.used_by(user)
 
-    def __xor__(self, other: Usable) -> PatternSeq:
+    def __xor__(self, other: Chainable) -> PatternSeq:
         return self.used_by(other)
 
-    def __rshift__(self, other: Usable) -> PatternSeq:
+    def __rshift__(self, other: Chainable) -> PatternSeq:
         return self.only_used_by(other)
 
-    def _chained(self, other: Usable, index: int, is_only: bool) -> PatternSeq:
+    def _chained(self, other: Chainable, index: int, is_only: bool) -> PatternSeq:
         first, second = self.as_chain(), other.as_chain()
         use = Use(first.patterns[-1], second.patterns[0], index, is_only)
         _open_graph().uses.append(use)
         return PatternSeq((*first.patterns, *second.patterns), (*first.uses, use, *second.uses))
 
 
-class PatternSeq(Usable):
+class PatternSeq(Chainable):
     """A chain of patterns, each of which is used by the next."""
 
     def __init__(self, patterns: Sequence[DFPattern], uses: Sequence[Use] = ()) -> None:

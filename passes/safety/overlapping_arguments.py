@@ -40,14 +40,14 @@ def SeparateCallArguments() -> Pass:
     return module_pass(separate, name="tir.SeparateCallArguments")
 
 
-class _Stretch(NamedTuple):
+class _ByteRange(NamedTuple):
     """The range of bytes that one argument covers."""
 
     memory: tir.PrimExpr
     start: tir.PrimExpr
     size: tir.PrimExpr
 
-    def overlaps(self, other: _Stretch) -> tir.PrimExpr:
+    def overlaps(self, other: _ByteRange) -> tir.PrimExpr:
         stop = tir.minimum(self.start + self.size, other.start + other.size)
         return tir.logical_and(
             self.memory == other.memory, tir.maximum(self.start, other.start) < stop
@@ -93,12 +93,12 @@ class _Separator:
     ) -> tuple[list[tir.Stmt], tir.Call]:
         """The statements that must come before `call`, and the call that then takes its place."""
         name, arguments = str(CallGraph.callee_name(call)), list(CallGraph.arguments(call))
-        stretches: dict[int, _Stretch] = {}
+        stretches: dict[int, _ByteRange] = {}
         for at, views in pointers.views_for(callee, call).items():
             if (pointer := pointers.of(arguments[at])) is not None:
                 rest = [] if pointer.size is None else [pointer.size - pointer.offset]
                 if sizes := list(map(byte_size, views)) or rest:
-                    stretches[at] = _Stretch(
+                    stretches[at] = _ByteRange(
                         pointer.memory, pointer.offset, reduce(tir.maximum, sizes)
                     )
 

@@ -12,7 +12,7 @@ from ...analysis.arith import analyzer_for, conjuncts, has_effects
 from ...ir import dtype_info, rewrite, structural_key, tir, walk
 from ..loop.rewriting import is_stable
 
-_MOST_NODES = 1000
+_MAX_NODES = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ Scope = Loop | Value | Guard | Irregular
 
 def is_small(node: Any) -> bool:
     """Whether `node` is small enough to substitute. Chained values can grow exponentially."""
-    return next(islice(walk(node), _MOST_NODES, None), None) is None
+    return next(islice(walk(node), _MAX_NODES, None), None) is None
 
 
 def _may_wrap_unmarked(condition: tir.PrimExpr) -> bool:
@@ -116,7 +116,7 @@ class Scopes:
 
     def widened(self, index: tir.PrimExpr) -> tir.PrimExpr:
         """Widen `index` to int64, including its outermost sums and products, as an address does."""
-        budget = iter(range(_MOST_NODES))
+        budget = iter(range(_MAX_NODES))
         visible = takewhile(lambda each: not isinstance(each, Axis), reversed(self.stack))
         bound = {each.var for each in visible if type(each) is Value} & self._values.keys()
 

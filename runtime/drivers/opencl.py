@@ -23,7 +23,7 @@ cl = import_extra("pyopencl", "opencl")
 
 _OFFSET_BITS = 36
 """OpenCL has no addresses, so one is made of a buffer's number above a byte offset."""
-_MOST_BUFFERS = (1 << (63 - _OFFSET_BITS)) - 1
+_MAX_BUFFERS = (1 << (63 - _OFFSET_BITS)) - 1
 _serials = itertools.count()
 _buffers: weakref.WeakValueDictionary[int, _Buffer] = weakref.WeakValueDictionary()
 
@@ -78,7 +78,7 @@ class _Buffer:
         with _reporting(f"allocate {size} bytes"):
             self.buffer = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, size)
         with _lock:
-            numbers = (1 + serial % _MOST_BUFFERS for serial in _serials)
+            numbers = (1 + serial % _MAX_BUFFERS for serial in _serials)
             number = next(each for each in numbers if each not in _buffers)
             _buffers[number] = self
         self.address = number << _OFFSET_BITS

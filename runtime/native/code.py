@@ -15,7 +15,7 @@ from ..errors import WeftError
 from .packed import call_packed
 from .system import LoadedImage
 
-MOST_THREADS = 256
+MAX_THREADS = 256
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p)
 _CALL_PACKED = 3
 
@@ -53,7 +53,7 @@ def num_threads() -> int:
         return _process.threads
     text = os.environ.get("WEFT_NUM_THREADS", "").strip()
     if not text:
-        return min(usable_cores(), MOST_THREADS)
+        return min(usable_cores(), MAX_THREADS)
     return _checked(int(text) if text.isdecimal() and len(text) < 9 else text, "WEFT_NUM_THREADS")
 
 
@@ -72,8 +72,8 @@ def set_num_threads(count: int | None) -> None:
 
 
 def _checked(count: object, what: str) -> int:
-    if not isinstance(count, int) or not 1 <= count <= MOST_THREADS:
-        raise WeftError(f"{what} must be a whole number from 1 to {MOST_THREADS}, not {count!r}")
+    if not isinstance(count, int) or not 1 <= count <= MAX_THREADS:
+        raise WeftError(f"{what} must be a whole number from 1 to {MAX_THREADS}, not {count!r}")
     return count
 
 

@@ -24,7 +24,7 @@ from ..legality import (
     solve_axes,
 )
 from ..loop_tree import Outline, Site
-from ..nest_builders import at_point, domain, with_regions_mended
+from ..nest_builders import at_point, domain, with_regions_updated
 
 
 def _require_elementwise(site: Site[tir.Block]) -> tir.BufferStore:
@@ -73,7 +73,7 @@ def compute_inline(site: Site[tir.Block]) -> Outline:
     def inlined(node: Any) -> Any:
         if isinstance(node, tir.BufferLoad) and node.buffer is store.buffer:
             return substitute(store.value, at_point(solution, targets, node.indices))
-        return with_regions_mended(node, store.buffer)
+        return with_regions_updated(node, store.buffer)
 
     remaining = outline.edited([(site, []), (allocation, [])]).func
     changed = Outline(rewrite(remaining, after=inlined))

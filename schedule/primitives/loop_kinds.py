@@ -35,13 +35,13 @@ def bind(site: Site[tir.For], thread: str) -> Outline:
         group in ("blockIdx", "threadIdx", "vthread") and axis in set("xyz")
     ):
         raise refusal(f"{thread!r} is no thread axis", help='use one such as "threadIdx.x"')
-    _require_no_diagonal(site, thread)
+    _require_distinct_thread_use(site, thread)
     # Only the threads of one group can combine their partial results.
     require_independent(site, allow_reductions=group == "threadIdx")
     return _with_kind(site, tir.ForKind.THREAD_BINDING, thread)
 
 
-def _require_no_diagonal(site: Site[tir.For], thread: str) -> None:
+def _require_distinct_thread_use(site: Site[tir.For], thread: str) -> None:
     """Require that an inner loop on the same thread axis does not use the outer loop's variable."""
     if thread.startswith("vthread"):
         return

@@ -203,7 +203,7 @@ def reorder(sites: Sequence[Site[tir.For]]) -> Outline:
         ):
             name = loop.loop_var.name
             raise refusal(f"the bounds of loop `{name}` depend on memory or an inner loop", loop)
-    _require_order_is_free(top, chain, order)
+    _require_legal_order(top, chain, order)
     body = bottom.stmt.body
     for loop in reversed(order):
         body = loop.replace(body=body)
@@ -213,7 +213,7 @@ def reorder(sites: Sequence[Site[tir.For]]) -> Outline:
     return changed
 
 
-def _require_order_is_free(top: Site[tir.For], chain: list[tir.For], order: list[tir.For]) -> None:
+def _require_legal_order(top: Site[tir.For], chain: list[tir.For], order: list[tir.For]) -> None:
     """Require the loops that carry a dependence on one element to keep their relative order."""
     accesses = top.outline.accesses
     start = len(top.place.loops)

@@ -25,7 +25,7 @@ from ..nest_builders import (
 
 _LARGEST_FORMULA = 512
 """In nodes."""
-_LEAST_STEPS_PER_ELEMENT = 16
+_MIN_STEPS_PER_ELEMENT = 16
 """Around a shorter inner loop, the arrays of several locals would take more room than the data."""
 
 
@@ -220,7 +220,7 @@ class _Locals:
         steps = math.prod(
             each.value if isinstance(each, tir.IntImm) else math.inf for each in inner
         )
-        if not inner or (self.arrays and steps < _LEAST_STEPS_PER_ELEMENT):
+        if not inner or (self.arrays and steps < _MIN_STEPS_PER_ELEMENT):
             raise _NotPlain(f"its local `{scalar.name}` would become an array")
         array = buffer_like(scalar, scalar.name, "global", [loop.extent for loop in loops])
         self.arrays.append(array)

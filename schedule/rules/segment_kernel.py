@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ...ir import find_all, tir
 
-_MOST_STAGES = 24
+_MAX_STAGES = 24
 
 
 class Segment(NamedTuple):
@@ -29,13 +29,13 @@ def segments_of(func: tir.PrimFunc) -> list[Segment]:
     parts = tir.statements(func.body)
     work = [part for part in parts if not isinstance(part, tir.AllocBuffer)]
     kinds = (tir.For, tir.Block, tir.BufferStore, tir.AssertStmt)
-    if len(work) <= _MOST_STAGES or not all(isinstance(part, kinds) for part in work):
+    if len(work) <= _MAX_STAGES or not all(isinstance(part, kinds) for part in work):
         return [Segment((), func, set())]
     allocations = {part.buffer.data: part for part in parts if isinstance(part, tir.AllocBuffer)}
     # Allocations move to their first users, so their sizes must not depend on what ran before.
     if find_all([each.buffer.shape for each in allocations.values()], tir.BufferLoad):
         return [Segment((), func, set())]
-    runs = [work[start : start + _MOST_STAGES] for start in range(0, len(work), _MOST_STAGES)]
+    runs = [work[start : start + _MAX_STAGES] for start in range(0, len(work), _MAX_STAGES)]
     used = [[var for var in find_all(run, tir.Var) if var.dtype == "handle"] for run in runs]
     user_counts = Counter(data for each in used for data in each)
     segments = []

@@ -13,10 +13,10 @@ from .match_contraction import product_operands
 from .stage import Axis, Plan, arrange, is_worth_threads, own_axes, variables_of, volume, work_of
 
 _ELEMENTS_PER_TASK = 4096
-_LEAST_TRANSPOSED_ELEMENTS = 1024
+_MIN_TRANSPOSED_ELEMENTS = 1024
 _SQUARES_PER_BLOCK = 8
 """A large transpose goes through blocks of this many squares each way, which stay in cache."""
-_MOST_UNROLLED_STEPS = 9
+_MAX_UNROLLED_STEPS = 9
 _NARROW_IMAGE = 16
 """A symbolic width may be this small, so a tile of windows is no wider."""
 _ACCUMULATORS = 8
@@ -69,7 +69,7 @@ def _stream(
     if width is not None and (vector.limit > width or (epilogue is not None and not outer)):
         pieces, lanes = sch.split(lanes, [None, width], exact_tail=not steps)
         # A large window stays in the nearest cache only if it slides on within one piece.
-        slides = len(rows) > 1 and len(steps) > 1 and volume(steps) > _MOST_UNROLLED_STEPS
+        slides = len(rows) > 1 and len(steps) > 1 and volume(steps) > _MAX_UNROLLED_STEPS
         outer.insert(len(outer) - slides, pieces)
     tile: list[LoopRV] = []
     if epilogue is not None and (taps := _taps_along(stmt, rows[-1:], steps)):
@@ -97,7 +97,7 @@ def _stream(
         sch.decompose_reduction(block, steps[0].loop)
         for first, axis in enumerate(steps):
             is_constant = all(each.extent for each in steps[first:])
-            if is_constant and volume(steps[first:]) <= _MOST_UNROLLED_STEPS - 2 * bool(tile):
+            if is_constant and volume(steps[first:]) <= _MAX_UNROLLED_STEPS - 2 * bool(tile):
                 sch.unroll(axis.loop)
     count = min(plan.lanes(stmt), vector.size) if is_vectorized else 1
     _report(plan, block, stmt, axes, vector, count, parallel)
@@ -194,7 +194,7 @@ def is_window(block: tir.Block) -> bool:
 
 def _crossing_axis(block: tir.Block, axes: list[Axis], vector: Axis) -> Axis | None:
     """For a transpose, the axis along which a load is contiguous that crosses the vectors."""
-    is_large = volume(axes) >= _LEAST_TRANSPOSED_ELEMENTS and 2 * vector.size >= TRANSPOSED_SIDE
+    is_large = volume(axes) >= _MIN_TRANSPOSED_ELEMENTS and 2 * vector.size >= TRANSPOSED_SIDE
     if block.is_reduction or not is_large or not isinstance(block.body, tir.BufferStore):
         return None
     for load in find_all(block.body, tir.BufferLoad):

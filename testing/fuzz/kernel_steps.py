@@ -10,9 +10,9 @@ from .pool import MAX_ELEMENTS, Accuracy, Pool, element_count
 from .scalar_steps import any_scalar, scalar_dtype, size_arithmetic
 from .scalars import MAX_RECURSION_DEPTH, Recursion
 
-_MOST_ELEMENTS = 600
+_MAX_ELEMENTS = 600
 """The interpreter runs some kernels one element at a time."""
-_MOST_ELEMENTS_WITH_CALLS = 64
+_MAX_ELEMENTS_WITH_CALLS = 64
 """The interpreter runs a kernel that calls another one element by element."""
 
 
@@ -31,7 +31,7 @@ def kernel_call(pool: Pool) -> None:
     random = pool.random
     x = pool.pick(
         lambda each: (
-            each.is_exact and each.defines_its_sizes and element_count(each.dims) <= _MOST_ELEMENTS
+            each.is_exact and each.defines_its_sizes and element_count(each.dims) <= _MAX_ELEMENTS
         )
     )
     inputs = [x]
@@ -40,7 +40,7 @@ def kernel_call(pool: Pool) -> None:
     scalars = [any_scalar(pool) for _ in range(random.choice((0, 0, 1, 1, 2)))]
     sizes = random.sample(pool.sizes, 1) if pool.sizes and random.random() < 0.15 else []
     dtype = random.choice((x.dtype, any_dtype(random)))
-    may_call = element_count(x.dims) <= _MOST_ELEMENTS_WITH_CALLS and random.random() < 0.2
+    may_call = element_count(x.dims) <= _MAX_ELEMENTS_WITH_CALLS and random.random() < 0.2
     kernel = random_kernel(
         random,
         x.dims,

@@ -20,7 +20,7 @@ from ...ir import IRModule, relax, tir
 _LENGTHS = (1, 2, 7, 16, 31, 49, 64, 65, 97, 130)
 _LONG = (193, 385, 401, 1030, 4100)
 """Sizes just above a chunk of queries or rows, and above the length at which sums are blocked."""
-_MOST_ELEMENTS = 40_000
+_MAX_ELEMENTS = 40_000
 _ROUNDING = 2e-3
 """The error allowed in a layer that divides or exponentiates."""
 
@@ -50,7 +50,7 @@ class Layer:
     def sizes(self, count: int) -> list[Size]:
         """Sizes in any order, of which one may be long, for tensors of any two of them."""
         first = self.random.choice((*_LENGTHS, *_LONG * 2))
-        room = _MOST_ELEMENTS // first
+        room = _MAX_ELEMENTS // first
         others = [each for each in _LENGTHS if each <= room ** (1 if count < 4 else 0.5)]
         sizes = [
             self.size((1, first, first, first)),

@@ -132,7 +132,7 @@ class ScalarMaker:
         return converted(value, dtype)
 
     def _guarded(self, depth: int) -> Expr:
-        """A test whose second operand fails where the first one decides."""
+        """Generate a short-circuit test whose second operand fails if evaluated early."""
         random, dtype = self.random, any_dtype(self.random, INTEGERS)
         vectors = [each for each in self.buffers if len(each.shape) > 0]
         if vectors and self.counters and random.random() < 0.5:

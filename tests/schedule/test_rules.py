@@ -202,7 +202,7 @@ def test_a_sum_over_a_symbolic_size_that_is_zero_is_zero():
 
 
 def test_a_kernel_of_many_stages_is_scheduled_in_segments(monkeypatch):
-    monkeypatch.setattr(segment_kernel, "_MOST_STAGES", 3)
+    monkeypatch.setattr(segment_kernel, "_MAX_STAGES", 3)
     x = first = te.placeholder((2, n, 16), name="x")
     once, often = (te.placeholder((16, 16), name=name) for name in ("once", "often"))
 

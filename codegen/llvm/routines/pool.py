@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import ctypes
 
-from ....runtime.native.code import MOST_THREADS
+from ....runtime.native.code import MAX_THREADS
 from ..text import I32, I64, POINTER, Value
 from . import externals as c
 from .language import (
@@ -70,7 +70,7 @@ class _Job(Struct):
 
 
 _job = _Job(Static("job", ctypes.sizeof(_JobFields)))
-_cursors = Row(Static("cursors", MOST_THREADS * _WORDS_PER_CURSOR * 8), I64)
+_cursors = Row(Static("cursors", MAX_THREADS * _WORDS_PER_CURSOR * 8), I64)
 """The next iteration of each thread's share."""
 _user = Cell(Static("user"), I32)
 """The process whose thread is using the pool, or 0. After a fork, a parent's number is stale."""
@@ -103,7 +103,7 @@ def thread_count() -> Int32:
         with when(count.value <= 0):
             count.value = c.get_nprocs()
         set_num_threads(count.value)
-    return count.value.intrinsic("smin", MOST_THREADS)
+    return count.value.intrinsic("smin", MAX_THREADS)
 
 
 @routine
@@ -149,7 +149,7 @@ def ensure_workers(process: Int32, wanted: Int32) -> Int64:
 
 def _badge(crew: Value, index: Value) -> Value:
     """What a worker is told when it starts: its crew and its index, as one number."""
-    return crew.resize("i64", signed=False) * MOST_THREADS + index
+    return crew.resize("i64", signed=False) * MAX_THREADS + index
 
 
 @routine
@@ -224,7 +224,7 @@ def spin(spins: Int32) -> Int32:
 def worker(argument: Pointer) -> Pointer:
     """A thread that helps with each loop, until a new crew replaces its own."""
     badge = as_integer(argument)
-    index = badge.apply("urem", MOST_THREADS)
+    index = badge.apply("urem", MAX_THREADS)
     with repeating() as stop_if:
         state = _state.update("add", 1, "seq_cst")
         is_employed = badge.equals(_badge(_crew.load("monotonic"), index))

@@ -24,9 +24,9 @@ from ...rewriter import operator_name, tensor_dims
 from ..peephole import Peephole, peephole_pass
 
 _TAPS = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], "float32")
-_LEAST_CHANNELS = 48
+_MIN_CHANNELS = 48
 """With fewer channels, the transforms around the products cost as much as they save."""
-_LEAST_TILES = 12
+_MIN_TILES = 12
 """With fewer tiles, reading the weights dominates, and they grow by seven ninths."""
 
 
@@ -52,7 +52,7 @@ class _RewriteWinograd(Peephole):
         taps, (rows, columns) = weight.data.numpy(), [-(-side // 2) for side in sides]
         if taps.shape[:2] != (3, 3) or taps.dtype != np.float32:
             return None
-        if min(taps.shape[2:]) < _LEAST_CHANNELS or rows * columns < _LEAST_TILES:
+        if min(taps.shape[2:]) < _MIN_CHANNELS or rows * columns < _MIN_TILES:
             return None
         if self.aliases.may_be_written(var, *call.args) or not np.isfinite(taps).all():
             return None

@@ -76,7 +76,7 @@ def Gradient(
         with tape.builder.function(f"{func_name}_adjoint", params, attrs, private=func.is_private):
             with tape.builder.dataflow(), tape.builder.located(func.span):
                 result = tape.replay(func, params)
-                sweep = _Sweep(tape, [params[position] for position in chosen])
+                sweep = _BackwardSweep(tape, [params[position] for position in chosen])
                 sweep.run(_seed(func, result.struct_info, target_index), result)
                 outputs = tape.output(result), [sweep.output(params[each]) for each in chosen]
             tape.builder.emit_func_output(outputs)
@@ -134,7 +134,7 @@ def _seed(func: relax.Function, info: StructInfo, target_index: int) -> Adjoint:
     return [one if position == target_index else None for position in range(len(fields))]
 
 
-class _Sweep:
+class _BackwardSweep:
     """The backward sweep, from the target to the parameters."""
 
     def __init__(self, tape: Tape, params: Sequence[Var]) -> None:
@@ -159,7 +159,7 @@ class _Sweep:
 
     def output(self, param: Var) -> Expr:
         """The gradient of a parameter, for use after the dataflow block."""
-        gradient = _filled(self._adjoints.get(param), param)
+        gradient = _with_explicit_zeros(self._adjoints.get(param), param)
         return self._tape.output(self._tape.emit(gradient, f"{param.name_hint}_adjoint"))
 
     def _propagate(self, binding: Binding, adjoint: Adjoint) -> None:
@@ -169,7 +169,7 @@ class _Sweep:
             case Var() | relax.Tuple() as leaf:
                 self._accumulate(leaf, adjoint)
             case Call(op=relax.Operator(), args=operands) as call:
-                gradients = self._by_rule(call, _filled(adjoint, binding.var))
+                gradients = self._by_rule(call, _with_explicit_zeros(adjoint, binding.var))
                 for operand, gradient in zip(operands, gradients, strict=False):
                     self._accumulate(operand, gradient)
             case other:
@@ -192,7 +192,10 @@ class _Sweep:
         except DiagnosticError as error:
             self._faults += error.located(call.span).diagnostics
         # Continue with zeros, so that the same run also reports the other errors.
-        return [_filled(None, arg) if _holds_floats(arg.struct_info) else None for arg in call.args]
+        return [
+            _with_explicit_zeros(None, arg) if _holds_floats(arg.struct_info) else None
+            for arg in call.args
+        ]
 
     def _by_te_gradient(self, op: relax.CallTIRWithGrad, upstream: Expr, inputs: Expr) -> Adjoint:
         if op.te_grad_name not in _te_gradients:
@@ -256,11 +259,11 @@ class _Sweep:
         return self._tape.emit(gradient if so_far is None else ops.add(so_far, gradient), name)
 
 
-def _filled(adjoint: Adjoint, like: Expr) -> Expr:
+def _with_explicit_zeros(adjoint: Adjoint, like: Expr) -> Expr:
     """Convert an adjoint to one expression, with explicit tensors for its zeros."""
     info = like.struct_info
     if isinstance(info, TupleStructInfo):
-        return relax.Tuple(map(_filled, adjoint or [None] * len(info.fields), like))
+        return relax.Tuple(map(_with_explicit_zeros, adjoint or [None] * len(info.fields), like))
     if adjoint is not None:
         return adjoint
     if not isinstance(info, TensorStructInfo):

@@ -12,7 +12,7 @@ from ...manager import Pass
 from ...rewriter import dtype_of, operator_name, same_dims, tensor_dims
 from ..peephole import Peephole, peephole_pass, rank_of
 
-_MOST_BIASES = 3
+_MAX_BIASES = 3
 _TINY = 2.0**-126
 _SCALINGS = ("multiply", "divide")
 _SWAP_HEADS = (0, 2, 1, 3)
@@ -57,17 +57,17 @@ class _FuseAttention(Peephole):
         rank = rank_of(call)
         if operator_name(call) != "matmul" or rank not in (3, 4):
             return None
-        weights, users = self._unguarded(call.args[0], var)
+        weights, users = self._without_nan_guard(call.args[0], var)
         undefined = "nan" if weights is call.args[0] else "zero"
         softmax = self.source(weights, ["nn.softmax"], *users)
         if softmax is None or softmax.attrs.axis not in (-1, rank - 1):
             return None
-        for logits, user, biases in self._readings(softmax.args[0], weights, ()):
+        for logits, user, biases in self._score_splits(softmax.args[0], weights, ()):
             if attention := self._attention(call, logits, user, biases, undefined):
                 return attention
         return None
 
-    def _unguarded(self, weights: Expr, user: Expr) -> tuple[Expr, tuple[Expr, ...]]:
+    def _without_nan_guard(self, weights: Expr, user: Expr) -> tuple[Expr, tuple[Expr, ...]]:
         """Look through `where(isnan(p), 0, p)`, with which exporters zero the fully masked rows."""
         guard = self.source(weights, ["where"], user)
         test = guard and self.source(guard.args[0], ["isnan"], weights)
@@ -80,14 +80,14 @@ class _FuseAttention(Peephole):
             return weights, (user,)
         return guard.args[2], (weights, guard.args[0])
 
-    def _readings(
+    def _score_splits(
         self, logits: Expr, user: Expr, biases: tuple[Expr, ...]
     ) -> Iterator[tuple[Expr, Expr, tuple[Expr, ...]]]:
-        """Each way to read `logits` as scores, their user, and biases that are added to them."""
+        """Yield each way to split `logits` into scores, their user, and added biases."""
         yield logits, user, biases
-        total = self.source(logits, ["add"], user) if len(biases) < _MOST_BIASES else None
+        total = self.source(logits, ["add"], user) if len(biases) < _MAX_BIASES else None
         for scores, bias in (total.args, total.args[::-1]) if total else ():
-            yield from self._readings(scores, logits, (bias, *biases))
+            yield from self._score_splits(scores, logits, (bias, *biases))
 
     def _attention(
         self, result: Call, logits: Expr, user: Expr, biases: Sequence[Expr], undefined: str

@@ -51,7 +51,7 @@ def FuseTIR() -> Pass:
             if _is_group(func) and (kernel := _fused_kernel(func, mod)) is not None
         }
         if kernels:
-            for name in _misused(mod, kernels):
+            for name in _unfusable_groups(mod, kernels):
                 del kernels[name]
         if not kernels:
             return mod
@@ -101,7 +101,7 @@ class _FusedKernel(NamedTuple):
         return [values[size] for size in self.sizes] if values.keys() >= set(self.sizes) else None
 
 
-def _misused(mod: IRModule, kernels: dict[str, _FusedKernel]) -> list[str]:
+def _unfusable_groups(mod: IRModule, kernels: dict[str, _FusedKernel]) -> list[str]:
     """Find the groups that are passed as values, or called with too little struct info."""
     others: Counter[str] = Counter()
     for _, func in relax_functions(mod):
@@ -295,7 +295,7 @@ def _bind_parameters(
     return bound, conditions
 
 
-def _calling_itself(name: str, group: Function) -> Function:
+def _as_single_call(name: str, group: Function) -> Function:
     """Rewrite a public group as a function of one call, which then becomes its kernel's call."""
     info = group.body.body.struct_info
     result = Var("gv", info, span=group.span)
@@ -307,7 +307,7 @@ def _calling_itself(name: str, group: Function) -> Function:
 class _CallKernels(BindingRewriter):
     def __init__(self, mod: IRModule, kernels: dict[str, _FusedKernel]) -> None:
         functions = {
-            name: kernel.func if kernel.group.is_private else _calling_itself(name, kernel.group)
+            name: kernel.func if kernel.group.is_private else _as_single_call(name, kernel.group)
             for name, kernel in kernels.items()
         }
         super().__init__(mod.with_functions(functions))

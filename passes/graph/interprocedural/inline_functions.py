@@ -66,16 +66,16 @@ class _Inline(BindingRewriter):
     ) -> None:
         super().__init__(mod)
         self._callees = callees
-        self._doomed = doomed
+        self._to_remove = doomed
         self._pending: list[tuple[Binding, bool]] = []
         """Bindings of inlined bodies, last first, each with whether it is in a dataflow block."""
-        self._flowing: set[relax.Var] = set()
+        self._dataflow_vars: set[relax.Var] = set()
         """The variables that callees bound in dataflow blocks."""
 
     def skips(self, func: Function) -> bool:
         # A callee is about to be removed, and inlining into it would make a chain of calls
         # quadratic.
-        return super().skips(func) or func in self._doomed
+        return super().skips(func) or func in self._to_remove
 
     def rewrite_block(self, block: BindingBlock) -> BindingBlock:
         outer, self._pending = self._pending, []
@@ -97,11 +97,11 @@ class _Inline(BindingRewriter):
         if callee is None:
             self.keep(binding)
             if flows:
-                self._flowing.add(binding.var)
+                self._dataflow_vars.add(binding.var)
             return
         assert isinstance(call, Call)
         *body, (result, _) = self._instantiated(callee, call, binding)
-        stays_inside = flows and _can_flow(callee)
+        stays_inside = flows and _fits_in_dataflow(callee)
         self._pending += [(result, flows), *((b, stays_inside or own) for b, own in body[::-1])]
 
     def _instantiated(
@@ -131,11 +131,11 @@ class _Inline(BindingRewriter):
         result = super().rewrite_sequence(seq)
         if result is seq:
             return seq
-        runs = groupby(result.bindings, lambda binding: binding.var in self._flowing)
+        runs = groupby(result.bindings, lambda binding: binding.var in self._dataflow_vars)
         blocks = [(DataflowBlock if flows else BindingBlock)(run) for flows, run in runs]
         return result.replace(blocks=blocks)
 
 
-def _can_flow(func: Function) -> bool:
+def _fits_in_dataflow(func: Function) -> bool:
     """Whether a dataflow block can hold the bindings of `func`."""
     return not any(inner_sequences(binding.value) for binding in func.body.bindings)

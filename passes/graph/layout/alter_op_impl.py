@@ -125,9 +125,9 @@ class _Alter(BindingRewriter):
         padded = self.normalize(ops.layout_transform(result, inverse, None, *separators))
         if same_dims(tensor_dims(padded), wanted.dims):
             return padded
-        return relax.call_tir(self._unpadding(wanted), [padded], wanted)
+        return relax.call_tir(self._cropping_kernel(wanted), [padded], wanted)
 
-    def _unpadding(self, info: TensorStructInfo) -> Expr:
+    def _cropping_kernel(self, info: TensorStructInfo) -> Expr:
         """Build a kernel that crops its input to the shape of its output, for any sizes."""
         larger, smaller = (
             [tir.Var(f"{name}{axis}", "int64") for axis in range(info.ndim)] for name in "pi"

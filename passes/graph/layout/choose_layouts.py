@@ -79,14 +79,14 @@ class LayoutChoice:
             is_alone
             and is_forward
             and not op.out_layout
-            and _is_faster_as_it_is(op, weight, shapes[2])
+            and _prefers_channels_first(op, weight, shapes[2])
         ):
             return None
         has_few_channels = isinstance(data[1], tir.IntImm) and data[1].value <= _FEW_CHANNELS
         return ("default", kernel, last) if has_few_channels and op.groups == 1 else (last, kernel)
 
 
-def _is_faster_as_it_is(op: Any, weight: dict[str, tir.PrimExpr], result: Any) -> bool:
+def _prefers_channels_first(op: Any, weight: dict[str, tir.PrimExpr], result: Any) -> bool:
     """Whether an isolated convolution is faster with its channels first."""
     sizes = {key: size.value for key, size in weight.items() if isinstance(size, tir.IntImm)}
     if len(sizes) < len(weight):

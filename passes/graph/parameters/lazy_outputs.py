@@ -15,7 +15,7 @@ from ...rewriter import BindingRewriter
 from ..alias_analysis import Aliases
 from ..interprocedural.signatures import with_result_deduced
 from ..simplify.dataflow_blocks import ToNonDataflow
-from .model_params import INDEX, Fetching, interface_pass, split_params
+from .model_params import INDEX, LazyFetcher, interface_pass, split_params
 
 _ANYTHING, _NOTHING = relax.ObjectStructInfo(), relax.TupleStructInfo(())
 
@@ -31,11 +31,11 @@ def LazySetOutput() -> Pass:
     """
 
     def lazy(mod: IRModule, name: str) -> Function:
-        func = _opened(mod[name])
+        func = _without_dataflow_blocks(mod[name])
         info = relax.FuncStructInfo([INDEX, _ANYTHING], _NOTHING, purity=False)
         setter = Var("fset_output", info, span=func.span)
         count = func.attrs.get("num_input", len(func.params))
-        func = _Setting(mod, func, setter).rewritten()
+        func = _StoreOutputs(mod, func, setter).rewritten()
         func = func.replace(params=[*func.params[:count], setter, *func.params[count:]])
         return func.with_attr("num_input", count + 1) if "num_input" in func.attrs else func
 
@@ -69,7 +69,7 @@ def LazyTransformParams(
     for_get, for_set = list(extra_get_item_params or ()), list(extra_set_item_params or ())
 
     def lazy(mod: IRModule, name: str) -> Function:
-        func = _opened(mod[name])
+        func = _without_dataflow_blocks(mod[name])
         inputs, weights = split_params(func)
 
         def fetch(index: int) -> Expr:
@@ -79,12 +79,12 @@ def LazyTransformParams(
             return Call(relax.ExternFunc(fset_item or ""), [*for_set, index, value], [_ANYTHING])
 
         apart = _Unbundle(mod, func, weights)
-        func = Fetching(mod, inputs, apart.weights, fetch).rewrite_function(
+        func = LazyFetcher(mod, inputs, apart.weights, fetch).rewrite_function(
             apart.rewrite_function(func)
         )
         func = func.replace(params=[*inputs, *for_get, *for_set], is_pure=False)
         if fset_item is not None:
-            func = _Setting(mod, func, store, apart.readers).rewritten()
+            func = _StoreOutputs(mod, func, store, apart.readers).rewritten()
         if "num_input" in func.attrs:
             func = func.with_attr("num_input", len(func.params))
         return with_result_deduced(func.without_attr(FORCE_PURE))
@@ -92,7 +92,7 @@ def LazyTransformParams(
     return interface_pass("LazyTransformParams", lambda n, _: n.endswith("transform_params"), lazy)
 
 
-def _opened(func: Function) -> Function:
+def _without_dataflow_blocks(func: Function) -> Function:
     """Turn the dataflow blocks of `func` into plain ones, which can hold impure calls."""
     return ToNonDataflow().apply(IRModule({"main": func}), PassContext.current())["main"]
 
@@ -141,7 +141,7 @@ def _result_of(func: Function) -> tuple[Var | None, Expr]:
             return None, func.body.body
 
 
-class _Setting(BindingRewriter):
+class _StoreOutputs(BindingRewriter):
     """Calls `store(index, value)` for each field of the result, and releases some variables."""
 
     def __init__(

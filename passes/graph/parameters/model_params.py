@@ -83,14 +83,14 @@ def LazyGetInput() -> Pass:
         def fetch(index: int) -> Expr:
             return getter(index, relax.StringImm(weights[index].name_hint))
 
-        func = Fetching(mod, inputs, weights, fetch).rewrite_function(func)
+        func = LazyFetcher(mod, inputs, weights, fetch).rewrite_function(func)
         func = func.replace(params=[*inputs, getter]).with_attr("num_input", len(inputs) + 1)
         return with_result_deduced(func)
 
     return interface_pass("LazyGetInput", lambda _, func: not func.is_private, lazy)
 
 
-class _Loading(BindingRewriter):
+class _LazyLoader(BindingRewriter):
     """Calls `load` before each use of a weight that has not been loaded in the same scope."""
 
     def __init__(self, mod: IRModule, weights: Sequence[Var]) -> None:
@@ -137,7 +137,7 @@ class _Loading(BindingRewriter):
         return seq
 
 
-class _FromTuple(_Loading):
+class _FromTuple(_LazyLoader):
     """Reads the tuple's field at each use, which is free and keeps no weight in a variable."""
 
     def __init__(self, mod: IRModule, weights: Sequence[Var], bundle: Var) -> None:
@@ -152,7 +152,7 @@ class _FromTuple(_Loading):
         self.unload(0)
 
 
-class Fetching(_Loading):
+class LazyFetcher(_LazyLoader):
     """Gets each weight from the call `fetch(index)`, and checks it."""
 
     def __init__(

@@ -47,12 +47,12 @@ def ConvertToDataflow(min_size: int = 2) -> Pass:
     """
 
     def transform(mod: IRModule, _: object) -> IRModule:
-        return settle_variable_kinds(_Gather(mod, min_size).rewrite_module())
+        return settle_variable_kinds(_GroupIntoDataflow(mod, min_size).rewrite_module())
 
     return module_pass(transform, 0, "ConvertToDataflow")
 
 
-class _Rekind(BindingRewriter):
+class _SetVariableKinds(BindingRewriter):
     """Makes each bound variable a `DataflowVar` or an ordinary one, as `is_local` says."""
 
     def __init__(self, mod: IRModule, is_local: Callable[[Var], bool] = lambda _: False) -> None:
@@ -75,7 +75,7 @@ class _Rekind(BindingRewriter):
         self.keep(binding)
 
 
-class _Flatten(_Rekind):
+class _Flatten(_SetVariableKinds):
     def skips(self, func: Function) -> bool:
         inner = (inner_sequences(each.value) for each in nested_bindings(func.body))
         blocks = (block for seq in chain([func.body], *filter(None, inner)) for block in seq.blocks)
@@ -94,7 +94,11 @@ def settle_variable_kinds(mod: IRModule) -> IRModule:
     for _, func in relax_functions(mod):
         local = _find_escapes(func.body, escaping, is_outermost=True)
         must_change |= any(isinstance(var, DataflowVar) == (var in escaping) for var in local)
-    return _Rekind(mod, lambda var: var not in escaping).rewrite_module() if must_change else mod
+    return (
+        _SetVariableKinds(mod, lambda var: var not in escaping).rewrite_module()
+        if must_change
+        else mod
+    )
 
 
 def _find_escapes(seq: SeqExpr, escaping: set[Var], is_outermost: bool = False) -> list[Var]:
@@ -119,7 +123,7 @@ def _find_escapes(seq: SeqExpr, escaping: set[Var], is_outermost: bool = False) 
     return bound
 
 
-class _Gather(BindingRewriter):
+class _GroupIntoDataflow(BindingRewriter):
     def __init__(self, mod: IRModule, min_size: int) -> None:
         super().__init__(mod)
         self._min_size = min_size
@@ -142,7 +146,7 @@ class _Gather(BindingRewriter):
             if isinstance(block, DataflowBlock):
                 parts.append((True, block))
             else:
-                runs = groupby(block.bindings, self._can_flow)
+                runs = groupby(block.bindings, self._fits_in_dataflow)
                 parts += [(flows, BindingBlock(run)) for flows, run in runs]
         for flows, group in groupby(parts, key=lambda part: part[0]):
             blocks = [block for _, block in group]
@@ -155,7 +159,7 @@ class _Gather(BindingRewriter):
             else:
                 yield BindingBlock(bindings)
 
-    def _can_flow(self, binding: Binding) -> bool:
+    def _fits_in_dataflow(self, binding: Binding) -> bool:
         """Whether a binding is pure, and free of control flow and of recursion."""
         value = binding.value
         if not isinstance(value, relax.Call):

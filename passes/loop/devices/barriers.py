@@ -153,7 +153,7 @@ class _Synchronizer:
             or not has_barrier(stmt)
         ):
             return stmt, frozenset(after)
-        return self._reconverged(stmt), frozenset(after)
+        return self._with_uniform_barriers(stmt), frozenset(after)
 
     def check_jumps(
         self,
@@ -175,7 +175,7 @@ class _Synchronizer:
             self.check_jumps(part, diverged, loop_waits, barrier_follows or loop_waits)
             barrier_follows = barrier_follows or has_barrier(part)
 
-    def _reconverged(self, stmt: tir.Stmt) -> tir.Stmt:
+    def _with_uniform_barriers(self, stmt: tir.Stmt) -> tir.Stmt:
         """Rewrite a divergent branch so that all threads reach its barriers."""
         if not isinstance(stmt, tir.IfThenElse):
             message = "this loop needs a barrier, but threads may run it different numbers of times"

@@ -156,7 +156,7 @@ class _Kernel:
         if isinstance(stmt, (tir.AllocBuffer, tir.Allocate)) and not _allocates(stmt, "shared"):
             return self._allocation(stmt, around)
         if isinstance(stmt, tir.BufferStore) and scope_of(stmt.buffer.data) != "local":
-            return self._once(stmt, around, repeats)
+            return self._on_first_thread(stmt, around, repeats)
         if isinstance(stmt, tir.IfThenElse):
             tested = variables_in(stmt.condition)
             for loop in around:
@@ -165,12 +165,16 @@ class _Kernel:
         repeats = repeats or isinstance(stmt, (tir.For, tir.While))
         return map_statements(stmt, lambda part: self._visit(part, around, repeats))
 
-    def _once(self, store: tir.Stmt, around: tuple[Loop, ...], repeats: bool) -> tir.Stmt:
+    def _on_first_thread(
+        self, store: tir.Stmt, around: tuple[Loop, ...], repeats: bool
+    ) -> tir.Stmt:
         """Let only the first thread of an axis run a store that is outside that axis's loop."""
         bound = set(map(thread_of, around))
         idle = [launch.var == 0 for tag, launch in self._launches.items() if tag not in bound]
         return (
-            self._fenced(store, guarded(tir.logical_and(*idle), store), repeats) if idle else store
+            self._between_barriers(store, guarded(tir.logical_and(*idle), store), repeats)
+            if idle
+            else store
         )
 
     def _bound(self, loop: Loop, around: tuple[Loop, ...], repeats: bool) -> tir.Stmt:
@@ -185,9 +189,9 @@ class _Kernel:
         body = substitute(body, {var: start + position})
         if not tir.is_const(inside, 1):
             body = guarded(position < loop.extent, body)
-        return self._fenced(loop, body, repeats) if is_thread_loop(loop) else body
+        return self._between_barriers(loop, body, repeats) if is_thread_loop(loop) else body
 
-    def _fenced(self, old: tir.Stmt, new: tir.Stmt, repeats: bool) -> tir.Stmt:
+    def _between_barriers(self, old: tir.Stmt, new: tir.Stmt, repeats: bool) -> tir.Stmt:
         """Put `new` between barriers, if other threads of the block may use its global memory."""
         if not any(map(is_thread_loop, self._launches.values())):
             return new

@@ -7,7 +7,7 @@ import weft
 from support.passes import calls, check, module
 from weft.ir import assert_structural_equal, relax, substitute
 from weft.passes import LegalizeOps, memory
-from weft.passes.memory.plan import Packer
+from weft.passes.memory.plan import BestFitAllocator
 
 NEGATE = """
 @T.prim_func(private=True)
@@ -133,7 +133,7 @@ def test_an_arena_follows_the_cast_that_defines_its_size():
 
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 20)), max_size=40))
 def test_stretches_in_use_never_overlap(steps):
-    packer, held = Packer(), []
+    packer, held = BestFitAllocator(), []
     for size, victim in steps:
         held.append((packer.take(size), size))
         cells = [cell for start, size in held for cell in range(start, start + size)]
