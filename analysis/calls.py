@@ -63,7 +63,7 @@ def _parameter_infos(func: tir.PrimFunc) -> list[StructInfo]:
 
 
 def _widened(part: Node) -> Node:
-    """A graph's sizes are int64, and a variable under a cast would define nothing."""
+    """Widen to int64, as a graph's sizes are, since a variable under a cast defines nothing."""
     if isinstance(part, (tir.Var, tir.IntImm, tir.Cast, tir.Call)):
         if dtype_info(part.dtype).is_integer and part.dtype != "int64":
             part = part.replace(dtype="int64")
@@ -73,7 +73,7 @@ def _widened(part: Node) -> Node:
 
 
 def operand_notes(operands: Sequence[relax.Expr]) -> tuple[Note, ...]:
-    """Say what each named operand is, and where it was defined."""
+    """Build notes that describe each named operand, and point at its definition."""
     named: dict[relax.Var, None] = {}
     for operand in operands:
         fields = operand.fields if isinstance(operand, relax.Tuple) else (operand,)

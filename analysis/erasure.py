@@ -19,7 +19,7 @@ from .arith import simplify, simplify_value
 from .symbolic_vars import definable_tir_vars_in_struct_info, scalar_vars
 
 Lookup = Callable[[Any], Any]
-"""Gives what stands for a symbolic size or a shape variable outside its scope, or None."""
+"""Returns the replacement for a symbolic size or shape variable outside its scope, or None."""
 
 
 def erase_to_well_defined(

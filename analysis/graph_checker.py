@@ -26,7 +26,7 @@ from .struct_info import find_conflict
 from .symbolic_vars import definable_tir_vars_in_struct_info, scalar_vars, stated_values
 
 FORCE_PURE = "relax.force_pure"
-"""The attribute by which a function promises that its impure calls do not show outside it."""
+"""The attribute by which a function promises that its impure calls have no visible effect."""
 
 
 class GraphChecker:

@@ -13,7 +13,7 @@ from .dependence import Access, Accesses, Place, place_of
 
 
 class Initialization:
-    """Answers for one kernel whose accesses are in bounds. A failed proof says nothing."""
+    """Proves initialisation for one kernel whose accesses are in bounds. It may fail to."""
 
     def __init__(self, func: tir.PrimFunc) -> None:
         self.accesses = Accesses(func)
@@ -69,7 +69,10 @@ class Initialization:
         return place.reaches(write.indices, point, depth, analyzer)
 
     def _certain_writes(self, data: tir.Var) -> Iterator[Access]:
-        """The stores that no jump skips. One in both arms of a branch is also given outside it."""
+        """Yield the stores that no jump skips.
+
+        One in both arms of a branch counts outside it too.
+        """
         for write in self.accesses.writes(data):
             if not _is_store(write) or any(_may_skip(jump, write) for jump in self._jumps):
                 continue
@@ -84,7 +87,7 @@ class Initialization:
 
 
 def _is_store(access: Access) -> bool:
-    """A function that is given a pointer need not write what its block says it does."""
+    """Whether this is a real store. A callee need not write all that its block declares."""
     is_store = isinstance(access.path[-1], tir.BufferStore)
     return is_store and not access.opaque and not access.is_beside_pointer
 
@@ -123,7 +126,7 @@ def _without_conditions(place: Place, count: int) -> Place:
 
 
 def _assuming_steps(analyzer: Analyzer, write: Access) -> Analyzer:
-    """An `init` also runs if the loops of its reduction are empty, so take them not to be."""
+    """Assume that the reduction loops are nonempty, since an `init` runs even if they are empty."""
     if (block := write.starts) is None:
         return analyzer
     pairs = list(zip(block.iter_vars, block.iter_values, strict=True))

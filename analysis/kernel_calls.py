@@ -12,7 +12,7 @@ from .overlap import ParameterUses, Use
 
 
 class KernelCall(NamedTuple):
-    """A `call_tir` or one of its kin. Parameters are named by position."""
+    """A `call_tir` or one of its variants. Parameters are identified by position."""
 
     name: str
     kernel: Initialization
@@ -33,7 +33,7 @@ class KernelCalls:
         self._analyses: dict[Hashable, tuple[Initialization, object]] = {}
 
     def describe(self, call: relax.Expr) -> KernelCall | None:
-        """None unless `call` passes destinations to one of the module's kernels."""
+        """Describe `call`, if it passes destinations to a kernel of the module, or return None."""
         if not isinstance(call, relax.Call) or not isinstance(call.op, relax.DestinationPassing):
             return None
         callee, packed = call.args[:2]

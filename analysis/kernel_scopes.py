@@ -19,9 +19,9 @@ class ScopeChecker:
 
     def __init__(self, defined: Iterable[Var | Buffer] = ()) -> None:
         self.undefined: dict[Var | Buffer, Span | None] = {}
-        """What is used outside any definition, with the place of its first use."""
+        """The variables used outside any definition, with the span of their first use."""
         self.problems: list[Diagnostic] = []
-        """All other faults of scope."""
+        """All other scoping errors."""
         self.calls: list[tuple[tir.Call, Span | None]] = []
         self._defined: dict[Var | Buffer, None] = dict.fromkeys(defined)
         self._scope_starts: list[int] = []
@@ -137,7 +137,7 @@ class ScopeChecker:
         return *sizes, func.body
 
     def _buffer_steps(self, buffer: Buffer, pointers: Sequence[Var]) -> Sequence[_Step]:
-        """Strides and offsets may be left open, for lowering to choose; the shape may not."""
+        """Check a buffer. Its strides and offset may be unbound, for lowering to choose."""
         layout = (*buffer.strides, buffer.elem_offset)
         define = partial(self._define, [buffer, *pointers])
         return *buffer.shape, partial(self._match, layout), *layout, define

@@ -13,7 +13,7 @@ from .regions import infer_block_regions
 
 
 def renew_defs(func: tir.PrimFunc) -> tir.PrimFunc:
-    """Copy a kernel, with new variables and buffers in the place of all of its own."""
+    """Copy a kernel, with fresh variables and buffers."""
     return rewrite(func, after=lambda node: node.replace() if isinstance(node, Variable) else node)
 
 

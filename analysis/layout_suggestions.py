@@ -99,7 +99,7 @@ def _axes_of(block: tir.Block, buffer: tir.Buffer, spatial: Sequence[tir.Var]) -
 
 
 def _carried(mapping: tir.IndexMap, source: _Axes, target: _Axes) -> tir.IndexMap | None:
-    """`mapping` for other dimensions. Those that `source` lacks keep their places."""
+    """Transfer `mapping` to other dimensions. Those that `source` lacks keep their positions."""
     index_of = dict(zip(source, mapping.initial_indices, strict=True))
     dtype = mapping.initial_indices[0].dtype if source else "int64"
     initial = [

@@ -73,7 +73,7 @@ def _in_call(call: KernelCall) -> Iterator[Diagnostic]:
 
 
 def _spatial_reductions(block: tir.Block) -> Iterator[Diagnostic]:
-    """A spatial axis chooses the element that is written. One that does not is reduced over."""
+    """Report spatial axes that do not index the written element, and so are really reduced."""
     if not block.iter_vars or (reduction := as_reduction(block.body)) is None:
         return
     written = set(find_all(reduction.store.indices, tir.Var))
@@ -90,7 +90,7 @@ def _spatial_reductions(block: tir.Block) -> Iterator[Diagnostic]:
 
 
 def _early_read(accesses: Accesses, buffer: tir.Buffer, role: str) -> Iterator[Diagnostic]:
-    """Tries the first iteration of each read, which only statements before it can precede."""
+    """Report reads before any write, by checking the first iteration of each read."""
     for read in accesses.reads(buffer.data):
         if any(call.op == "tvm_thread_allreduce" for call in find_all(read.path[-1], tir.Call)):
             return  # It spells the elements that it writes as loads.
@@ -134,7 +134,7 @@ def _unwritten_element(accesses: Accesses, buffer: tir.Buffer, name: str) -> Ite
 
 
 def _for_large_sizes(func: tir.PrimFunc) -> Analyzer:
-    """A mistake that shows whenever all symbolic sizes are two or more is certain enough."""
+    """Assume that all symbolic sizes are at least 2. A mistake under that is certain enough."""
     analyzer = analyzer_for(func)
     for size in (size for buffer in func.buffers for size in buffer.shape):
         analyzer.assume(size >= 2 if find_all(size, tir.Var) else True)

@@ -29,9 +29,9 @@ class MemoryUsage(NamedTuple):
     """What one call of a function allocates, its results included and its callees' not."""
 
     unplanned: Allocations
-    """If each tensor had memory of its own."""
+    """The allocations if each tensor had its own memory."""
     planned: Allocations
-    """As the function stands, with tensors that share the storage they were planned into."""
+    """The allocations as the function stands, where planned tensors share storage."""
 
 
 def memory_usage(func: relax.Function) -> MemoryUsage:

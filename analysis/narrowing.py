@@ -29,10 +29,10 @@ def _keeps_values(cast: tir.Cast) -> bool:
 
 
 def narrowed(expr: tir.PrimExpr, dtype: str, analyzer: Analyzer) -> tir.PrimExpr:
-    """The cast of the scalar integer `expr` to `dtype`, moved as far down as keeps its value.
+    """Cast the scalar integer `expr` to `dtype`, pushing the cast down as far as is exact.
 
-    Sums and products wrap alike in every width. Quotients, remainders and extrema are narrowed
-    only where `analyzer` shows that their operands fit.
+    Sums and products wrap the same way in every width. Quotients, remainders and extrema are
+    narrowed only where `analyzer` proves that their operands fit.
     """
     if dtype_info(expr.dtype).bits <= dtype_info(dtype).bits:
         return tir.cast(expr, dtype)

@@ -32,7 +32,7 @@ _TRIALS_PER_ACCESS = 160
 _STEPS_PER_KERNEL = 50_000
 """Bounds the search for witnesses, counted in the facts that it replays."""
 _FIRST_SAMPLES = (2, 33)
-"""A kernel's sizes and scalars are tried as consecutive numbers from each of these."""
+"""A kernel's sizes and scalars are tried as consecutive numbers starting at each of these."""
 
 
 class _Loop(NamedTuple):
@@ -46,7 +46,7 @@ class _Value(NamedTuple):
 
 
 _Fact = _Loop | _Value | PrimExpr
-"""Something that holds around an access; a bare expression is a condition."""
+"""A fact that holds around an access. A bare expression is a condition."""
 
 
 def check_bounds(obj: IRModule | BaseFunc) -> None:
@@ -136,7 +136,7 @@ class _BoundsChecker:
         )
 
     def _divides_by_variable(self, value: PrimExpr) -> bool:
-        """Fusing loops of symbolic length makes such indices; their proofs are slow to fail."""
+        """Whether an index divides by a variable, as after fusion. Its proofs are slow to fail."""
         return any(
             each in self._quotients
             or (isinstance(each, (tir.FloorDiv, tir.FloorMod)) and type(each.b) is not tir.IntImm)
@@ -270,7 +270,10 @@ class _BoundsChecker:
             self._access(source.buffer, outer, verb, span)
 
     def _fails_for_a_sample(self, fits: PrimExpr) -> bool:
-        """What fails for all sizes fails for constant ones, and those are quick to try."""
+        """Try constant sizes first.
+
+        That is quick, and an access that always fails fails there too.
+        """
         samples = (
             [
                 _Value(var, tir.const(first + step, var.dtype))
@@ -339,7 +342,7 @@ def _loop_facts(loop: tir.For) -> list[_Fact]:
 
 
 def _parts(span: Range, analyzer: Analyzer) -> list[Range]:
-    """The halves of a range of constant length; of any other, its two ends."""
+    """Split a range of constant length into halves, and any other into its two ends."""
     extent = analyzer.simplify(span.extent)
     if not isinstance(extent, tir.IntImm) or extent.value == 1:
         return [Range(span.min, 1), Range(span.min + (extent - 1), 1)]

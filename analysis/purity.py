@@ -18,10 +18,10 @@ def is_impure_call(expr: Node) -> bool:
 
 
 def find_impure_call(expr: Node, own_name: relax.Expr | None = None) -> relax.Call | None:
-    """The first call with effects that evaluating `expr`, or calling it if a function, makes.
+    """Find the first impure call in evaluating `expr`, or in calling it if it is a function.
 
-    Defining a local function has no effects. Calls of `own_name` are left out, so that
-    a recursive function can be asked about.
+    Defining a local function has no effects. Calls of `own_name` are ignored, so that a recursive
+    function can be analysed.
     """
     stack = [expr.body if isinstance(expr, relax.Function) else expr]
     while stack:

@@ -15,7 +15,7 @@ Regions = tuple[BufferRegion, ...]
 _READ, _WRITE = 1, 2
 """The bits of an access pointer's mode."""
 _LARGEST_INDEX = 1000
-"""In nodes. A larger index counts as anywhere on its axis."""
+"""The largest index, in nodes. A larger one is assumed to reach anywhere on its axis."""
 
 
 class _Access(NamedTuple):
@@ -164,7 +164,7 @@ def _whole(buffer: Buffer, mode: int) -> list[_Access]:
 
 
 def _with_values(access: _Access, values: Mapping[tir.Var, PrimExpr]) -> _Access:
-    """`access` with `values` put in. Values that build on each other can double at each step."""
+    """Substitute `values` in `access`, with a size limit, since chains can grow exponentially."""
     if not values:
         return access
 
@@ -199,7 +199,7 @@ def index_range(index: PrimExpr) -> Range:
 
 
 UNKNOWN_RANGE = Range(tir.Var("unknown"), 1)
-"""Stands for a whole axis until the buffer is at hand."""
+"""A placeholder for a whole axis, until the buffer's shape is known."""
 
 
 def _mentions(axis: Range, wanted: set[Buffer] | set[tir.Var]) -> bool:

@@ -35,13 +35,13 @@ class BaseCheckResult(enum.IntEnum):
     """Whether a value that one struct info describes also fits another."""
 
     FAIL_L0 = 0
-    """It never does."""
+    """The value never fits."""
     FAIL_L1 = 1
-    """It may: its kind, dtype, rank or device is not known."""
+    """The value may fit, but its kind, dtype, rank or device is not known."""
     FAIL_L2 = 2
-    """It may: only its sizes are in doubt."""
+    """The value may fit, and only its sizes are uncertain."""
     PASS = 3
-    """It always does."""
+    """The value always fits."""
 
 
 class _Doubt(NamedTuple):
@@ -54,7 +54,7 @@ _UNKNOWN_SIZE = _Doubt(BaseCheckResult.FAIL_L2)
 
 
 def struct_info_base_check(base: StructInfo, derived: StructInfo) -> BaseCheckResult:
-    """Whether the values of `derived` fit `base`: always, never, or as a run must decide."""
+    """Decide whether the values of `derived` fit `base` always, never, or only sometimes."""
     return min((doubt.level for doubt in _doubts(base, derived)), default=BaseCheckResult.PASS)
 
 
@@ -164,7 +164,8 @@ def _function_doubts(base: FuncStructInfo, derived: FuncStructInfo) -> Iterator[
             yield from _each_doubts("parameter", base.params, derived.params)
             return
         derived = _in_terms_of(derived, base.params)
-        # The function must take whatever a caller who knows only `base` may pass.
+        # Parameters are contravariant: the function must accept whatever a caller of `base` may
+        # pass.
         yield from _each_doubts("parameter", derived.params or (), base.params)
     yield from _within("its result", _doubts(base.ret, derived.ret))
 

@@ -52,7 +52,7 @@ class Sum(NamedTuple):
 
     @property
     def blocking(self) -> Blocking:
-        """A product is a sum whose elements share an operand."""
+        """Choose the blocking. A sum whose elements share an operand counts as a matrix product."""
         indexing = set(find_all(self.indices, tir.Var))
         stepping = {loop.loop_var for loop in self.steps}
         loads = find_all(self.term, tir.BufferLoad)
@@ -62,7 +62,7 @@ class Sum(NamedTuple):
 
 
 def carry(total: tir.PrimExpr, partial: tir.PrimExpr) -> tuple[tir.PrimExpr, tir.PrimExpr]:
-    """`total + partial`, and what rounding took from it (Knuth's two-sum); zero at an infinity."""
+    """Return `total + partial` and its rounding error (Knuth's two-sum), or 0 at an infinity."""
     rounded = total + partial
     taken = rounded - total
     error = (total - (rounded - taken)) + (partial - taken)
@@ -132,7 +132,7 @@ def _sums(
 
 
 def _resolved(value: tir.PrimExpr, values: Mapping[tir.Var, tir.PrimExpr]) -> tir.PrimExpr:
-    """Values that build on each other can double at each step; such a one counts as a load."""
+    """Substitute `values`, which can grow exponentially. One that is too large counts as a load."""
     value = substitute(value, values)
     is_large = any(count > _LARGEST_VALUE for count, _ in enumerate(walk(value)))
     return tir.BufferLoad(tir.decl_buffer((), value.dtype), ()) if is_large else value

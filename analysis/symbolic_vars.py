@@ -99,7 +99,7 @@ def free_symbolic_vars(func: relax.Expr) -> list[tir.Var]:
 
 
 def used_symbolic_vars(root: Node | Sequence[Node]) -> list[tir.Var]:
-    """The symbolic variables in `root`, less those that belong to some function's signature."""
+    """The symbolic variables in `root`, except those bound by some function's signature."""
     closed = (relax.GlobalVar, FuncStructInfo, tir.PrimExpr, tir.IndexMap, tir.PrimFunc)
     found: dict[tir.Var, None] = {}
     for each in walk(root, lambda node: not isinstance(node, closed)):

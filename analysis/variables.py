@@ -73,7 +73,7 @@ def _definitions(node: Node) -> tuple[Var, ...]:
 
 def used_vars(root: Node) -> list[Var]:
     """The variables that `root` reads, each once, in order of first use."""
-    # Passes ask this of every binding, so it does without `walk_graph`'s generator.
+    # Passes call this for every binding, so it avoids the generator of `walk_graph`.
     found: dict[Var, None] = {}
     stack = [root]
     while stack:
@@ -127,7 +127,7 @@ def all_bindings(root: Node) -> list[Binding]:
 
 
 def get_var2val(func: Node) -> dict[Var, Expr]:
-    """The value of each variable that a plain binding defines. A cast is more than its value."""
+    """Map each variable that a plain binding defines to its value. Casts are left out."""
     return {b.var: b.value for b in all_bindings(func) if isinstance(b, relax.VarBinding)}
 
 

@@ -1,4 +1,4 @@
-"""Get a function ready to run as a command line asks: loaded, compiled, and given its arguments."""
+"""Prepare a function for `weft run`: load it, compile it and build its arguments."""
 
 from __future__ import annotations
 

@@ -56,7 +56,7 @@ def _bound(member: Any, instance: Any, cls: type) -> Any:
 
 
 class _Lent:
-    """Stands in a class's dictionary for an attribute that programs see in another form."""
+    """A descriptor for an attribute that programs for TVM see in another form."""
 
     native: Any
     outside: Any
@@ -77,7 +77,7 @@ class _Member(_Lent):
 
 
 class _Field(_Lent, property):
-    """A member in the place of a slot. Passes read these all the time, so it does the least."""
+    """A member that replaces a slot. Passes read slots constantly, so this is kept minimal."""
 
     def __init__(self, owner: type, name: str, outside: Any) -> None:
         self.native, self.outside = vars(owner)[name], outside
@@ -146,7 +146,7 @@ def lend_members() -> None:
 
 
 def take_back() -> None:
-    """Leave Weft's classes as they were."""
+    """Restore Weft's classes to their native form."""
     global _is_lent
     _is_lent = False
     for cls in {each for native, _ in _extensions for each in _family(native)}:

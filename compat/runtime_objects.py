@@ -129,7 +129,7 @@ class _Tensor:
 
 @extends(Executable)
 class _Module:
-    """In TVM an executable wraps a module; here they are one."""
+    """The members of TVM's module. There an executable wraps a module, and here they are one."""
 
     mod = property(lambda executable: executable)
 

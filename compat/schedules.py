@@ -18,5 +18,5 @@ class _Schedule:
         enable_check: bool = True,
         **options: Any,
     ) -> None:
-        """Neither of the two changes anything: every primitive is checked and explained."""
+        """Accept TVM's options, which have no effect: every primitive is always checked."""
         Schedule.__init__(self, mod, **options)

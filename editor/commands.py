@@ -30,7 +30,7 @@ class Settings(NamedTuple):
 
 
 class Subject(NamedTuple):
-    """What a command works on: a module of one function and those that it calls."""
+    """The input of a command: a module of one function and the functions that it calls."""
 
     analysis: Analysis
     module: IRModule
@@ -45,7 +45,7 @@ class Listing(NamedTuple):
 
 
 def offered(analysis: Analysis, script: Script, settings: Settings) -> Iterator[types.Command]:
-    """The commands for a function. One with errors, and a macro, have none."""
+    """List the commands for a function. A function with errors, or a macro, has none."""
     place = analysis.location(name_span(script.node, script.source))
     if place is None or (script.source, script.node.lineno) not in analysis.functions:
         return

@@ -35,7 +35,8 @@ def _converted(analysis: Analysis, diagnostic: Diagnostic) -> types.Diagnostic:
     return types.Diagnostic(
         location.range if location else _START,
         "\n".join(filter(None, lines)),
-        # Only limits have no place, and they do not apply when Python runs the file.
+        # Only errors about limits have no location, and limits do not apply when Python runs the
+        # file.
         types.DiagnosticSeverity.Error if location else types.DiagnosticSeverity.Information,
         source="weft",
         related_information=related or None,

@@ -38,7 +38,7 @@ class Cell(NamedTuple):
 
 
 class Cursor(NamedTuple):
-    """A position in a piece, counted as spans count."""
+    """A position in a piece, in the same units as spans."""
 
     source: Source
     line: int
@@ -139,14 +139,14 @@ def _part(outline: Outline, own_signs: Counter[str], all_signs: Counter[str]) ->
 
 
 def _surroundings(outlines: list[tuple[Cell, Outline]]) -> tuple[Any, ...]:
-    """The imports and classes, and the names of the functions. Messages may depend on those."""
+    """Return the imports, classes and function names, on which error messages may depend."""
     statements = (each for _, outline in outlines for each in outline.statements)
     nodes = (each.node for whole in statements for each in (whole, *(whole.members or ())))
     return tuple(node.name if isinstance(node, ast.FunctionDef) else node for node in nodes)
 
 
 class Analysis:
-    """What the parser understood of one version, and where in the client's files that lies."""
+    """The parser's results for one version, and their positions in the client's files."""
 
     def __init__(
         self,
@@ -176,7 +176,7 @@ class Analysis:
         return self._places.get(source, (None,))[0]
 
     def position(self, source: Source, line: int, column: int) -> types.Position:
-        """The client's name for a position in a piece."""
+        """Convert a position in a piece to the client's coordinates."""
         before = (source.line(line) or "").encode(errors="replace")[:column].decode(errors="ignore")
         return types.Position(self._places[source][1] + line - 1, self.width(before))
 
@@ -188,7 +188,7 @@ class Analysis:
         return types.Range(self.position(*span[:3]), self.position(span.source, *span[3:]))
 
     def location(self, span: Span | None) -> types.Location | None:
-        """Where the client has `span`; None if it is not in this version."""
+        """Convert `span` to a client location, or return None if it is not in this version."""
         uri = span and self.uri_of(span.source)
         return types.Location(uri, self.range(span)) if span and uri else None
 

@@ -17,7 +17,7 @@ from .generational_cache import Generations
 
 
 class Findings:
-    """Finds mistakes, and remembers those of the functions and calls that it saw the last time."""
+    """Finds mistakes, and caches the results for the functions and calls of the last run."""
 
     def __init__(self) -> None:
         self._known: Generations[Any] = Generations()

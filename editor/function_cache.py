@@ -24,11 +24,11 @@ from .generational_cache import Generations
 _T = TypeVar("_T")
 _PLAIN = (bool, int, float, str, type(None))
 _LASTING = (ModuleType, FunctionType, Namespace, BaseFunc, type)
-"""Values that stay the same object from one reading to the next if they mean the same."""
+"""The types of value that stay the same object between parses if they are unchanged."""
 _MAX_PARTS = 10_000
 """A function that depends on a larger constant is read again after each edit."""
 _MAX_LIMITS = 3
-"""So many functions may pass a limit before the rest of the file is given up."""
+"""The number of functions that may exceed a limit before the rest of the file is skipped."""
 
 
 class _Key(NamedTuple):
@@ -51,7 +51,7 @@ class _Record(NamedTuple):
     unknowns: list[Diagnostic]
     entries: list[Entry]
     surroundings: Hashable | None
-    """If there are faults, what `begin_version` was told; their wording may depend on it."""
+    """If there are errors, the argument of `begin_version`, on which their wording may depend."""
     sources: frozenset[Source]
     """Those that the faults point into."""
 
@@ -72,7 +72,7 @@ class EditMemo(Memo):
         self._dependencies: dict[ast.AST, _Dependencies] = {}
         self._limits = 0
         self.steps_done = 0
-        """Counts the steps of this version that were not remembered."""
+        """Counts the steps of this version that missed the cache."""
 
     def begin_version(self, sources: Container[Source], surroundings: Hashable) -> None:
         """Start a reading of `sources`. `surroundings` stands for the code that is no function."""
@@ -132,7 +132,7 @@ class EditMemo(Memo):
         return _Record(result, has_failed, *added, surroundings, _sources_of(faults))
 
     def _pass_over(self, session: Session, error: DiagnosticError) -> None:
-        """Python has no such limit, so the function is unknown, and the others are still read."""
+        """Mark a function that exceeds a limit as unknown, since Python has no such limit."""
         self._limits += 1
         if session.is_expanding or self._limits > _MAX_LIMITS or session.meter is None:
             raise error
@@ -211,7 +211,7 @@ class _Dependencies:
         return key, digest, is_called and (is_pure, module.frame.result_dtypes.get(key))
 
     def fingerprint(self, value: Any) -> Hashable:
-        """What is equal for two values only if a script would read the same with either."""
+        """Return a key that is equal for two values only if a script reads the same with either."""
         self._parts += 1
         module = value.module if isinstance(value, FunctionName) else value
         if isinstance(module, ModuleReference):
@@ -250,7 +250,7 @@ def _signature_digest(known: Any) -> tuple[bytes, bool]:
 
 @cached_on_node
 def _used_outside_call_tir(tree: ast.AST) -> frozenset[str]:
-    """`R.call_tir` does not ask whether a kernel is pure, which an edit of its body can change."""
+    """Find the names used outside `R.call_tir`, which does not depend on a kernel's purity."""
     calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call) and node.args)
     kernels = {call.args[0] for call in calls if getattr(call.func, "attr", "") == "call_tir"}
     others = (node for node in ast.walk(tree) if node not in kernels)

@@ -18,7 +18,7 @@ from .document import Analysis, Cursor, Script
 from .symbols import local_occurrences, name_span
 
 _MAX_VALUES = 8
-"""A name in an unrolled loop, a macro or a helper has many values. So many are shown."""
+"""The most values that are shown for a name in an unrolled loop, a macro or a helper."""
 _LONGEST_HINT = 80
 _DOTTED_NAME = re.compile(rb"(?<![\w.])[A-Za-z_][\w.]*")
 

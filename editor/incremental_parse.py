@@ -38,7 +38,7 @@ _UP_TO_A_DEFINITION = re.compile(
 
 
 class Piece:
-    """A stretch of whole lines, parsed."""
+    """A parsed range of whole lines."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -104,7 +104,7 @@ class PieceCache:
         return outline
 
     def _piece(self, text: str) -> Piece:
-        # Equal texts get pieces of their own, since a span must lead to one place.
+        # Equal texts get separate pieces, since a span must identify one place.
         key = text, self._repeats[text]
         self._repeats[text] += 1
         piece = self._new[key] = self._old.get(key) or Piece(Source(self._name, text))

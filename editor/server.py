@@ -24,7 +24,7 @@ from . import commands, completion, diagnostics, hover, symbols, tokens
 from .document import Analysis, Cursor, Document
 
 _SLOW_SECONDS = 0.05
-"""After an analysis that took longer, the next one waits as long for more typing."""
+"""After an analysis that took longer than this, the next one waits as long for more typing."""
 
 
 class _Open(NamedTuple):
@@ -114,7 +114,7 @@ class Server(LanguageServer):
         published.update(found)
 
     def reread_faulty(self) -> None:
-        """Another file was saved, which may be one whose operators or constants these use."""
+        """Analyse the files with errors again, since a saved file may define what they use."""
         for owner, (_, published) in list(self._open.items()):
             if published:
                 self.open(owner)

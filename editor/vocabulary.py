@@ -27,7 +27,7 @@ def resolve(analysis: Analysis, dotted: str) -> Any:
         if isinstance(statement.node, (ast.Import, ast.ImportFrom)):
             imports.read(statement, scope)
     value = scope.lookup(root)
-    # The libraries that a text knows a little of are the Python language server's to explain.
+    # Other libraries are left to the Python language server.
     if not _is_language(value):
         return MISSING
     with suppress(DiagnosticError, AttributeError):

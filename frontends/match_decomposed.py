@@ -21,7 +21,7 @@ _MAX_FACTORS = 8
 
 
 def recognize_idioms(mod: IRModule) -> IRModule:
-    """`mod` with one operator's call in the place of each computation that spells it out."""
+    """Replace each decomposed form of an operator in `mod` with one call of that operator."""
     return _Recognizer(mod).rewrite_module()
 
 
@@ -57,7 +57,7 @@ class _Recognizer(BindingRewriter):
             rules = (self._shifted_norm,)
         for rule in rules:
             found = rule(value)
-            # A constant with more axes than the input would have changed the result's shape.
+            # A constant of higher rank than the input would have changed the result's shape.
             if found is not None and same_shape(_dims(found), info.dims):
                 return found
         return value

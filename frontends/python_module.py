@@ -271,7 +271,7 @@ def _constant_shape(dims: Sequence[tir.PrimExpr], hints: Sequence[Any]) -> list[
 
 
 def _dispatched(node: Any) -> Any:
-    """Make an `R.call_py_func` ask the instance that is running, which the registry cannot name."""
+    """Route an `R.call_py_func` to the running instance, which the registry cannot name."""
     if not (isinstance(node, relax.Call) and isinstance(node.op, CallPyFunc)):
         return node
     name, arguments = node.args

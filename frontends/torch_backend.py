@@ -73,7 +73,7 @@ def _attempt(step: Callable[[], Any], refused: set[str]) -> Any:
         logger.debug("%s", error)
         refused.update(node.name for node in error.nodes)
     except Exception as error:
-        # A fault of the compiler's must not stop a model that PyTorch can run.
+        # A bug in the compiler must not stop a model that PyTorch can run.
         logger.warning(FAILURE, str(error).partition("\n")[0] or type(error).__name__)
         logger.debug("The failure in full:", exc_info=True)
     return None

@@ -27,7 +27,7 @@ class Evaluator:
         self.values: dict[Any, Value] = {} if values is None else values
         self.views: dict[tir.Buffer, View] = {}
         self.mask: Mask = None
-        """Which of the iterations that run at once have reached this point; None for all."""
+        """Which of the vectorised iterations have reached this point. None means all of them."""
 
     def evaluate(self, expr: tir.PrimExpr) -> Value:
         try:
@@ -52,7 +52,7 @@ class Evaluator:
 
     @contextmanager
     def where(self, condition: Value) -> Iterator[bool]:
-        """Go on with the iterations for which `condition` holds; say whether there are any."""
+        """Restrict the mask to the iterations where `condition` holds. Yield whether any remain."""
         outer = self.mask
         if not isinstance(condition, np.ndarray):
             yield bool(condition)

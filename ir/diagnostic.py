@@ -23,7 +23,7 @@ class Note(NamedTuple):
 
 
 class Diagnostic(NamedTuple):
-    """One fault: what is wrong, where, a label for the carets, and a fix."""
+    """One error: its message, its span, a label for the carets, and a suggested fix."""
 
     message: str
     span: Span | None = None
@@ -73,7 +73,7 @@ def _clipped(text: str, width: int) -> str:
 
 
 def _printable(text: str) -> str:
-    """Keep a script's control characters from acting on the terminal."""
+    """Escape a script's control characters, so that the terminal does not interpret them."""
     return "".join(c if c.isprintable() else "\ufffd" for c in text.replace("\t", "    "))
 
 

@@ -14,7 +14,7 @@ from .function import BaseFunc
 from .node import Node
 
 MAX_NESTING = 90
-"""Of statements, branches, local functions and tuples, taken together."""
+"""The deepest combined nesting of statements, branches, local functions and tuples."""
 _ELIFS_PER_LEVEL = 5
 """An `elif` is not indented, but Python's syntax tree nests it all the same."""
 

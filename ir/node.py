@@ -116,7 +116,7 @@ def as_optional_tuple(values: Iterable[Any] | None) -> tuple[Any, ...] | None:
 
 
 class _Summarized:
-    """The slots of a node that are no fields."""
+    """The slots of a node that are not fields."""
 
     __slots__ = ("_children", "_summary")
     _children: tuple[Any, ...]
@@ -210,7 +210,7 @@ class Variable(Node):
 
 
 class Layout(NamedTuple):
-    """A node class's constructor fields, sorted by what is done with them."""
+    """The constructor fields of a node class, grouped by role."""
 
     tag: str
     """The class's stable name, such as "tir.For" or "op.nn.relu"."""
@@ -283,7 +283,7 @@ class NodeMap:
 
 
 def summary_of(wanted: Iterable[type | Variable]) -> int:
-    """Bits, of which each node that is or holds one of these classes or variables has some."""
+    """Return a mask that intersects the summary of every node that is or holds one of `wanted`."""
     summary = 0
     for each in wanted:
         if isinstance(each, Variable):

@@ -14,7 +14,7 @@ Method = Callable[..., Any]
 
 
 class WrittenOnFirstUse:
-    """Stands in a class for a method, so that importing a class that is never used costs little."""
+    """A descriptor that generates a method on first use, so that unused classes import quickly."""
 
     def __init__(self, owner: type, name: str, write: Callable[[Any], Method]) -> None:
         self._owner, self._name, self._write = owner, name, write

@@ -28,7 +28,7 @@ VERSION = 1
 
 _EXPANSION_ALLOWANCE = 1_000_000
 _EXPANSION_PER_NODE = 200
-"""Sharing could make a small file stand for a tree that no pass would ever finish walking."""
+"""A limit on sharing, with which a small file could describe a tree too large to walk."""
 
 
 def save_json(value: Any, *, spans: bool = True) -> str:

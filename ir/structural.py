@@ -24,7 +24,7 @@ Path = tuple[str | int, ...]
 ON_MISMATCH: ContextVar[Callable[[Any, Any, bool], None] | None] = ContextVar(
     "weft_on_mismatch", default=None
 )
-"""Is given the arguments when `structural_equal` finds a difference. The pytest plugin sets it."""
+"""A hook that gets the arguments when `structural_equal` finds a difference. Pytest sets it."""
 
 _USE, _MATCH, _BIND, _CLOSE_SCOPE = range(4)
 _PLANS: dict[type, tuple[bytes, tuple[tuple[str, int], ...], bool, bool]] = {}
@@ -170,7 +170,7 @@ def first_difference(lhs: Any, rhs: Any, map_free_vars: bool = False) -> Path | 
     """The path to the first place where two values differ, or None if they are equal."""
     places: list[Any] = []
     left, right = _flatten(lhs, map_free_vars, places), _flatten(rhs, map_free_vars)
-    # Tokens give their own lengths, so the lists differ before either ends.
+    # Tokens encode their own lengths, so the lists differ before either ends.
     for place, left_token, right_token in zip(places, left, right, strict=False):
         if left_token != right_token:
             steps: list[str | int] = []

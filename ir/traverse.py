@@ -15,7 +15,7 @@ _V = TypeVar("_V")
 _N = TypeVar("_N", bound=Node)
 
 _MANY = 64
-"""So many variables rule out few subtrees, and their summary would be a cost of its own."""
+"""With this many variables a summary rules out few subtrees, and is not worth computing."""
 
 Wanted = Iterable[type | Variable]
 """Classes of nodes, and variables."""
@@ -80,7 +80,7 @@ def find_all(root: Any, kind: type[_N]) -> list[_N]:
 
 
 def may_hold(root: Node, kind: type | tuple[type, ...]) -> bool:
-    """False, at once, for most nodes that neither are nor hold a node of this class."""
+    """A quick, conservative test of whether `root` is or holds a node of this class."""
     return root._summary & _class_summary(kind) != 0
 
 

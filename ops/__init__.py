@@ -1,4 +1,11 @@
-"""The Relax operators, one definition each. `ops.add(x, y)` builds what `R.add(x, y)` does."""
+"""The Relax operators, one class each. `ops.add(x, y)` builds the same call as `R.add(x, y)`.
+
+Start with `base.py`, which has the base class, and then read an operator in `nn/activations.py`.
+The operators of `R` are in `elementwise/`, `manipulation/`, `reduction/`, `search/`, `linalg/` and
+`system/`. Each namespace, such as `R.nn` or `R.memory`, has a folder or a file of its own name.
+`rules.py` has the helpers for struct-info inference, `legalization.py` lowers a call to a kernel,
+and `registry.py` finds operators by name.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -52,7 +59,7 @@ FAMILIES = {
     "system.shape_values": "shape_of shape_to_tensor size tensor_to_shape",
     "system.vm_builtins": "assert_op hint_on_device null_value print to_vdevice",
 }
-"""Each family's module, with the names that it defines."""
+"""The module of each family, with the operator names that it defines."""
 
 __all__ = [
     "DType",

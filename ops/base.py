@@ -1,4 +1,4 @@
-"""The base of Weft's own operators, whose annotations check their operands and attributes."""
+"""The base class of Weft's operators, which checks operands and attributes by their annotations."""
 
 from __future__ import annotations
 
@@ -28,15 +28,15 @@ if TYPE_CHECKING:
     from ..builder import BlockBuilder
 
 Gradients = tuple[Expr | None, ...]
-"""What `gradient` gives: an expression for each operand, or None if it has none."""
+"""The result of `gradient`: an expression for each operand, or None where it has none."""
 
 
 @node
 class TypedOperator(Operator):
-    """An operator whose annotations are enforced.
+    """An operator whose type annotations are enforced.
 
-    Those of its fields check and normalise the attributes. Those of `infer` say what kind
-    each operand is, and so what a Python list or number in its place becomes.
+    The annotations of its fields check and normalise the attributes. Those of `infer` give the kind
+    of each operand, which also decides how a Python list or number is converted to one.
     """
 
     def complete(self) -> None:
@@ -49,7 +49,7 @@ class TypedOperator(Operator):
 
     @classmethod
     def build(cls, *args: Any, **keywords: Any) -> Expr:
-        """What `R.name(...)` gives. An override takes the operands, then attributes by name."""
+        """Build the call `R.name(...)`. An override takes operands, then attributes by name."""
         return signature_of(cls).bind(args, keywords)
 
     def __call__(self, *operands: Any) -> Call:
@@ -61,7 +61,7 @@ class TypedOperator(Operator):
         return self._placed(self.infer(*operands), operands)
 
     def _placed(self, result: StructInfo, operands: Sequence[StructInfo]) -> StructInfo:
-        """`result` on the virtual device that its operands are on."""
+        """Put `result` on the virtual device of the operands."""
         placed = [each.vdevice for each in tensors_in(operands) if each.vdevice is not None]
         if not placed:
             return result
@@ -77,13 +77,13 @@ class TypedOperator(Operator):
         raise ShapeError(Diagnostic(f"R.{self.name} {problem}", help=help))
 
     def result(self, *operands: Any) -> Any:
-        """What `infer` says for the operands of `lower` or of `evaluate`."""
+        """Return the struct info of the result, for the operands of `lower` or of `evaluate`."""
         signature = signature_of(type(self))
         infos = [describe(value, signature.operand(i).kinds) for i, value in enumerate(operands)]
         return self.infer(*infos)
 
     def run(self, *operands: Any) -> Any:
-        """`evaluate`, after checking the operands' actual shapes, with arrays for results."""
+        """Check the operands' actual shapes, call `evaluate`, and return the results as arrays."""
         expected = self.result(*operands)
         with np.errstate(all="ignore"):
             return _as_described(self.evaluate(*operands), expected)
@@ -93,7 +93,7 @@ class TypedOperator(Operator):
         return True
 
     def legalize(self, builder: BlockBuilder, call: Call) -> Expr | None:
-        """Other calls that compute `call`, for what one kernel cannot; None to use `lower`."""
+        """Expand `call` to other calls, if one kernel cannot do it. Return None to use `lower`."""
         return None
 
 
@@ -114,7 +114,7 @@ class ShapedByOperand(TypedOperator):
 
 
 class Mark(TypedOperator):
-    """An operator that gives its operand back, and only says something to a pass."""
+    """An identity operator that only carries a marker for a pass."""
 
     def infer(self, input: Any, /) -> StructInfo:
         return input

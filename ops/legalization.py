@@ -1,4 +1,4 @@
-"""Turn the call of an operator into the call of a kernel."""
+"""Legalisation: lower a call of an operator to a call of a kernel."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from .rules import Dims, collect_conditions
 
 
 def has_rank_and_dtype(info: StructInfo) -> bool:
-    """Whether a kernel could take or give such a value, once its sizes have names."""
+    """Whether a kernel could take or return such a value, once its sizes are symbolic variables."""
     if isinstance(info, TupleStructInfo):
         return all(map(has_rank_and_dtype, info.fields))
     if isinstance(info, TensorStructInfo):
@@ -67,7 +67,7 @@ def sizes_from_tensor(builder: BlockBuilder, sizes: Expr, count: int) -> Dims:
 
 
 def inlined_scalars(value: Expr, op: Operator | None = None) -> Any:
-    """`value` for `call_te`, with each constant that has no axes written into the kernel."""
+    """Replace each rank-0 constant in `value` with a scalar that `call_te` puts in the kernel."""
     if isinstance(value, relax.Tuple):
         return tuple(inlined_scalars(each, op) for each in value.fields)
     if not isinstance(value, relax.Constant) or value.data.shape:
@@ -89,7 +89,7 @@ def leaves(values: Sequence[Any]) -> Iterator[Any]:
 
 
 def lower_with_checks(op: Operator, *operands: Any) -> Any:
-    """`op.lower`, whose kernel first checks what the struct-info rule could not decide."""
+    """Call `op.lower`, and add run-time checks for the conditions that `infer` left undecided."""
     with collect_conditions() as conditions:
         if isinstance(op, TypedOperator):
             op.result(*operands)
@@ -109,6 +109,6 @@ def lower_with_checks(op: Operator, *operands: Any) -> Any:
 def call_kernel(
     builder: BlockBuilder, op: Operator, operands: Sequence[Any], name: str | None = None
 ) -> relax.Call:
-    """Add the kernel of `op` for operands whose sizes are named, and give its `call_tir`."""
+    """Add the kernel of `op` to the module and return its `call_tir`. All sizes must be known."""
     name = name or op.name.rpartition(".")[2]
     return builder.call_te(lower_with_checks, op, *operands, primfunc_name_hint=name)

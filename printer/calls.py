@@ -29,7 +29,7 @@ _CURRENT_NAMES = frozenset(row.current_name for row in OPAQUE_INTRINSICS.values(
 
 
 def function_reference(context: Context, function: GlobalVar) -> str:
-    """How one function of a module names another."""
+    """Print a reference from one function of a module to another."""
     name = context.function_names.get(function.name_hint, function.name_hint)
     if context.module is None or not context.options.module_alias or not context.has_alias:
         return f"{context.module_name}.{name}"
@@ -38,14 +38,14 @@ def function_reference(context: Context, function: GlobalVar) -> str:
 
 
 def argument(context: Context, expr: tir.PrimExpr) -> Doc:
-    """`expr` in a place where a bare string is a string constant."""
+    """Print `expr` where a bare string is read as a string constant."""
     if isinstance(expr, tir.StringImm):
         return context.mark(expr, quoted(expr.value))
     return scalars.scalar(context, expr)
 
 
 def scalar_call(context: Context, expr: tir.Call) -> Doc:
-    """The call by its own name where that builds the same node, else by `T.call_intrin`."""
+    """Print a call by its own name if that parses to the same node, or else by `T.call_intrin`."""
     arguments = [argument(context, each) for each in expr.args]
     if isinstance(expr.op, GlobalVar):
         callee = function_reference(context, expr.op)
@@ -74,7 +74,7 @@ def _named_call(context: Context, expr: tir.Call, name: str, arguments: list[Doc
 
 
 def _opaque_call(context: Context, expr: tir.Call, name: str, arguments: list[Doc]) -> Doc | None:
-    """The call by the convention of its row in the table, if that gives its dtype."""
+    """Print an opaque intrinsic by its convention in the table, if that preserves its dtype."""
     row, dtype = OPAQUE_INTRINSICS.get(name), quoted(expr.dtype)
     if (row is None or expr.attrs) and not _is_vendor_call(expr, name):
         return None

@@ -1,4 +1,4 @@
-"""What the current dialect has names for, as apache-tvm 0.27 is seen to accept."""
+"""The names and forms that the current dialect accepts, as observed with apache-tvm 0.27."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _PACKAGE = __name__.partition(".")[0]
 
 
 def missing_part(op: relax.Operator, call: relax.Call) -> str | None:
-    """What the dialect lacks of a graph operator: all of it, this use of it, or nothing."""
+    """Describe what the dialect lacks for this call of an operator, or return None."""
     if op.name in _WEFT_ONLY_OPERATORS or type(op).__module__.partition(".")[0] != _PACKAGE:
         return f"R.{op.name}"
     if getattr(op, "scales", None):
@@ -42,7 +42,7 @@ def missing_part(op: relax.Operator, call: relax.Call) -> str | None:
 
 
 def _wider_use(op: Any, operands: list[Any]) -> str | None:
-    """How a call goes beyond what TVM allows, or makes TVM deduce another shape."""
+    """Describe how a call exceeds what TVM accepts, or gets another shape there. Or None."""
     match op.name, operands:
         case "arange", [_, _, step] if _is_negative(step):
             return "with a negative step"

@@ -62,6 +62,6 @@ __all__ = [
 IMPORT_TIME_NS = time.time_ns()
 """When this process began to load Weft."""
 IMPORTED_FILE = os.stat(__file__) if os.path.isfile(__file__) else None
-"""Which installation it began to load; None for one inside an archive."""
+"""The status of the file that it began to load, or None for a package inside an archive."""
 
 __getattr__, __dir__ = lazy_exports(__name__)

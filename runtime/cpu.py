@@ -31,7 +31,7 @@ _X86_MODELS = {
     "cooperlake sapphirerapids emeraldrapids graniterapids znver4 znver5": _V4 | _DOTS,
 }
 _USED_FEATURES = {"x86_64": _V4 | _DOTS | {"avxvnni"}, "aarch64": {"neon", "fullfp16", "dotprod"}}
-"""The features that kernels gain from. Others would only make an artifact less portable."""
+"""The features that kernels benefit from. Others would only make an artifact less portable."""
 _KNOWN_FEATURES = {
     "x86_64": _USED_FEATURES["x86_64"] | {"avx512vbmi", "avx512fp16"},
     "aarch64": _USED_FEATURES["aarch64"] | {"fp-armv8", "bf16", "i8mm", "sve", "sve2"},

@@ -48,7 +48,7 @@ def _carrier(name: str) -> str | None:
 
 
 def export_array(array: np.ndarray, **options: Any) -> Any:
-    """The capsule that `__dlpack__` gives for `array`; for a read-only array, that of a copy.
+    """Return the `__dlpack__` capsule of `array`, or of a copy if the array is read-only.
 
     DLPack has a flag for read-only memory, but consumers such as PyTorch ignore it.
     """
@@ -96,7 +96,7 @@ class _Source:
 
 
 class _Writable:
-    """NumPy takes a capsule without a version as read-only. To DLPack, it is writable."""
+    """Marks an unversioned capsule as writable, as DLPack does. NumPy takes it as read-only."""
 
     def __init__(self, array: np.ndarray) -> None:
         self._owner = array
@@ -104,7 +104,7 @@ class _Writable:
 
 
 def _exportable(producer: Any) -> Any:
-    """PyTorch exports no tensor that takes part in autograd, and ignores a pending negation."""
+    """Detach a PyTorch tensor from autograd and resolve a pending negation, for export."""
     if getattr(producer, "requires_grad", False):
         producer = producer.detach()
     return producer.resolve_neg() if hasattr(producer, "resolve_neg") else producer

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 PATIENCE_SECONDS = 30.0
-"""A fork then goes ahead, because a user's pass may itself be waiting for the forking thread."""
+"""After this long a fork proceeds, since a user's pass may be waiting for the forking thread."""
 
 
 class _Gate:

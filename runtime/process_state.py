@@ -39,7 +39,7 @@ class SharedSetting:
                 self._undo.close()
 
     def _forget_other_threads(self) -> None:
-        """Only the thread that forked lives on in the child, so the others will never leave."""
+        """Drop the other threads' entries in a forked child, where those threads do not exist."""
         self._lock = threading.RLock()
         self._threads = [each for each in self._threads if each == threading.get_ident()]
         if not self._threads:
@@ -60,4 +60,4 @@ def _raised_threshold() -> Iterator[None]:
 
 
 RARE_COLLECTIONS = SharedSetting(_raised_threshold)
-"""The IR has no cycles, and searching a large module for some would cost more than a pass."""
+"""Makes garbage collections rare. The IR has no cycles, and a scan costs more than a pass."""

@@ -24,7 +24,7 @@ Strategy = Literal["evolutionary", "unguided", "random"]
 
 
 class Search:
-    """Proposes candidates that have not been tried, and learns from how they did."""
+    """Proposes candidates that have not been tried, and learns from their measurements."""
 
     def __init__(
         self, space: Space, rng: random.Random, strategy: Strategy = "evolutionary"
@@ -53,7 +53,7 @@ class Search:
                 yield candidate
 
     def _explored(self) -> Point:
-        """Half anywhere, and half beside the best so far, since the default is seldom far off."""
+        """Sample a random point or, half the time, one near the best so far."""
         if self._strategy == "random" or not self._points or self._rng.random() < 0.5:
             return self._space.sample(self._rng)
         return self._space.mutate(self._fastest(1)[0], self._rng)

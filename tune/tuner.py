@@ -20,10 +20,10 @@ from .spaces import Candidate, FunctionSpace, RuleSpace
 from .tasks import Task
 
 Progress = Callable[[Task, Record, int], None]
-"""Is told of each trial, and of how many the tasks have had in all."""
+"""A callback that gets each trial, and the total number of trials so far."""
 
 _FIRST_TRIALS = 2
-"""Enough to learn what a task costs, and so what share of the budget it deserves."""
+"""Enough trials to learn what a task costs, and so what share of the budget it deserves."""
 
 
 class _TaskTuner:
@@ -48,7 +48,7 @@ class _TaskTuner:
 
     @property
     def need(self) -> float:
-        """The share of the model's time that each trial so far has stood for."""
+        """The task's priority: its weighted time, divided by its number of trials so far."""
         if len(self.history) < _FIRST_TRIALS:
             return inf
         times = [each.default_seconds for each in self.history if each.default_seconds]

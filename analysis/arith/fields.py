@@ -6,7 +6,7 @@ from typing import Any
 
 
 def with_fields(node: Any, **fields: Any) -> Any:
-    """`node` with `fields`; itself if they are the ones it has."""
+    """Replace the `fields` of `node`, or return `node` itself if they are unchanged."""
 
     def same(new: Any, old: Any) -> bool:
         if isinstance(new, tuple):

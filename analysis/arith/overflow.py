@@ -38,7 +38,7 @@ _REMAINDERS = (tir.FloorMod, tir.Mod)
 
 
 def mark_wrapping(func: tir.PrimFunc) -> tir.PrimFunc:
-    """`func` with the same meaning, and with a mark on the arithmetic that is free to wrap."""
+    """Mark the arithmetic of `func` that may wrap. The meaning does not change."""
     return func.with_body(_Marker(func, lowers=False).body())
 
 
@@ -51,7 +51,7 @@ def check_or_mark_wrapping(func: tir.PrimFunc) -> tir.PrimFunc:
 
 
 def marked(value: tir.PrimExpr) -> tir.PrimExpr:
-    """`value`, hidden from the analyzer."""
+    """Wrap `value` in the casts that hide it from the analyzer."""
     return tir.Cast(value.dtype, tir.Cast(f"u{value.dtype}", value), span=value.span)
 
 
@@ -72,7 +72,7 @@ class _Use(enum.Enum):
 
 
 class _Read(NamedTuple):
-    """An expression with its marks, and what is known about it if it is an index dtype."""
+    """A marked expression, with bounds on its value if it has an index dtype."""
 
     expr: Any
     magnitude: Magnitude = Magnitude({}, {})
@@ -88,7 +88,7 @@ _Reading = Generator[tuple[tir.PrimExpr, _Use], _Read, _Read]
 
 
 def _limit(dtype: str) -> int:
-    """Passes add a little to what they divide, so the top of the range stays free."""
+    """Return the usable limit of `dtype`. Passes add a little to dividends, so some is reserved."""
     return integer_range(dtype)[1] // 16 * 15
 
 
@@ -97,7 +97,7 @@ def _whole(dtype: str) -> Magnitude:
 
 
 def _loops_run_in_full(body: tir.Stmt) -> set[tir.Stmt]:
-    """The loops that take as long as their extent says, so that a huge extent is unusual."""
+    """Find the loops that always run their whole extent, for which a huge extent is unusual."""
     loops: set[tir.Stmt] = set()
     pending = [(body, True)]
     while pending:
@@ -232,7 +232,7 @@ class _Marker:
         step = None if loop.step is None else self._read(loop.step, _Use.VALUE).expr
         body = self._statement(loop.body)
         loop = with_fields(loop, min=start.expr, extent=extent.expr, step=step, body=body)
-        # These loops go by their extent, which says nothing once the stop has wrapped.
+        # These loops are bounded by their extent, which is meaningless once the stop has wrapped.
         is_counted = isinstance(loop.step, tir.IntImm) or (
             loop.step is None and loop.kind in _COUNTED
         )
@@ -305,11 +305,11 @@ class _Marker:
         return reduce(tir.multiply, factors)
 
     def _exact(self, read: _Read, use: _Use, is_divided: bool = False) -> _Read:
-        """`read` as an operand whose exact value is the one that the kernel computes."""
+        """Make `read` an operand whose exact value equals the one that the kernel computes."""
         expr = read.expr
         if expr.dtype not in INDEX_DTYPES or not (read.may_wrap or is_divided):
             return read
-        # What holds a load is rearranged only where the analyzer bounds an index.
+        # An expression with a load is rearranged only where the analyzer bounds an index.
         if (read.has_loads and use is not _Use.ADDRESS) or is_marked(expr):
             return read
         if self._fits(read.magnitude, expr, use):
@@ -324,7 +324,7 @@ class _Marker:
         return marked(read.expr) if least > _limit(read.expr.dtype) else read.expr
 
     def _capped(self, magnitude: Magnitude) -> Magnitude:
-        """Keeps the work for each operation bounded, at the price of a constant bound."""
+        """Fall back to a constant bound for a large magnitude, to limit the work per operation."""
         if all(
             len(bound) <= _MAX_TERMS
             and all(len(t) <= _LONGEST_TERM and c < 1 << 80 for t, c in bound.items())
@@ -349,7 +349,7 @@ class _Marker:
                 result = self._known(expr, use)
             except StopIteration as finished:
                 (_, expr, use), result = pending.pop(), finished.value
-                # Holding on to `expr` keeps other objects from coming to have its identity.
+                # Keeping `expr` alive stops its `id` from being reused.
                 self._reads[id(expr), use] = result, expr
 
     def _known(self, expr: tir.PrimExpr, use: _Use) -> _Read | None:

@@ -12,7 +12,7 @@ Equation = tuple[Polynomial, Polynomial]
 
 
 class Solver:
-    """Finds the unknowns that a set of equations leaves no choice about."""
+    """Finds the unknowns that a set of equations determines uniquely."""
 
     def __init__(self, prover: Prover, algebra: Algebra, unknowns: frozenset[tir.Var]) -> None:
         self._prover = prover
@@ -65,7 +65,7 @@ class Solver:
         }[atom.kind](a, b)
 
     def _peel(self, left: Polynomial, right: Polynomial) -> Equation | None:
-        """Learn the leading digits of `left`; what remains of the equation, if anything."""
+        """Solve for the leading terms of `left`, and return the rest of the equation, if any."""
         for monomial, coefficient in left.terms.items():
             term = Polynomial({monomial: coefficient})
             if (value := self._evaluate(term)) is not None:

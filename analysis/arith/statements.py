@@ -21,7 +21,7 @@ def analyzer_for(func: tir.PrimFunc) -> Analyzer:
 
 @lru_cache(maxsize=4)
 def _knowing_sizes(buffers: tuple[tir.Buffer, ...]) -> Analyzer:
-    """Shared by the versions of one function, whose analyses ask the same things again."""
+    """Return an analyzer that the versions of a function share, since they ask the same things."""
     analyzer = Analyzer()
     analyzer.assume_sizes(size for buffer in buffers for size in buffer.shape)
     return analyzer

@@ -11,7 +11,7 @@ from ...ir.tir.intrinsics import PURE_INTRINSICS
 from .access import Access, Place
 
 OUTSIDE_WORLD = tir.decl_buffer((), "int32", "the_outside_world")
-"""Stands for what a call with effects, or an early exit, may depend on or change."""
+"""A pseudo-buffer for the state that a call with effects, or an early exit, may access."""
 
 _ALWAYS_UNKNOWN = tir.Var("unknown", "bool")
 
@@ -146,7 +146,10 @@ class Collector:
                     pending += [(part, place) for part in reversed(children(expr))]
 
     def _touch(self, data: tir.Var, place: Place, path: tuple[tir.Stmt, ...]) -> None:
-        """A pointer escapes: its block says what is done with it, or else anything may be."""
+        """Record an escaping pointer.
+
+        Its block's regions say what is accessed, or else all may be.
+        """
         source = self._sources.get(data)
         buffer = self._buffers.get(data) or tir.decl_buffer((), data=data, name=data.name)
         region = source or buffer.full_region()

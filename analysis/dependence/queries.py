@@ -29,9 +29,10 @@ class Dependence(NamedTuple):
 
 
 class Accesses:
-    """The accesses of one function. Every answer errs on the side of a dependence.
+    """The accesses of one function. Every answer is conservative, and may report a dependence.
 
-    Memory is named by a buffer's `data`. Callers keep outputs apart from other parameters.
+    Memory is identified by a buffer's `data`. Callers ensure that outputs do not overlap other
+    parameters.
     """
 
     def __init__(self, func: tir.PrimFunc) -> None:
@@ -77,9 +78,9 @@ class Accesses:
     def carried_by(
         self, loop: tir.For, memory: Container[tir.Var] | None = None
     ) -> list[Dependence]:
-        """What keeps the iterations of `loop` from running in any order: one for each buffer.
+        """Find the dependences that `loop` carries, at most one for each buffer.
 
-        Only `memory` is looked at, if that is given.
+        If `memory` is given, only that is considered.
         """
         carried = []
         for data, accesses in self.written_inside(loop).items():
@@ -126,7 +127,7 @@ class Accesses:
 
 
 def _where_it_runs(write: Access) -> Place:
-    """The place of a write. An `init` runs even if the reduction loops around it are empty."""
+    """Return the point of a write. An `init` runs even if its reduction loops are empty."""
     if write.starts is None:
         return write.place
     above = takewhile(lambda stmt: stmt is not write.starts, write.path)
@@ -169,9 +170,10 @@ def dependence_among(accesses: Sequence[Access]) -> Dependence:
 
 
 def decided_loops(accesses: Sequence[Access], start: int, stop: int) -> set[tir.Var]:
-    """The shared loops from depth `start` to `stop` whose iteration the touched element decides.
+    """Find the shared loops whose iteration is determined by the accessed element.
 
-    Two accesses to one element, in the same iteration of the outer loops, agree on these.
+    Only the loops from depth `start` to `stop` are considered. Two accesses to one element, in the
+    same iteration of the outer loops, are in the same iteration of these.
     """
     first = min(accesses, key=lambda access: len(access.place.conditions))
     shared = first.place.loops[start:stop]

@@ -56,16 +56,16 @@ class Expressions:
         self.pointers: dict[tir.Var, Pointer] = {}
         self.failures: list[Failure] = []
         self.launched = Analyzer()
-        """What holds of the kernel's sizes if any thread runs."""
+        """The facts about the kernel's sizes that hold if any thread runs."""
         self._has_barriers = has_barriers
         self._depth = 1
         self._names = 0
         self._computed: dict[Hashable, Lanes] = {}
-        """What the variables in scope hold, the oldest first."""
+        """The values that the variables in scope hold, oldest first."""
         self._memory_state = 0
 
     def name(self, hint: str) -> str:
-        """A new identifier. Its number keeps it apart from every name of the language."""
+        """Make a new identifier. Its numeric suffix keeps it distinct from the language's names."""
         self._names += 1
         plain = re.sub(r"[^A-Za-z0-9]+", "_", hint).strip("_0123456789")[:40]
         return f"{plain or 'value'}_{self._names}_"
@@ -90,11 +90,14 @@ class Expressions:
         return name
 
     def forget_memory(self) -> None:
-        """Load everything again from here on: memory may have changed."""
+        """Invalidate the cached loads, since memory may have changed."""
         self._memory_state += 1
 
     def _once(self, value: str, dtype: str, state: int | None = None) -> str:
-        """A variable that holds `value`; for a load, as of the `state` of memory."""
+        """Return a variable that holds `value`.
+
+        A load is reused only in the same memory `state`.
+        """
         if value.isidentifier():
             return value
         key = value, c_type(dtype), state
@@ -158,7 +161,7 @@ class Expressions:
         ]
 
     def conditions(self, access: tir.BufferLoad | tir.BufferStore, lanes: int) -> Lanes:
-        """For each lane, what must hold for memory to be touched; "" if nothing."""
+        """Return each lane's condition for accessing memory, or "" if it has none."""
         masks = [""] if access.predicate is None else self.value(access.predicate)
         alive = "!failed" if self._has_barriers and self.failures else ""
         spread = [masks[lane * len(masks) // lanes] for lane in range(lanes)]

@@ -18,7 +18,10 @@ _OLDEST_CUDA_ARCHITECTURE = "sm_75"
 
 
 def is_on_device(func: object) -> bool:
-    """A kernel that was split off for no target is a function of the host."""
+    """Whether a kernel runs on a device.
+
+    One that was split off without a target runs on the host.
+    """
     return (
         isinstance(func, tir.PrimFunc)
         and bool(func.attrs.get(IS_KERNEL))

@@ -78,7 +78,7 @@ class Scalars:
         return name
 
     def aliasing(self, held: str) -> str:
-        """A type like `held`, through which C lets memory of any other type be reached."""
+        """Return a type like `held` through which C allows access to memory of any type."""
         name = f"aliasing_{held}"
         self.helpers[name] = f"typedef {held} __attribute__((may_alias)) {name};\n"
         return name
@@ -133,7 +133,7 @@ class Scalars:
         return f"{new}_of_bits({bits})" if new in ("float", "double") else f"({new}){bits}"
 
     def binary(self, kind: type[tir.BinaryOp], a: str, b: str, dtype: str) -> str:
-        """An integer division by zero gives some value; reporting it is the caller's job."""
+        """Emit a binary operation. The caller must check for an integer division by zero."""
         info, held = dtype_info(dtype), c_type(dtype)
         a, b = self._widened(a, info), self._widened(b, info)
         if issubclass(kind, (tir.Comparison, tir.Logical)):

@@ -13,7 +13,7 @@ from ...passes.loop.rewriting import is_stable, variables_in, walk_statements
 
 
 def voting_statements(body: tir.Stmt) -> set[tir.Stmt]:
-    """The loops and branches of a kernel that depend on memory, and decide who meets a barrier."""
+    """Find the loops and branches that depend on memory and control who reaches a barrier."""
     from_memory: set[tir.Var] = set()
 
     def reads_memory(stmt: tir.Stmt) -> bool:

@@ -24,7 +24,10 @@ _compilers: dict[str, Compiler] = {}
 
 
 def register_patterns(patterns: Iterable[Sequence[Any]]) -> None:
-    """Add patterns named "BACKEND.NAME". Later ones have priority, and replace their namesakes."""
+    """Add patterns named "BACKEND.NAME".
+
+    Later ones have priority, and replace any of equal name.
+    """
     for entry in map(as_fusion_pattern, patterns):
         _patterns.pop(entry.name, None)
         _patterns[entry.name] = entry

@@ -16,7 +16,7 @@ Arm = TypeVar("Arm")
 
 
 class Assembler:
-    """Hands out registers, each written once in a run. Equal scalars share one."""
+    """Allocates registers, each of which is written once. Equal scalars share a register."""
 
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
@@ -26,7 +26,7 @@ class Assembler:
         self.immediates: list[int] = []
         self.span: Span | None = None
         self.subject = ""
-        """What is being computed, in the user's terms; with `span`, the site of what fails."""
+        """A description of what is being computed. With `span`, it is the site of any failure."""
         self.known: ChainMap[Hashable, Any] = ChainMap()
         """Results and checks that hold at this point, by a key of the user's choice."""
         self.unwritten: set[bc.Value] = set()
@@ -113,7 +113,7 @@ class Assembler:
             self.emit(bc.Require(condition, self.site(message)))
 
     def finish(self) -> tuple[bc.Instruction, ...]:
-        """The code, in which no kill comes before a use of its register."""
+        """Return the code, with each kill moved after the last use of its register."""
         needed: set[bc.Value] = set()
         code = list(self.code)
         for position in reversed(range(len(code))):

@@ -24,7 +24,7 @@ _INSTRUCTION_KINDS = {Kind.TENSOR: "tensor", Kind.SHAPE: "shape", Kind.TUPLE: "t
 
 
 class Facts(NamedTuple):
-    """What is established about a value. `length` is its rank, or its number of fields."""
+    """The facts that are already checked about a value. `length` is its rank or field count."""
 
     kind: Kind = Kind.OBJECT
     length: int = ANY_COUNT

@@ -59,7 +59,7 @@ class _Address(NamedTuple):
 
 
 def _unmade_views(function: bc.Function) -> dict[bc.Value, _Address]:
-    """The views of which only the address is ever needed."""
+    """Find the views that need never be created, because only their address is used."""
     needed: set[bc.Value] = set()
     for op in function.code:
         if not isinstance(op, (bc.CallKernel, bc.View, bc.Kill)):
@@ -94,7 +94,7 @@ class _Lowering:
             for value in bc.value_operands(op)
             if value in self._views
         }
-        """An unmade view holds no reference, so its root must last until this position."""
+        """An elided view holds no reference, so its root must stay alive until this position."""
         self._late_kills: dict[int, list[bc.Value]] = {}
 
     def text(self, index: int) -> str:

@@ -62,7 +62,8 @@ def _are_apart(asm: Assembler, tensor: bc.Value, other: bc.Value) -> bool:
     if region is None:
         return False
     if others is None:
-        # Registers are numbered in order, and what is older than an allocation lies outside it.
+        # Registers are numbered in order, and a value older than an allocation cannot point into
+        # it.
         return other < region.root
     if region.root != others.root:
         return True

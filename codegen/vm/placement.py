@@ -8,7 +8,7 @@ from ...runtime.vm import bytecode as bc
 
 
 def place_allocations(function: bc.Function, kernels: Sequence[bc.Kernel]) -> bc.Function:
-    """This only saves copies: a kernel is given a copy of any tensor that lives elsewhere."""
+    """Choose each allocation's device. This only saves copies, which are made where needed."""
     wanted: dict[bc.Value, str] = {}
     code = list(function.code)
     for position, op in reversed(list(enumerate(code))):

@@ -105,7 +105,7 @@ def _leaf(asm: Assembler, expr: Node, sizes: Sizes, wraps: bool) -> bc.Scalar:
 
 
 def _choose(asm: Assembler, call: tir.Call, sizes: Sizes, wraps: bool) -> bc.Scalar:
-    """Only the chosen value is computed, since the other might overflow or divide by zero."""
+    """Evaluate only the chosen value, since the other might overflow or divide by zero."""
     condition, out = evaluate(asm, call.args[0], sizes, wraps), asm.new_scalar()
 
     def assign(arm: tir.PrimExpr) -> None:
@@ -117,7 +117,7 @@ def _choose(asm: Assembler, call: tir.Call, sizes: Sizes, wraps: bool) -> bc.Sca
 
 
 def rounded(asm: Assembler, scalar: bc.Scalar, dtype: str) -> bc.Scalar:
-    """A register holds any float as a double; this gives the nearest value of `dtype`."""
+    """Round to the nearest value of `dtype`. A register holds every float as a double."""
     if not is_float(dtype) or dtype == "float64":
         return scalar
     double = tir.Var("number", "float64")

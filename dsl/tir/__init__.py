@@ -1,7 +1,9 @@
 """`T`: the names of TensorIR scripts.
 
-Besides those listed here, there is every dtype (`T.float32x4`, `T.float8_e5m2`) and every
-intrinsic of `ir.tir.opaque_intrinsics`.
+Besides those listed here, there is every dtype (`T.float32x4`, `T.float8_e5m2`) and every intrinsic
+of `ir.tir.opaque_intrinsics`.
+
+Start with `functions.py`, which has `T.prim_func`, and then `loops.py` and `buffers.py`.
 """
 
 import sys

@@ -76,7 +76,7 @@ class Emitter:
 
     @contextmanager
     def own_calls(self) -> Iterator[None]:
-        """A call that occurs twice is emitted once; forget on leaving those emitted inside."""
+        """Open a scope in which repeated calls are emitted once, and forget them on leaving."""
         outer = self._emitted
         self._emitted = outer.new_child()
         try:
@@ -115,7 +115,7 @@ class Emitter:
             raise ONNXError(problem)
 
     def random_key(self, has_own_seed: bool) -> Expr:
-        """A uint64 scalar that is another one at each call. See `weft.runtime.random`."""
+        """Emit a uint64 scalar that differs at each call. See `weft.runtime.random`."""
         self.is_random = True
         key = tir.Var("key", "int64")
         operands = [relax.PrimValue(int(has_own_seed))]
@@ -124,7 +124,7 @@ class Emitter:
         return self.builder.emit(ops.full((), key, "int64").astype("uint64"))
 
     def with_purity(self, function: relax.Function) -> relax.Function:
-        """A function that was built as an impure one. Assertions alone leave it pure."""
+        """Set the purity of a function that was built as impure. Assertions alone leave it pure."""
         if self.is_random:
             return function
         function = function.replace(is_pure=True)
@@ -176,7 +176,7 @@ class Emitter:
         return [name for param, name in self._input_names.items() if param in seen]
 
     def sizes(self, value: Any) -> list[tir.PrimExpr]:
-        """The elements of an integer tensor, named as new sizes if only the run gives them."""
+        """Return an integer tensor's elements, as new symbolic sizes if they are not known yet."""
         leaf = self.emit(value)
         if (array := self.known(leaf)) is not None:
             return [tir.cast(each, "int64") for each in symbolic.lifted(array).flat]
@@ -271,7 +271,7 @@ class Emitter:
         return result
 
     def with_sizes(self, value: Expr, known: Sequence[tir.PrimExpr | None] = ()) -> Expr:
-        """`value` with a new name for each size that neither it nor `known` gives plainly."""
+        """Bind a new symbolic size for each size that neither `value` nor `known` gives simply."""
         info = value.struct_info
         if isinstance(info, relax.TupleStructInfo):
             return relax.Tuple([self.with_sizes(self.builder.emit(each)) for each in value])

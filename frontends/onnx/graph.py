@@ -41,7 +41,7 @@ MAX_DEPTH = 40
 
 
 def identifier(name: str) -> str:
-    """A name of the model as one of Python's."""
+    """Convert a name in the model to a Python identifier."""
     cleaned = re.sub(r"\W+", "_", text(name), flags=re.ASCII).strip("_") or "value"
     return f"_{cleaned}" if cleaned[0].isdigit() else cleaned
 

@@ -23,7 +23,7 @@ from .loading import ModelFile, dtype_of, text
 from .operators import opsets_of
 
 _UNNAMED = re.compile(r"|\?|\*|-\d+|none|null|unk|unknown|dynamic|any", re.IGNORECASE)
-"""What exporters write for a size that they know nothing about. Two of those may differ."""
+"""The names that exporters give to unknown sizes. Two sizes with such a name may differ."""
 
 
 def from_onnx(
@@ -78,7 +78,7 @@ def from_onnx(
 
 
 class Importer:
-    """A model all of whose operators Weft has. It can be imported for several kinds of inputs."""
+    """A model whose operators Weft all supports. It can be imported for several input types."""
 
     def __init__(self, model: Any, opset: int | None = None) -> None:
         self._file = ModelFile(model)

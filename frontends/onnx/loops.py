@@ -28,7 +28,7 @@ Step = Callable[[Expr, Sequence[Any]], Sequence[Any]]
 
 
 class _Form(NamedTuple):
-    """What several tensors have in common. A size is None where they differ."""
+    """The part of their struct info that several tensors share. A size that differs is None."""
 
     dtype: str
     dims: tuple[tir.PrimExpr | None, ...] | None
@@ -105,7 +105,7 @@ def branch(node: Node, condition: Expr, then: Results, otherwise: Results) -> li
 
 
 def _settled_forms(node: Node, step: Step, states: Sequence[Any]) -> list[_Form]:
-    """The forms of the states and of one iteration's outputs that hold for all iterations."""
+    """Find shapes for the states and one iteration's outputs that hold for all iterations."""
 
     def after(forms: Sequence[_Form]) -> list[_Form]:
         params = [

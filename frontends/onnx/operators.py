@@ -164,7 +164,7 @@ def _parameters(converter: Converter) -> tuple[frozenset[str], bool]:
 def accepted(
     converter: Converter, given: dict[str, Any], defaults: dict[str, Any]
 ) -> dict[str, Any]:
-    """The attributes that `converter` names. Any other must have its default, or be refused."""
+    """Select the attributes that `converter` takes. Any other must have its default value."""
     names, takes_any = _parameters(converter)
     for name, value in given.items():
         if (

@@ -17,7 +17,7 @@ def _is_like(operand: Expr, result: TensorStructInfo) -> bool:
 
 
 def simpler(call: Call, result: TensorStructInfo) -> Expr | None:
-    """What can stand for `call`, whose operands are leaves, if there is anything simpler."""
+    """Return a simpler replacement for `call`, whose operands are leaves, or None."""
     name = operator_name(call)
     if name in _KEEPING and _is_like(call.args[0], result):
         return call.args[0]
@@ -35,7 +35,7 @@ def simpler(call: Call, result: TensorStructInfo) -> Expr | None:
 
 
 def _with_scalars(call: Call, ndim: int) -> Call | None:
-    """Drop the axes of constants with one element, which kernels then have written into them."""
+    """Make one-element constants rank 0, so that they are inlined into kernels."""
     single = [
         each
         for each in call.args

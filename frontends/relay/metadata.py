@@ -23,8 +23,10 @@ _REFERENCES = {
     "ScatterNDAttrs": ("mode",),
     "TriluAttrs": (),
 }
-"""The attributes that TVM prints only as a `meta[...]`, with those of their fields that hold
-the number of another node. The section does not tell such a field from an integer."""
+"""The attributes that TVM prints only as `meta[...]`, with their fields that index another node.
+
+The metadata section does not distinguish such a field from an integer.
+"""
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
@@ -63,7 +65,7 @@ class Metadata:
     def __init__(self, program: syntax.Program, given: Sequence[Any] | None) -> None:
         self.may_be_parameters = False
         self.parameters: dict[int, relax.Var] = {}
-        """What stands for each constant of `@main` that has a type but no value."""
+        """The parameter that replaces each constant of `@main` that has a type but no value."""
         self._nodes: list[Any] = []
         self._tables: dict[str, int] = {}
         self._constants: list[Any] = []

@@ -12,7 +12,7 @@ from . import syntax
 
 
 def struct_info(described: Any, new_size: Callable[[int], tir.Var] | None = None) -> Any:
-    """`new_size` names the unknown size of an axis; without it, such a shape is left unknown."""
+    """Convert a Relay type. `new_size` names each unknown size, or else the shape is unknown."""
     if isinstance(described, syntax.TupleType):
         return relax.TupleStructInfo([struct_info(each, new_size) for each in described.fields])
     if isinstance(described, syntax.FunctionType):
@@ -40,7 +40,7 @@ def dtype_of(tensor: Any) -> str:
 
 
 def with_named_sizes(builder: BlockBuilder, value: relax.Expr) -> relax.Expr:
-    """`value`, with symbols for its sizes if only its rank is known: kernels need them."""
+    """Bind symbolic sizes for `value` if only its rank is known, since kernels need them."""
     info = value.struct_info
     if not isinstance(info, relax.TensorStructInfo) or info.dims is not None or info.ndim < 0:
         return value

@@ -1,4 +1,8 @@
-"""TensorIR: the loop level."""
+"""TensorIR: the loop level.
+
+Start with `expr.py` for scalar expressions, and `stmt.py` for loops and blocks. `buffer.py` has
+buffers, and `function.py` has `PrimFunc`.
+"""
 
 # `expr` must load before `arithmetic`, which it imports at its end.
 # ruff: noqa: I001

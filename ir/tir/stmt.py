@@ -55,7 +55,7 @@ def as_condition(value: Any) -> PrimExpr:
 
 
 def _guard(value: Any) -> PrimExpr | None:
-    """A condition in which "always" has the one form None."""
+    """Canonicalise a condition, so that one that is always true becomes None."""
     condition = None if value is None else as_condition(value)
     return None if is_const(condition, 1) else condition
 

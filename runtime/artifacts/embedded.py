@@ -9,7 +9,7 @@ from ..errors import ArtifactError
 
 SECTION = ".weft_artifact"
 ELF_MAGIC = b"\x7fELF\x02\x01"
-"""Of 64 bits and little-endian, as every target of compiled mode is."""
+"""The start of a 64-bit little-endian ELF file, which every target of compiled mode uses."""
 
 _SECTION_TABLE = struct.Struct("<40xQ12xHH")
 _SECTION_HEADER = struct.Struct("<I20xQQ24x")

@@ -14,7 +14,7 @@ from ..errors import ArtifactError
 
 MAGIC = b"\x89WEFT\r\n\x1a"
 VERSION = 2
-"""Rises with the layout, the instruction set or the interfaces of the machine code.
+"""The version increases when the layout, the instruction set or a machine-code interface changes.
 
 Each version so far only adds instructions and optional fields, so one reader serves them all.
 """
@@ -32,7 +32,7 @@ class Header(NamedTuple):
     digest: bytes
     """SHA-256 of the index and the code."""
     weight_checksum: int
-    """CRC-32, which keeps up with the disk."""
+    """A CRC-32, which is as fast as reading from the disk."""
     version: int = VERSION
 
     @property

@@ -33,7 +33,7 @@ def load(module: ExternalModule) -> Callable[..., None]:
 
 
 def _thread_count() -> int:
-    """OpenMP's threads do not survive a fork, and a child that waited for them would hang."""
+    """Choose the thread count. OpenMP's threads do not survive a fork, so a child must not wait."""
     return num_threads() if os.getpid() == _FIRST_PROCESS else 1
 
 

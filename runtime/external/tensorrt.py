@@ -59,7 +59,7 @@ class Engine(CudaEngine):
         return result
 
     def _load(self) -> tuple[Any, Any, Any]:
-        """Each of the three needs the one before it to stay alive."""
+        """Load the engine. Each of the three results needs the one before it to stay alive."""
         runtime = library().Runtime(logger())
         engine = self._checked(runtime.deserialize_cuda_engine(self._plan.data), "be loaded")
         return runtime, engine, self._checked(engine.create_execution_context(), "start")

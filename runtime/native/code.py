@@ -78,7 +78,7 @@ def _checked(count: object, what: str) -> int:
 
 
 class NativeCode:
-    """Objects linked with each other and with this process. Their code is freed with this."""
+    """Objects linked with each other and with this process. Freeing this unloads their code."""
 
     def __init__(self, objects: Sequence[bytes], support: bytes) -> None:
         pool = _process.pools.get(support) or _process.pools.setdefault(support, _Pool(support))

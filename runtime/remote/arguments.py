@@ -33,7 +33,7 @@ def upload_outputs(
             return [with_arrays(each, parameter) for each in value]
         if not is_array(value) or isinstance(value, np.generic):
             return value
-        # A view of its own tells this argument from the same array in another place.
+        # A separate view distinguishes this argument from another use of the same array.
         array = (output_array if parameter.is_written else host_array)(value).view()
         if parameter.is_written and not array.flags.writeable:
             return value

@@ -16,7 +16,7 @@ from .wire import RemoteError, RemoteTimeout
 
 
 def needs_tls(host: str, ca_file: FilePath | None) -> bool:
-    """A token never leaves this machine in the clear."""
+    """Whether to use TLS. A token never leaves this machine unencrypted."""
     return ca_file is not None or not access.is_loopback(host)
 
 
@@ -26,7 +26,7 @@ def _drain(messages: queue.SimpleQueue[Iterable[bytes] | None]) -> Iterator[byte
 
 
 class Connection:
-    """After a failure or a timeout it is closed, and the server ends its worker."""
+    """One stream to a server. A failure or a timeout closes it, and the server ends its worker."""
 
     def __init__(self, address: str, token: str, ca_file: FilePath | None) -> None:
         host, port = access.split_address(address)

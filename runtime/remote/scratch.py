@@ -19,7 +19,7 @@ def session_folder() -> Iterator[str]:
     """A new folder. It is locked while it is in use, which tells it from an abandoned one."""
     new = Path(tempfile.mkdtemp(prefix=_PREFIX))
     with _locked(new):
-        # It gets the name that `remove_abandoned_folders` looks for only once it is locked.
+        # It is renamed only once it is locked, so that `remove_abandoned_folders` cannot remove it.
         folder = new.rename(new.with_name(_PREFIX + os.urandom(_NAME_BYTES).hex()))
         try:
             yield str(folder)

@@ -22,7 +22,7 @@ from .scratch import remove_abandoned_folders, session_folder
 from .wire import RemoteError
 
 _SPARE_THREADS = 4
-"""They turn away clients while every session is taken."""
+"""Extra threads, which reject clients while every session is taken."""
 _START_SECONDS = 60
 
 
@@ -55,7 +55,7 @@ class _WorkerProcess:
     def kill(self) -> str:
         """End the worker and all that it started, and say how it ended."""
         with self._lock:
-            # Once it is waited for, its number may become another process's.
+            # Once the process has been waited for, its pid may be reused.
             if self._process.returncode is None:
                 with suppress(ProcessLookupError):
                     os.killpg(self._process.pid, signal.SIGKILL)

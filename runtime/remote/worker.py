@@ -66,7 +66,7 @@ class Worker:
         return (number, value.dtype, value.shape, str(value.device)) if is_tensor else (number,)
 
     def _upload(self, name: str, body: Any) -> None:
-        """The name is only a key: the bytes go to a file that has none."""
+        """Store an upload in an anonymous file. The name is only a key, and never a path."""
         if not re.fullmatch(r"[^/\\\0]{1,255}", name) or name in (".", ".."):
             raise RemoteError(f"an upload's name is a plain file name, not {name!r}")
         with tempfile.TemporaryFile() as file:
@@ -141,7 +141,7 @@ def _exit(folder: str) -> NoReturn:
 
 
 def _exit_with_server(descriptor: int, folder: str) -> None:
-    """A kernel that never returns must not outlive the server."""
+    """Exit when the server does, so that a kernel that never returns cannot outlive it."""
     watcher = select.poll()
     watcher.register(descriptor, select.POLLHUP)
     watcher.poll()

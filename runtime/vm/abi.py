@@ -38,7 +38,7 @@ class Value(ctypes.Structure):
         ("read_only", c_int64),
         # The value whose memory this one views.
         ("owner", c_void_p),
-        # The host's own object, and the function that lets go of it.
+        # The host's own object, and the function that releases it.
         ("handle", c_void_p),
         ("finalizer", c_void_p),
         # Not zero if the memory is kept for reuse when the last reference goes.
@@ -48,7 +48,7 @@ class Value(ctypes.Structure):
 
 
 class Machine(ctypes.Structure):
-    """The state of one call in progress. It is used again, with its spare memory, by later ones."""
+    """The state of one call in progress. Later calls reuse it, with its spare memory."""
 
     _fields_ = (
         ("context", c_void_p),

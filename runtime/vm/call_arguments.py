@@ -112,7 +112,7 @@ class Output(NamedTuple):
 
 
 def refuse_overlap(function: str, outputs: Sequence[Output]) -> None:
-    """Refuse outputs that overlap a copied one: the program itself sees only the copy."""
+    """Reject outputs that overlap a copied one, which the program itself cannot detect."""
     for copied in (each for each in outputs if each.copy is not None):
         for other in outputs:
             if other is not copied and share_memory(copied.array, other.array):

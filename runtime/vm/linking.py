@@ -57,7 +57,7 @@ class LinkedProgram:
 
 
 def _by_name(function: ExternalFunction, module: ExternalModule | None) -> Callable[..., Any]:
-    """The registry is asked at each call, so that a function may be registered after loading."""
+    """Wrap an external function. It is looked up at each call, so it may be registered later."""
     find = cache(module.instantiate) if module else partial(get_global_func, function.name)
     if function.name == RANDOM_KEY:
         find = cache(RandomKeys)

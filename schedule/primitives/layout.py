@@ -1,4 +1,4 @@
-"""Change where a buffer keeps its elements, or how a block numbers its instances."""
+"""Transform the layout of a buffer, or the iteration space of a block, by an index map."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ def _require_separators(site: Site[tir.Block], buffer: tir.Buffer) -> None:
 
 
 def _require_sizes_defined(func: tir.PrimFunc, old: tir.Buffer) -> None:
-    """A symbolic size that a parameter's shape defined must still be defined by one."""
+    """Require each symbolic size that a parameter's shape defined to be still defined by one."""
     if not any(param.data is old.data for param in func.buffers):
         return
     defined = {size for b in func.buffers for size in b.shape if isinstance(size, tir.Var)}

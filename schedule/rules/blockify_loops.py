@@ -24,7 +24,7 @@ from ..nest_builders import (
 )
 
 _LARGEST_FORMULA = 512
-"""In nodes."""
+"""The largest formula, in nodes."""
 _MIN_STEPS_PER_ELEMENT = 16
 """Around a shorter inner loop, the arrays of several locals would take more room than the data."""
 
@@ -35,7 +35,7 @@ class _Store(NamedTuple):
 
 
 class _NotPlain(Exception):
-    """The nest does not come apart into stages. The argument says why."""
+    """The nest cannot be distributed into stages. The argument says why."""
 
 
 def as_stages(func: tir.PrimFunc) -> tir.PrimFunc:
@@ -169,8 +169,9 @@ def _with_natural_extents(stmt: tir.Stmt, func: tir.PrimFunc) -> tir.Stmt:
 class _Locals:
     """Rewrites a nest as only loops and stores.
 
-    A local that is set once gives way to its value. One that lives across an inner loop, as an
-    accumulator does, becomes an array with an element for each iteration of the loops around it.
+    A local that is assigned once is replaced by its value. One that lives across an inner loop, as
+    an accumulator does, is expanded to an array with an element for each iteration of the loops
+    around it.
     """
 
     def __init__(self, written: set[tir.Var]) -> None:

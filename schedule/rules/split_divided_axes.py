@@ -1,7 +1,7 @@
-"""Give a reduction an axis for each digit of an index that it divides.
+"""Split an axis that a reduction's indices divide, into a quotient axis and a remainder axis.
 
-The rules need constant strides. The `c // 16` and `c % 16` of a blocked layout do not have them,
-and nor has the group of a convolution's output.
+The rules need constant strides. Indices such as `c // 16` and `c % 16` in a blocked layout, or the
+group of a convolution's output, do not have them.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from .match_contraction import product_operands
 from .stage import stage_block
 
 _FEWEST_LANES = 4
-"""A spatial axis is better left whole than cut into pieces that fill no vector."""
+"""A spatial axis is not split into pieces shorter than this, which would not fill a vector."""
 
 
 def with_digit_axes(func: tir.PrimFunc) -> tir.PrimFunc:

@@ -64,7 +64,7 @@ def BitCast(node: Node, x: Expr, *, to: int) -> Expr:
 
 
 def _spread(node: Node, parameter: Expr, x: Expr, axis: int, block_size: int) -> Expr:
-    """A scale or a zero point, shaped to broadcast against `x`."""
+    """Reshape a scale or a zero point to broadcast against `x`."""
     if block_size:
         blocks = ops.arange(node.dims(x)[axis]) // block_size
         return ops.take(parameter, blocks, axis)

@@ -290,7 +290,7 @@ def _pooled(
 def _window_for_pooling(
     node: Node, x: Expr, ceil_mode: int, attributes: dict[str, Any]
 ) -> tuple[_Window, int]:
-    """The window, and the `ceil_mode` that applies to it. None does with `auto_pad`."""
+    """Return the window, and its `ceil_mode`, which is ignored with `auto_pad`."""
     sizes, auto_pad = node.dims(x)[2:], attributes.get("auto_pad") or "NOTSET"
     window = _Window.of(sizes, **attributes)
     if ceil_mode and auto_pad == "VALID":
@@ -321,7 +321,7 @@ def MaxPool(
     if storage_order:
         serial = ops.permute_dims(serial, [0, 1, *reversed(range(2, len(dims)))])
     places = window.elements(node, window.pad(node, serial, -1))
-    # Padding may equal the greatest element, but it has no place.
+    # Padding may equal the maximum, but it has no index.
     is_best = ops.logical_or(ops.equal(values, ops.expand_dims(greatest, -1)), ops.isnan(values))
     first = ops.argmax(ops.logical_and(is_best, places >= 0), -1, keepdims=True)
     return greatest, ops.squeeze(ops.gather_elements(places, first, -1), -1)
@@ -396,7 +396,7 @@ def Col2Im(node: Node, x: Expr, image_shape: Expr, block_shape: Expr, **attribut
         places = places * size + position
     batch, depth, count = node.dims(x)
     channels, area, length = depth // product(blocks), product(sizes), product(blocks) * count
-    # What falls in the padding is summed in one more place, which is dropped.
+    # Values that fall in the padding are summed into one extra position, which is dropped.
     places = node.reshape(ops.where(inside, places, node.scalar(area)), [length])
     updates = node.reshape(x, [batch, channels, length])
     zeros = ops.zeros([batch, channels, area + 1], node.dtype(x))

@@ -19,7 +19,7 @@ from ..node import Node
 
 _END = 2**63 - 1
 _MAX_OPEN = 4
-"""For how many symbolic sizes a Squeeze may branch, since each doubles the branches."""
+"""The most symbolic sizes on which a Squeeze may branch, since each doubles the branches."""
 
 
 def Shape(node: Node, x: Expr, *, start: int = 0, end: int | None = None) -> Expr:
@@ -140,7 +140,7 @@ def Split(node: Node, x: Expr, split: Any = None, *, axis: int, num_outputs: int
 
 
 def _bound(size: tir.PrimExpr) -> Any:
-    """Exporters also write the extremes of int32 for the ends of an axis."""
+    """Normalise a slice bound. Exporters also write the limits of int32 for the ends of an axis."""
     endless = isinstance(size, tir.IntImm) and abs(size.value) >= 2**31 - 1
     return (_END if as_int(size) > 0 else -_END) if endless else size
 

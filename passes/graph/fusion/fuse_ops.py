@@ -112,7 +112,7 @@ class _Fuse(BindingRewriter):
         return super().rewrite_block(block)
 
     def _groups(self, bindings: Sequence[Binding]) -> list[list[Binding]]:
-        """The bindings in groups, which are in the order of their last members."""
+        """Partition the bindings into groups, ordered by their last members."""
         vertices: dict[Var, Vertex] = {}
         kernels: dict[Vertex, _Kernel] = {}
         images: set[Vertex | None] = set()
@@ -121,7 +121,7 @@ class _Fuse(BindingRewriter):
             var, value = binding.var, binding.value
             source = value.tuple_value if isinstance(value, relax.TupleGetItem) else None
             if isinstance(source, Var) and source in vertices and _is_exact_tensor(var.struct_info):
-                # A field of a kernel's results is no step of its own.
+                # Taking a field of a kernel's results is not a separate vertex.
                 vertices[var] = vertices[source]
             else:
                 kernel = self._kernel_of(binding)
@@ -155,7 +155,7 @@ class _Fuse(BindingRewriter):
     def _vertex(self, binding: Binding, kernel: _Kernel, vertices: dict[Var, Vertex]) -> Vertex:
         vertex = Vertex(kernel.pattern, kernel.checks)
         operands, accesses = used_vars(binding), dict[Vertex, Fusion]()
-        # Fusion delays a read, which must not pass a write.
+        # Fusion delays a read, which must not move past a write.
         vertex.escapes = self._aliases.may_be_written(*operands)
         for operand in operands:
             if operand in vertices:
@@ -199,7 +199,7 @@ class _Fuse(BindingRewriter):
         calls = [each for each in group if isinstance(each.value, Call)]
         callees: list[Any] = [graph_parts(each.value)[0] for each in calls]
         name = "_".join(["fused", *(each.name_hint.removeprefix("fused_") for each in callees)])
-        # Errors and profiles name the line that can fail, or else the one that costs most.
+        # Errors and profiles show the line that can fail, or else the most expensive one.
         ranks = [self._kernels[callee].prominence for callee in callees]
         chief = calls[max(reversed(range(len(calls))), key=ranks.__getitem__)]
         span = chief.value.span or chief.span

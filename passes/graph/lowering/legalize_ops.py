@@ -77,7 +77,7 @@ class _Legalizer(BindingRewriter):
         self._warns = warns
         self._names = names
         self._being_overridden: set[str] = set()
-        # A key names variables by identity, so their operands are kept alive beside the call.
+        # A key refers to variables by identity, so the operands are stored to keep them alive.
         self._kernel_calls: dict[Hashable, tuple[Any, list[Any]]] = {}
 
     def rewrite_binding(self, binding: Binding) -> None:
@@ -109,7 +109,7 @@ class _Legalizer(BindingRewriter):
         self.keep(self._rebound(binding, self._kernel_call(op, call)) if lowers else binding)
 
     def _expand(self, binding: Binding, call: Call, rule: Legalization) -> bool:
-        """Legalise what `rule` puts in the place of `call`; false if it has nothing to put."""
+        """Legalise the expansion that `rule` gives for `call`. Return False if it gives none."""
         builder = self.builder
         builder.begin_dataflow_block() if self.in_dataflow else builder.begin_binding_block()
         result = rule(builder, call)
@@ -123,7 +123,7 @@ class _Legalizer(BindingRewriter):
         return last is not None
 
     def _rebound(self, binding: Binding, value: Expr) -> Binding:
-        """`binding` with another value in normal form, cast if less is known about that."""
+        """Give `binding` a new normalised value, with a cast if its struct info is less precise."""
         wanted = binding.var.struct_info
         if isinstance(binding, relax.VarBinding) and is_base_of(wanted, value.struct_info):
             return binding.replace(value=value)
@@ -131,7 +131,7 @@ class _Legalizer(BindingRewriter):
         return relax.MatchCast(binding.var, leaf, wanted, span=binding.span)
 
     def _kernel_call(self, op: Operator, call: Call) -> Call:
-        """A model repeats its layers, so each distinct call is lowered only once."""
+        """Lower a call, with a cache, since a model repeats the same layers many times."""
         operands = [inlined_scalars(with_named_sizes(self.builder, x), op) for x in call.args]
         tensors = [
             each
@@ -154,7 +154,7 @@ class _Legalizer(BindingRewriter):
 
 
 def _operand_key(operand: Any) -> Hashable:
-    """All that the kernel depends on, of one operand of `call_kernel`."""
+    """Return a key for the properties of an operand that the generated kernel depends on."""
     if isinstance(operand, tuple):
         return tuple(map(_operand_key, operand))
     if isinstance(operand, (relax.StringImm, relax.DataTypeImm)):

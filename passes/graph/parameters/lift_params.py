@@ -1,4 +1,4 @@
-"""Split off the work that depends only on a model's weights, so that it is done once."""
+"""Lift the computation that depends only on weights into a separate function that runs once."""
 
 from __future__ import annotations
 
@@ -89,7 +89,7 @@ def LiftTransformParams(
 
 
 def liftable_values(mod: IRModule) -> set[Var]:
-    """The weights of a module's functions, and the variables that need only those and constants."""
+    """Find the weights of a module's functions, and the values that need no other input."""
     functions = [func for _, func in relax_functions(mod) if "num_input" in func.attrs]
     aliases, found = Aliases(mod, weights_apart=True), set[Var]()
     for func in functions:
@@ -111,7 +111,7 @@ def _weights(func: Function) -> Sequence[Var]:
 
 
 def _with_same_weights(mod: IRModule, names: Sequence[str]) -> Iterator[tuple[str, Function]]:
-    """Those of the functions `names` that change to use the first one's variables for weights."""
+    """Rewrite the functions `names` to use the first one's variables for their weights."""
     shared = _weights(graph_function(mod, names[0]))
     _require_self_contained(shared)
     for name in names:
@@ -135,14 +135,14 @@ def _require_self_contained(weights: Sequence[Var]) -> None:
 
 
 class _Work:
-    """The distinct values that some functions compute without their inputs."""
+    """Collects the distinct values that some functions compute from weights and constants alone."""
 
     def __init__(self, weights: Sequence[Var], aliases: Aliases) -> None:
         self._weights, self._aliases = weights, aliases
         self._sizes = set(sizes_defined_by(weights))
         self._bindings: dict[Hashable, Binding] = {}
         self.needs_weights = set(weights)
-        """The others are made of constants alone, and each function goes on making those."""
+        """The values that depend on weights. The rest are constant, and stay in their functions."""
 
     def add(self, func: Function) -> dict[Var, Var]:
         """Map each variable of `func` that needs no input to the one that holds its value here."""
@@ -199,7 +199,7 @@ class _Work:
 def _split(
     functions: Mapping[str, Function], name: str, aliases: Aliases, only_common: bool
 ) -> dict[str, Function]:
-    """What is left of `functions`, which have the same weights, and their transform `name`."""
+    """Split `functions`, which share their weights, into the transform `name` and the rest."""
     weights = _weights(next(iter(functions.values())))
     work = _Work(weights, aliases)
     known = [work.add(func) for func in functions.values()]
@@ -222,7 +222,7 @@ def _split(
 
 
 def _with_parameters(func: Function, variables: Sequence[Var]) -> Function:
-    """`func` with a last parameter for each of `variables`, which may be those of dataflow."""
+    """Append a parameter to `func` for each of `variables`, which may be dataflow variables."""
     rewriter, params = BindingRewriter(), list(func.params)
     for var in variables:
         params.append(Var(var.name_hint, var.struct_info, span=var.span))
@@ -233,7 +233,7 @@ def _with_parameters(func: Function, variables: Sequence[Var]) -> Function:
 def _sizes_to_pass(
     rests: Sequence[Function], passed: Sequence[Var], weights: Sequence[Var]
 ) -> list[relax.ShapeExpr]:
-    """A shape of the sizes that only the weights defined, if any of those is still needed."""
+    """Return a shape of the sizes that only the weights defined, if any is still needed."""
     available = set(sizes_defined_by(weights))
     missing: dict[tir.Var, None] = {}
     for rest in rests:
@@ -244,7 +244,7 @@ def _sizes_to_pass(
 
 
 def with_own_variables(func: Function) -> Function:
-    """`func` with a new variable for each, since no two functions may share one."""
+    """Copy `func` with fresh variables, since no two functions may share a variable."""
     return rewrite(
         func,
         before=lambda node: node if isinstance(node, relax.GlobalVar) else None,
@@ -253,7 +253,7 @@ def with_own_variables(func: Function) -> Function:
 
 
 class _Without(BindingRewriter):
-    """Drops the bindings of the lifted variables, and the marks that stopped the lifting."""
+    """Drops the bindings of the lifted variables, and the `stop_lift_params` markers."""
 
     def __init__(self, lifted: Collection[Var]) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Compute at compile time what depends only on constants."""
+"""Constant folding: evaluate the calls whose operands are all constants."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ def _as_expr(value: Any, info: StructInfo) -> Expr:
 
 
 def _element_count(info: StructInfo) -> int | None:
-    """How many elements its tensors are stated to hold; None if it cannot be a constant."""
+    """Count the elements that `info` declares. Return None if it cannot describe a constant."""
     count = 0
     for leaf in leaf_infos(info):
         if isinstance(leaf, relax.TensorStructInfo) and leaf.vdevice is None:
@@ -105,7 +105,7 @@ def expands_weights(call: Call, result: StructInfo) -> bool:
 
 
 def _is_self_contained(kernel: tir.PrimFunc | None) -> bool:
-    """Whether a kernel's result can be had here: it calls nothing that only a run provides."""
+    """Whether a kernel can run at compile time, because it calls nothing external."""
     if kernel is None:
         return False
     calls = (each.op for each in walk(kernel.body) if isinstance(each, tir.Call))
@@ -115,7 +115,7 @@ def _is_self_contained(kernel: tir.PrimFunc | None) -> bool:
 class _Fold(BindingRewriter):
     def __init__(self, mod: IRModule) -> None:
         super().__init__(mod)
-        # A key names large constants by identity, so the call is kept alive beside its result.
+        # A key refers to large constants by identity, so the call is stored to keep them alive.
         self._results: dict[Hashable, tuple[Expr | None, Call]] = {}
         self._has_folded = False
 
@@ -174,7 +174,7 @@ class _Fold(BindingRewriter):
         try:
             result = evaluate_call(call, [None] * len(call.args), self.mod)
         except WeftError:
-            # The run reports it, if it ever gets there.
+            # The error is reported at run time, if the call is ever reached.
             return None
         return _as_expr(result, call.struct_info)
 
