@@ -193,7 +193,11 @@ class BindingRewriter:
             self._refined.add(var)
 
     def replacement_of(self, var: Var) -> Expr | None:
-        """Return the replacement that `replace_uses` has recorded for `var`, if any."""
+        """Return the replacement that `replace_uses` recorded for a variable, or None.
+
+        Args:
+            var: The variable.
+        """
         return self._replacements.get(var)
 
     def forward(self, binding: Binding, leaf: Expr) -> None:

@@ -88,11 +88,30 @@ def tune_relax(
     executor: Executor | None = None,
     **options: Any,
 ) -> Database:
-    """Tune a module's kernels, adding to `work_dir`, a database or its folder, and return that.
+    """Tune the kernels of a module, and record the results in a database.
 
-    `params` are bound to `main` first. `sizes` gives symbolic sizes the values to measure at.
-    `op_names` keeps the kernels whose names hold one of them. The target defaults to the
-    executor's machine. The other options are those of `tune_tasks`.
+    At the end, the whole model is timed with and without the tuned kernels. If they do not help,
+    the database records that the default schedules should stay.
+
+    Args:
+        mod: A module or a function.
+        params: Arrays by name, which first replace those parameters of `main`.
+        target: What to tune for. By default it is the machine that the executor measures on.
+        work_dir: A database, or the folder of one.
+        max_trials_global: The total number of trials, including those that the database has
+            already.
+        sizes: The value at which to measure each symbolic size, by name.
+        op_names: If given, only kernels whose names contain one of these are tuned.
+        space: A function that schedules a `Schedule` with its sampling instructions. By default,
+            the choices of the default rules are searched.
+        executor: What builds and measures the candidates; a `LocalExecutor` by default.
+        **options: The keyword arguments of `tune_tasks`.
+
+    Returns:
+        The database, for `compile_relax`.
+
+    Raises:
+        TuningError: If an option is invalid, or the database cannot be read.
     """
     _check_options(options)
     mod = _bound(mod, params)
@@ -119,9 +138,18 @@ def tune_tir(
     max_trials_global: int = 64,
     **options: Any,
 ) -> Database:
-    """Tune one prim_func, or each of a module. The options are those of `tune_relax`.
+    """Tune one prim_func, or each prim_func of a module.
 
-    `space=` is a function that schedules a `Schedule` with its sampling instructions.
+    Args:
+        mod: The prim_func or the module.
+        target: What to tune for. By default it is the machine that the executor measures on.
+        work_dir: A database, or the folder of one.
+        max_trials_global: The total number of trials, including those that the database has
+            already.
+        **options: The keyword arguments of `tune_relax`, such as `space`.
+
+    Returns:
+        The database, for `compile_tir`.
     """
     mod = _bound(mod, None)
     kernels = mod.without_functions(*(name for name, _ in relax_functions(mod)))
@@ -135,7 +163,18 @@ def compile_relax(
     params: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Executable:
-    """Like `weft.compile`, whose options it takes, but with the database's schedules."""
+    """Compile a module with the best schedules in a database.
+
+    Args:
+        database: The result of `tune_relax`.
+        mod: The module that was tuned.
+        target: What to compile for.
+        params: Arrays by name, which first replace those parameters of `main`.
+        **options: The keyword arguments of `weft.compile`.
+
+    Returns:
+        The executable. Kernels that have no better schedule get the default one.
+    """
     tuned = apply_database(as_kernels(_bound(mod, params)), database, target)
     return compile(tuned, target, **options)
 
@@ -143,7 +182,16 @@ def compile_relax(
 def compile_tir(
     database: Database, mod: IRModule | tir.PrimFunc, target: TargetLike = "llvm"
 ) -> Schedule:
-    """A schedule that holds the best known form of one prim_func, which may be the default."""
+    """Schedule one prim_func in the best way that a database knows.
+
+    Args:
+        database: The result of `tune_tir`.
+        mod: The prim_func that was tuned, or a module of it.
+        target: What to schedule for.
+
+    Returns:
+        A `Schedule` that holds the result, which may be the default schedule.
+    """
     func = mod["main"] if isinstance(mod, IRModule) else mod
     record, cpu = database.best(workload_key(func, ()), machine_key(target)), target_cpu(target)
     best = replay(record, func, frozenset(), cpu) if record else schedule_for_cpu(func, cpu)

@@ -31,9 +31,15 @@ def _function(key: Any) -> Callable[..., Any] | None:
 
 
 class Choice:
-    """A pass, or another function of a module, with the condition under which it may be used.
+    """One option of a `Knob`: a transformation, and the condition under which it may be used.
 
-    With no function, it leaves the module as it is. A string names a registered function.
+    Args:
+        transform_func_key: A pass, another function of a module, or the name of a registered
+            function. With None, the module is left as it is.
+        transform_func_args: More arguments for it, after the module.
+        constr_func_key: A function that tells whether the choice applies to a module, or its
+            registered name.
+        constr_func_args: More arguments for that, after the module.
     """
 
     def __init__(
@@ -51,16 +57,31 @@ class Choice:
         self._constraint_args = tuple(constr_func_args or ())
 
     def check_constr(self, mod: IRModule) -> bool:
+        """Tell whether the choice applies to a module.
+
+        Args:
+            mod: The module.
+        """
         return self._constraint is None or bool(self._constraint(mod, *self._constraint_args))
 
     def apply_transform_func(self, mod: IRModule) -> IRModule:
+        """Apply the choice, and return the new module.
+
+        Args:
+            mod: The module.
+        """
         return (
             mod if self._transform is None else self._transform(mod.clone(), *self._transform_args)
         )
 
 
 class Knob:
-    """Choices by name, of which one is taken. Those in a list are named by their positions."""
+    """A set of choices, of which one is taken.
+
+    Args:
+        name: The knob's name.
+        choices: The choices by name. Those in a list are named by their positions.
+    """
 
     def __init__(self, name: str, choices: Mapping[str, Choice] | Sequence[Choice]) -> None:
         named = choices.items() if isinstance(choices, Mapping) else enumerate(choices)
@@ -70,9 +91,20 @@ class Knob:
             raise TuningError(f"the knob `{name}` needs at least one Choice, and nothing else")
 
     def verify(self, decision: str | int) -> bool:
+        """Tell whether the knob has a given choice.
+
+        Args:
+            decision: The choice's name or position.
+        """
         return str(decision) in self.choices
 
     def apply(self, mod: IRModule, decision: str | int) -> IRModule:
+        """Apply one of the choices, and return the new module.
+
+        Args:
+            mod: The module.
+            decision: The choice's name or position.
+        """
         if not self.verify(decision):
             known = ", ".join(self.choices)
             raise TuningError(f"the knob `{self.name}` has no choice `{decision}`, but: {known}")
@@ -83,9 +115,14 @@ class Knob:
 
 
 class Trace:
-    """A module, the decisions taken on it, and `out_mod`, their result.
+    """A series of decisions, with the module that they lead to as `out_mod`.
 
-    `record` is its measurement, and `perf` its time in seconds, once it is evaluated.
+    Once the trace has been evaluated, `record` is its measurement.
+
+    Args:
+        in_mod: The module to start from.
+        knobs: The knobs that have been decided.
+        decisions: The choice that was taken for each.
     """
 
     def __init__(
@@ -102,26 +139,35 @@ class Trace:
 
     @property
     def size(self) -> int:
+        """The number of decisions."""
         return len(self.knobs)
 
     @property
     def perf(self) -> float | None:
+        """The measured time in seconds, or None if there is none."""
         return self.record.seconds if self.record else None
 
     def add(self, knob: Knob, decision: str | int) -> IRModule:
-        """Take one more decision, and return the module after it."""
+        """Take one more decision, and return the module after it.
+
+        Args:
+            knob: The knob.
+            decision: The name or the position of one of its choices.
+        """
         self.out_mod, self.record = knob.apply(self.out_mod, decision), None
         self.knobs.append(knob)
         self.decisions.append(str(decision))
         return self.out_mod
 
     def deepcopy(self) -> Trace:
+        """Return a copy to which decisions can be added independently."""
         copy = Trace(self.in_mod)
         copy.out_mod, copy.record = self.out_mod, self.record
         copy.knobs, copy.decisions = list(self.knobs), list(self.decisions)
         return copy
 
     def named_decisions(self) -> dict[str, str]:
+        """Return the decisions by the names of their knobs."""
         steps = enumerate(zip(self.knobs, self.decisions, strict=True), 1)
         return {f"[{number}] {knob.name}": decision for number, (knob, decision) in steps}
 
@@ -131,7 +177,15 @@ class Trace:
 
 
 def generate_candidates(knobs: Sequence[Knob], trace: Trace) -> list[Trace]:
-    """List each extension of `trace` through all of `knobs` that the constraints allow."""
+    """Extend a trace with every combination of choices that the constraints allow.
+
+    Args:
+        knobs: The knobs to decide.
+        trace: The decisions so far.
+
+    Returns:
+        One new trace for each combination.
+    """
     traces = [trace]
     for knob in knobs:
         if len(traces) * len(knob.choices) > MAX_CANDIDATES:
@@ -155,7 +209,16 @@ def evaluate_traces(
     executor: Executor | None = None,
     **compile_options: Any,
 ) -> None:
-    """Give each trace its record: from `database`, or by checking and timing it."""
+    """Give each trace its `record`, from a database or else by checking and timing its module.
+
+    Args:
+        traces: The traces.
+        database: Where measurements are looked up and recorded.
+        target: What to tune for. By default it is the machine that the executor measures on.
+        sizes: The value at which to measure each symbolic size, by name.
+        executor: What builds and measures the candidates; a `LocalExecutor` by default.
+        **compile_options: Keyword arguments for `weft.compile`.
+    """
     known, defaults = Sizes(sizes), {}
     values = [value for _, value in sorted((sizes or {}).items())]
     with ExitStack() as stack:
@@ -184,9 +247,16 @@ def evaluate_traces(
 
 
 def tune_passes(mod: IRModule, knobs: Sequence[Knob], database: Database, **options: Any) -> Trace:
-    """The fastest trace through `knobs`; an empty one if none beats `mod` itself.
+    """Try every combination of some knobs on a module.
 
-    The options are those of `evaluate_traces`.
+    Args:
+        mod: The module.
+        knobs: The knobs to decide.
+        database: Where measurements are looked up and recorded.
+        **options: The keyword arguments of `evaluate_traces`.
+
+    Returns:
+        The fastest trace, or an empty one if none is faster than `mod` itself.
     """
     traces = generate_candidates(knobs, Trace(mod))
     evaluate_traces(traces, database, **options)

@@ -33,10 +33,16 @@ class _Agent:
 
 
 class RayExecutor(Executor):
-    """Uses the nodes of the cluster at `address` that have the same processor as its first.
+    """Builds and measures candidates on a Ray cluster.
 
-    Each has several builders and one measurer, which all tuners on the cluster share, so that
-    a node measures one thing at a time. The job of an actor that dies is done again.
+    It uses the nodes that have the same processor as the first. Each has several builders and one
+    measurer. All tuners on the cluster share the measurers, so a node measures one thing at a time.
+    If an actor dies, its job is run again.
+
+    Args:
+        address: The cluster's address.
+        build_timeout: The most seconds for building one candidate.
+        run_timeout: The most seconds for measuring one candidate.
     """
 
     def __init__(self, address: str, *, build_timeout: float = 60, run_timeout: float = 60) -> None:

@@ -26,7 +26,12 @@ _COMMUTATIVE = frozenset({"add", "multiply"})
 
 @dataclass(eq=False)
 class DFPattern(Chainable):
-    """A pattern over graph expressions. Calling it gives a pattern for calls of what it matches."""
+    """The base class of patterns.
+
+    Calling a pattern makes a pattern for calls of what it matches. Indexing one makes a pattern for
+    a field of a tuple. `|`, `&` and `~` combine patterns, and `+`, `-`, `*` and `/` match
+    arithmetic.
+    """
 
     looks_inside: ClassVar[bool] = True
     """Whether this pattern matches a variable's bound value, instead of the variable itself."""
@@ -63,10 +68,21 @@ class DFPattern(Chainable):
     def extract_matched_expr(
         self, expr: Expr, var2val: Mapping[Var, Expr] | None = None
     ) -> Match | None:
-        """Match `expr`, looking through the variables of `var2val`. Return the match, or None."""
+        """Match an expression, and return what each sub-pattern matched, or None.
+
+        Args:
+            expr: The expression.
+            var2val: The value of each variable, so that the pattern can look through variables.
+        """
         return next(self.solve(expr, Match(var2val or {})), None)
 
     def match(self, expr: Expr, var2val: Mapping[Var, Expr] | None = None) -> bool:
+        """Tell whether an expression matches.
+
+        Args:
+            expr: The expression.
+            var2val: The value of each variable, so that the pattern can look through variables.
+        """
         return self.extract_matched_expr(expr, var2val) is not None
 
     def __call__(self, *args: Any, varg_default_wildcard: bool = False) -> CallPattern:
@@ -102,23 +118,52 @@ class DFPattern(Chainable):
         raise IRError("a pattern cannot be unpacked; index it")
 
     def has_attr(self, attrs: Mapping[str, Any]) -> AttrPattern:
+        """Return a pattern that also requires some attributes of a call or a function.
+
+        Args:
+            attrs: The attributes' values, by name.
+        """
         return AttrPattern(self, attrs)
 
     def has_dtype(self, dtype: str) -> DataTypePattern:
+        """Return a pattern that also requires a dtype.
+
+        Args:
+            dtype: The dtype.
+        """
         return DataTypePattern(self, canonical_dtype(dtype))
 
     def has_shape(self, shape: Sequence[Any]) -> ShapePattern:
+        """Return a pattern that also requires a shape.
+
+        Args:
+            shape: The sizes. None matches any size, and a variable matches the same size throughout
+                the pattern.
+        """
         return ShapePattern(self, shape)
 
     def has_struct_info(self, struct_info: Any) -> StructInfoPattern:
+        """Return a pattern that also requires some struct info.
+
+        Args:
+            struct_info: What the value must always fit.
+        """
         return StructInfoPattern(self, struct_info)
 
     def optional(self, option_constructor: Callable[[DFPattern], DFPattern]) -> OrPattern:
-        """Match the pattern that `option_constructor` builds around this one, or this alone."""
+        """Return a pattern that matches an extension of this one, or else this one alone.
+
+        Args:
+            option_constructor: A function that builds the longer pattern around this one.
+        """
         return option_constructor(self) | self
 
     def same_shape_as(self, *others: DFPattern) -> SameShapeConstraint:
-        """A constraint for `PatternContext.add_constraint`."""
+        """Return a constraint of equal shapes, for `PatternContext.add_constraint`.
+
+        Args:
+            *others: The patterns whose tensors must provably have the same shape as this one's.
+        """
         return SameShapeConstraint((self, *others))
 
     def dup(self) -> DFPattern:

@@ -296,9 +296,28 @@ def apply_graph_rule(context: PatternContext, rule: BindingsRule, func: Function
 
 
 def rewrite_call(pattern: DFPattern, rewriter: CallRule, func: Function) -> Function:
-    """Replace each value that matches `pattern` with `rewriter(value, matches)`.
+    """Replace every value of a function that matches a pattern.
 
-    Results are matched again. If anything changed, copies and unused bindings are removed.
+    Results are matched again until nothing changes. If anything changed, copies and unused bindings
+    are then removed.
+
+    Args:
+        pattern: The pattern.
+        rewriter: A function `(value, matches)` that returns the replacement. `matches` maps each
+            sub-pattern to what it matched. To decline, it returns `value` or None.
+        func: The function to rewrite.
+
+    Returns:
+        The new function.
+
+    Raises:
+        WeftError: If the rewriting never stops, or a replacement has contradictory struct info.
+
+    Examples:
+        >>> operand = wildcard()
+        >>> to_tanh = lambda value, matches: ops.tanh(matches[operand])
+        >>> "R.tanh" in patterns.rewrite_call(is_op("exp")(operand), to_tanh, func).script()
+        True
     """
     return apply_call_rules([(pattern, rewriter)], func)
 
@@ -308,9 +327,15 @@ def rewrite_bindings(
     rewriter: Callable[[dict[DFPattern, Any], Mapping[Var, Any]], Mapping[Var, Any] | None],
     func: Function,
 ) -> Function:
-    """Replace several bindings at once, wherever the graph pattern `ctx` matches.
+    """Replace several bindings at once, wherever a graph pattern matches in a dataflow block.
 
-    `rewriter` gets the variable of each pattern, and the value of each variable of the block.
-    It returns new values for some variables, and the block is put back in order around them.
+    Args:
+        ctx: The graph pattern.
+        rewriter: A function of two dictionaries: the variable that each pattern matched, and the
+            value of each variable of the block. It returns new values for some variables.
+        func: The function to rewrite.
+
+    Returns:
+        The new function. Its blocks are reordered so that each value precedes its uses.
     """
     return apply_graph_rule(ctx, lambda m: rewriter(matched_operands(m), m.bindings), func)

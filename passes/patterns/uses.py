@@ -108,5 +108,12 @@ class PatternSeq(Chainable):
 
 
 def dup(*patterns: Any) -> tuple[Any, ...]:
-    """A copy of each pattern or chain."""
+    """Copy patterns, so that the copies can match other values than the originals.
+
+    Args:
+        *patterns: Patterns, or chains of patterns.
+
+    Returns:
+        A copy of each.
+    """
     return tuple(pattern.dup() for pattern in patterns)
