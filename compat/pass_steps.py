@@ -11,6 +11,7 @@ from ..ir import GlobalVar, IRModule
 from ..ops.registry import operator_names
 from .facade import facade
 from .nodes.operators import registered_legalizations
+from .target import current_target
 
 _LEVEL = re.compile(r"^(tirx|s_tir)\.")
 _WITHOUT_EFFECT = {
@@ -67,9 +68,17 @@ def PassContext(
 
 
 def LegalizeOps(customize_legalize_map: Any = None, *arguments: Any, **options: Any) -> passes.Pass:
-    """Weft's `LegalizeOps`, whose kernels have the names by which TVM's programs look them up."""
+    """Weft's `LegalizeOps`, whose kernels have TVM's names and suit the current target."""
     rules = registered_legalizations() | dict(customize_legalize_map or {})
-    return passes.LegalizeOps(rules, *arguments, **{"kernel_names": _KERNEL_NAMES} | options)
+    options = {"kernel_names": _KERNEL_NAMES} | options
+
+    def legalize(mod: IRModule, context: Any) -> IRModule:
+        targeted = {"target": current_target()} | options
+        return passes.LegalizeOps(rules, *arguments, **targeted).apply(mod, context)
+
+    made = passes.module_pass(legalize)
+    made.info = passes.LegalizeOps(rules, *arguments, **options).info
+    return made
 
 
 def EliminateCommonSubexpr(call_only: bool = False) -> passes.Pass:
@@ -93,12 +102,12 @@ def _legalizing(name: str, *operators: str) -> passes.Pass:
 
 
 def DispatchSortScan() -> passes.Pass:
-    """Legalise the sorts and the scans, whose kernels in Weft suit every target."""
+    """Legalise the sorts and the scans, in the form that suits the current target."""
     return _legalizing("DispatchSortScan", "sort", "argsort", "topk", "cumsum", "cumprod")
 
 
 def DispatchSampling() -> passes.Pass:
-    """Legalise `multinomial_from_uniform`, whose kernel in Weft suits every target."""
+    """Legalise `multinomial_from_uniform`, in the form that suits the current target."""
     return _legalizing("DispatchSampling", "multinomial_from_uniform")
 
 

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 IS_SCHEDULED = "tir.is_scheduled"
 """A prim_func's attribute: its loops are to be compiled as written. Comparisons ignore it."""
+INDEPENDENT = "independent"
+"""A loop's annotation, which vouches that its iterations may run at the same time."""
+COOPERATIVE = "cooperative"
+"""A loop's annotation: on a GPU, the threads of one block share its independent iterations."""
 
 
 class ArrayData:

@@ -39,6 +39,9 @@ class TypedOperator(Operator):
     of each operand, which also decides how a Python list or number is converted to one.
     """
 
+    lowers_for_devices: ClassVar[bool] = False
+    """Whether `lower` or `legalize` takes `on_device=True`, and then gives parallel loops."""
+
     def complete(self) -> None:
         for name, value in normalized_attributes(self).items():
             set_field(self, name, value)

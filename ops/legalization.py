@@ -88,12 +88,12 @@ def leaves(values: Sequence[Any]) -> Iterator[Any]:
             yield value
 
 
-def lower_with_checks(op: Operator, *operands: Any) -> Any:
+def lower_with_checks(op: Operator, *operands: Any, **options: Any) -> Any:
     """Call `op.lower`, and add run-time checks for the conditions that `infer` left undecided."""
     with collect_conditions() as conditions:
         if isinstance(op, TypedOperator):
             op.result(*operands)
-        result = op.lower(*operands)
+        result = op.lower(*operands, **options)
     if not conditions:
         return result
     analyzer = Analyzer()
@@ -107,8 +107,12 @@ def lower_with_checks(op: Operator, *operands: Any) -> Any:
 
 
 def call_kernel(
-    builder: BlockBuilder, op: Operator, operands: Sequence[Any], name: str | None = None
+    builder: BlockBuilder,
+    op: Operator,
+    operands: Sequence[Any],
+    name: str | None = None,
+    **options: Any,
 ) -> relax.Call:
     """Add the kernel of `op` to the module and return its `call_tir`. All sizes must be known."""
     name = name or op.name.rpartition(".")[2]
-    return builder.call_te(lower_with_checks, op, *operands, primfunc_name_hint=name)
+    return builder.call_te(lower_with_checks, op, *operands, primfunc_name_hint=name, **options)

@@ -67,13 +67,18 @@ def _made(*names: str) -> Iterator[Pass]:
     return map(make_pass, names)
 
 
-def zero_pipeline(enable_warning: bool = False) -> Pass:
+def _legalizing(target: TargetLike | None, **options: Any) -> Pass:
+    chosen = {} if target is None else {"target": as_target(target)}
+    return make_pass("LegalizeOps", **options, **chosen)
+
+
+def zero_pipeline(enable_warning: bool = False, target: TargetLike | None = None) -> Pass:
     """Legalise and fuse, and no more: the result is kernels that wait for schedules."""
     return Pipeline(
         lambda: [
             "start",
             "before_legalize",
-            make_pass("LegalizeOps", enable_warning=enable_warning),
+            _legalizing(target, enable_warning=enable_warning),
             *_made("AnnotateTIROpPattern", "FoldConstant"),
             "before_fusion",
             *_made("FuseOps", "FuseTIR"),
@@ -95,7 +100,9 @@ def _safety_steps(target: TargetLike | None) -> tuple[Steps, Steps]:
     return [*safety_passes(target)], [make_pass("LegalizeUserOperators", target=as_target(target))]
 
 
-def _fusion_steps(safe_on: TargetLike | None = None, weights_apart: bool = False) -> Steps:
+def _fusion_steps(
+    target: TargetLike | None = None, safe_on: TargetLike | None = None, weights_apart: bool = False
+) -> Steps:
     """With `weights_apart`, the result is ready for `LiftTransformParams`."""
     at_start, before_legalizing = _safety_steps(safe_on)
     legalizing = {"skip_ops": ["builtin.stop_lift_params"]} if weights_apart else {}
@@ -112,7 +119,7 @@ def _fusion_steps(safe_on: TargetLike | None = None, weights_apart: bool = False
         *(_made("RewriteWinograd") if wants_winograd else ()),
         "before_legalize",
         *before_legalizing,
-        make_pass("LegalizeOps", **legalizing),
+        _legalizing(target, **legalizing),
         make_pass("AnnotateTIROpPattern"),
         # Views first: fused into a kernel, a reshape would bring divisions into its indices.
         make_pass("RewriteDataflowReshape", outputs=True),
@@ -123,9 +130,13 @@ def _fusion_steps(safe_on: TargetLike | None = None, weights_apart: bool = False
     ]
 
 
-def fuse_pipeline() -> Pass:
-    """The first half of "default_build": optimise the graph, legalise it and fuse it."""
-    return Pipeline(_fusion_steps)
+def fuse_pipeline(target: TargetLike | None = None) -> Pass:
+    """The first half of "default_build": optimise the graph, legalise it and fuse it.
+
+    Args:
+        target: What the kernels will run on, which `LegalizeOps` takes into account.
+    """
+    return Pipeline(lambda: _fusion_steps(target))
 
 
 def pack_params_pipeline(target: TargetLike = "llvm", shared_transform: bool = False) -> Pass:
@@ -144,7 +155,7 @@ def pack_params_pipeline(target: TargetLike = "llvm", shared_transform: bool = F
 def _packing_steps(target: TargetLike, shared_transform: bool) -> Steps:
     schedule = make_pass("ApplyDefaultSchedule", target=as_target(target), pack_params=True)
     lift = make_pass("LiftTransformParams", shared_transform=shared_transform, only_common=False)
-    return [*_fusion_steps(target, weights_apart=True), schedule, "after_schedule", lift]
+    return [*_fusion_steps(target, target, weights_apart=True), schedule, "after_schedule", lift]
 
 
 def _lowering_steps(target: TargetLike) -> Steps:
@@ -155,7 +166,7 @@ def _lowering_steps(target: TargetLike) -> Steps:
     added = _added_passes(PassContext.current())
     again = _safety_steps(target)[0] if any(added[phase] for phase in PHASES[1:-1]) else []
     return [
-        *([*again, make_pass("LegalizeOps")] if again else []),
+        *([*again, _legalizing(target)] if again else []),
         *lowering_passes(as_target(target)),
         *_made("ToNonDataflow", "RemovePurityChecking"),
         *memory_passes(),
@@ -166,7 +177,7 @@ def _lowering_steps(target: TargetLike) -> Steps:
 def _building_steps(target: TargetLike, safe_on: TargetLike | None) -> Steps:
     schedule = make_pass("ApplyDefaultSchedule", target=as_target(target))
     scheduling: Steps = [schedule, make_pass("FoldLayoutTransforms"), "after_schedule"]
-    return [*_fusion_steps(safe_on), *scheduling, *_lowering_steps(target)]
+    return [*_fusion_steps(target, safe_on), *scheduling, *_lowering_steps(target)]
 
 
 def default_build_pipeline(target: TargetLike = "llvm") -> Pass:

@@ -17,11 +17,14 @@ _ALIASES = {"llvm": "cpu", "c": "cpu", "gpu": "cuda", "cl": "opencl"}
 class Driver(Protocol):
     """What the runtime needs of an accelerator. The module `runtime.drivers.KIND` is one."""
 
-    def exists(self, index: int) -> bool: ...
+    def require(self, index: int) -> None:
+        """Raise a `WeftError` that says why, if the device cannot be used."""
 
     def empty(self, shape: tuple[int, ...], dtype: str, index: int) -> Tensor: ...
 
     def synchronize(self, index: int) -> None: ...
+
+    def release_memory(self, index: int) -> None: ...
 
 
 class Device(NamedTuple):
@@ -50,15 +53,27 @@ class Device(NamedTuple):
     @property
     def exist(self) -> bool:
         """Whether this machine has the device, and the packages that drive it."""
+        return self.problem is None
+
+    @property
+    def problem(self) -> str | None:
+        """Why the device cannot be used, such as a driver that is too old; None if it can."""
         try:
-            return self.kind == "cpu" or self.driver.exists(self.device_id)
-        except WeftError:
-            return False
+            if self.kind != "cpu":
+                self.driver.require(self.device_id)
+        except WeftError as error:
+            return str(error)
+        return None
 
     def sync(self) -> None:
         """Wait until the device has done all its queued work."""
         if self.kind != "cpu":
             self.driver.synchronize(self.device_id)
+
+    def release_memory(self) -> None:
+        """Give the system the memory that Weft has freed on the device, and kept for reuse."""
+        if self.kind != "cpu":
+            self.driver.release_memory(self.device_id)
 
     def __str__(self) -> str:
         return f"{self.kind}:{self.device_id}"

@@ -175,7 +175,7 @@ def _on_path(*programs: str) -> Check:
 
 
 def _has_device(kind: str) -> Check:
-    return lambda: device(kind).exist or f"there is no {kind} device"
+    return lambda: device(kind).problem or True
 
 
 requires_llvm = Feature("llvm", "LLVM", compile_time_check=_imports("llvmlite"))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...ir import tir
+from ...ir.attrs import COOPERATIVE
 from .tensor import as_index, as_shape
 
 
@@ -27,6 +28,11 @@ def grid(shape: Any, body: Callable[..., Any], name: str = "i") -> tir.Stmt:
     names = [name] if len(sizes) == 1 else [f"{name}{axis}" for axis in range(len(sizes))]
     variables = [tir.Var(each, "int64") for each in names]
     return nest(variables, [tir.Range(0, size) for size in sizes], as_stmt(body(*variables)))
+
+
+def cooperatively(count: Any, body: Callable[[tir.PrimExpr], Any]) -> tir.Stmt:
+    """A loop of independent iterations, which on a GPU the threads of one block share."""
+    return grid([count], body).replace(annotations={COOPERATIVE: True})
 
 
 def store(buffer: tir.Buffer, indices: Sequence[Any], value: Any) -> tir.Stmt:

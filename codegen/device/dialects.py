@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
+
+DYNAMIC_SHARED = "dynamic_shared"
+"""The array of CUDA's shared memory whose size is given at the launch."""
 
 
 class Dialect(NamedTuple):
@@ -17,6 +21,8 @@ class Dialect(NamedTuple):
     """What precedes a function that kernels call."""
     pointer_spaces: Mapping[str, str]
     shared_array: str
+    max_static_shared: float
+    """A kernel with more bytes of shared memory than this takes them from `DYNAMIC_SHARED`."""
     constant_array: str
     block_index: str
     thread_index: str
@@ -53,6 +59,7 @@ typedef uchar u8; typedef ushort u16; typedef uint u32; typedef ulong u64;
         "constant": "__constant ",
     },
     shared_array="__local",
+    max_static_shared=math.inf,
     constant_array="__constant",
     block_index="get_group_id({number})",
     thread_index="get_local_id({number})",
@@ -85,6 +92,8 @@ typedef unsigned long long u64;
     helper="static __device__ inline",
     pointer_spaces=dict.fromkeys(("global", "shared", "local", "constant"), ""),
     shared_array="__shared__",
+    # A kernel with checks has one more shared variable.
+    max_static_shared=(48 << 10) - 16,
     constant_array="__device__ const",
     block_index="blockIdx.{axis}",
     thread_index="threadIdx.{axis}",

@@ -21,12 +21,13 @@ from ...passes.loop.rewriting import constant_extent, variables_in, walk_stateme
 from ...runtime.drivers import KERNEL_NAME
 from ..failures import CodegenError, Failure, refusal
 from ..fma import as_multiply_add
-from .dialects import Dialect
+from .dialects import DYNAMIC_SHARED, Dialect
 from .expressions import Expressions, Pointer
 from .scalars import c_type
 from .votes import voting_statements
 
 _MAX_UNROLLED = 64
+_ALIGNMENT = 16
 
 
 class KernelSource(NamedTuple):
@@ -43,6 +44,7 @@ class KernelSource(NamedTuple):
     """The parameters and the body."""
     signature: list[str]
     failures: list[Failure]
+    dynamic_shared_bytes: int
 
     @property
     def text(self) -> str:
@@ -81,17 +83,41 @@ def emit_source(func: tir.PrimFunc, dialect: Dialect) -> KernelSource:
         raise error.located(func.span) from None
 
 
+class _Array(NamedTuple):
+    """An allocation inside a kernel. Its `size` in bytes is a multiple of its alignment."""
+
+    pointer: tir.Var
+    element: str
+    length: int
+    size: int
+    space: str
+
+
+def _array(stmt: tir.AllocBuffer | tir.Allocate) -> _Array:
+    pointer, dtype, count = allocated_memory(stmt)
+    if not isinstance(count, tir.IntImm):
+        raise refusal(f"`{pointer.name}` needs a constant size on a device", stmt)
+    info, elements = dtype_info(dtype), max(count.value, 1)
+    size = -(-elements * info.itemsize // _ALIGNMENT) * _ALIGNMENT
+    space = "shared" if scope_of(pointer) == "shared" else "local"
+    return _Array(pointer, c_type(dtype), elements * info.lanes, size, space)
+
+
 class _Emitter(Expressions):
     def __init__(self, func: tir.PrimFunc, dialect: Dialect, votes: set[tir.Stmt]) -> None:
         super().__init__(dialect, has_barrier(func.body))
         self._func = func
         self._votes = votes
         self._tables: list[str] = []
-        # Fused loops divide by sizes, but no thread is launched if one of those is zero.
+        self._dynamic_bytes = 0
         for launch in launches_in(func.body):
-            for size in variables_in(launch.extent):
-                if size.is_size_var and can_prove(substitute(launch.extent, {size: 0}) <= 0):
-                    self.launched.assume(size > 0)
+            self._assume_it_runs(launch.extent)
+
+    def _assume_it_runs(self, extent: tir.PrimExpr) -> None:
+        """Fused loops divide by sizes, but have no iteration if one of those is zero."""
+        for size in variables_in(extent):
+            if size.is_size_var and can_prove(substitute(extent, {size: 0}) <= 0):
+                self.launched.assume(size > 0)
 
     def source(self) -> KernelSource:
         dialect, variables = self.dialect, [p for p in self._func.params if isinstance(p, tir.Var)]
@@ -99,9 +125,11 @@ class _Emitter(Expressions):
             raise refusal("the parameters of a device kernel are pointers and scalars", self._func)
         parameters = [self._receive(var) for var in variables]
         # OpenCL allows shared memory only at a kernel's outermost level.
-        for stmt in walk_statements(self._func.body):
-            if isinstance(stmt, (tir.AllocBuffer, tir.Allocate)):
-                self._allocate(stmt)
+        kinds = tir.AllocBuffer, tir.Allocate
+        arrays = [_array(s) for s in walk_statements(self._func.body) if isinstance(s, kinds)]
+        shared_bytes = sum(each.size for each in arrays if each.space == "shared")
+        for each in arrays:
+            self._allocate(each, shared_bytes > dialect.max_static_shared)
         if self._has_barriers:
             self.line("i32 failed = 0;")
         if self._votes:
@@ -114,7 +142,7 @@ class _Emitter(Expressions):
         function = "\n".join([f"({', '.join(parameters)}) {{", *self.lines, "}\n"])
         signature = [_passed_as(var.dtype) for var in variables]
         code = self.scalars.helpers, self._tables, self._block_size(), function
-        return KernelSource(dialect, *code, signature, self.failures)
+        return KernelSource(dialect, *code, signature, self.failures, self._dynamic_bytes)
 
     def _block_size(self) -> str:
         """A compiler that is not told may use more registers than a large block can have."""
@@ -139,15 +167,21 @@ class _Emitter(Expressions):
         self.pointers[var] = Pointer(typed, element, "global")
         return f"{space}u8 *{name}, i64 {name}offset"
 
-    def _allocate(self, stmt: tir.AllocBuffer | tir.Allocate) -> None:
-        pointer, dtype, count = allocated_memory(stmt)
-        if not isinstance(count, tir.IntImm):
-            raise refusal(f"`{pointer.name}` needs a constant size on a device", stmt)
-        name, shared = self.name(pointer.name), scope_of(pointer) == "shared"
-        length = max(count.value, 1) * dtype_info(dtype).lanes
-        prefix = f"{self.dialect.shared_array} " * shared
-        self.line(f"{prefix}{c_type(dtype)} {name}[{length}] __attribute__((aligned(16)));")
-        self.pointers[pointer] = Pointer(name, c_type(dtype), "shared" if shared else "local")
+    def _allocate(self, array: _Array, shared_is_dynamic: bool) -> None:
+        name, element = self.name(array.pointer.name), array.element
+        aligned = f"__attribute__((aligned({_ALIGNMENT})))"
+        prefix = f"{self.dialect.shared_array} " * (array.space == "shared")
+        if prefix and shared_is_dynamic:
+            self.scalars.helpers[DYNAMIC_SHARED] = (
+                f"extern {prefix}u8 {DYNAMIC_SHARED}[] {aligned};\n"
+            )
+            self.line(
+                f"{element} *{name} = ({element} *)({DYNAMIC_SHARED} + {self._dynamic_bytes});"
+            )
+            self._dynamic_bytes += array.size
+        else:
+            self.line(f"{prefix}{element} {name}[{array.length}] {aligned};")
+        self.pointers[array.pointer] = Pointer(name, element, array.space)
 
     def _statement(self, stmt: tir.Stmt) -> None:
         try:
@@ -231,9 +265,13 @@ class _Emitter(Expressions):
             self.line("#pragma unroll")
         self.values[loop.loop_var] = [counter]
         self.forget_memory()
-        with self.braces(
-            f"for ({c_type(dtype)} {counter} = {start}; {counter} < {stop}; ++{counter})"
+        with (
+            self.braces(
+                f"for ({c_type(dtype)} {counter} = {start}; {counter} < {stop}; ++{counter})"
+            ),
+            self.launched.constraint_scope(),
         ):
+            self._assume_it_runs(loop.extent)
             self._statement(loop.body)
 
     def _while(self, loop: tir.While) -> None:

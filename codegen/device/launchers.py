@@ -11,7 +11,7 @@ from ...ir import dtype_info, substitute, tir
 from ...passes.loop.buffer_layout import allocated_memory
 from ...passes.loop.devices.launches import LAUNCHES_ON, THREAD_AXES, launches_in
 from ...passes.loop.rewriting import map_statements
-from ...runtime.drivers import ALLOCATE, LAUNCH, RELEASE
+from ...runtime.drivers import ALLOCATE, LAUNCH, LAUNCH_WITH_SHARED, RELEASE
 from .programs import is_on_device, source_of
 
 
@@ -63,7 +63,9 @@ def _launch(
     values = [tir.cast(*pair) for pair in zip(arguments, source.signature, strict=True)]
     failures = source.failures
     status = tir.Var("status", "int32")
-    call = _packed("int32", LAUNCH, *description, bool(failures), *sizes, *values, at=stmt)
+    shared = source.dynamic_shared_bytes
+    service = (LAUNCH_WITH_SHARED, shared) if shared else (LAUNCH,)
+    call = _packed("int32", *service, *description, bool(failures), *sizes, *values, at=stmt)
     return [
         tir.Bind(status, call, span=stmt.span),
         *[

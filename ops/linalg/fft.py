@@ -6,7 +6,6 @@ the transform as a convolution with a chirp, and computes that with radix-2 FFTs
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,10 +17,9 @@ from ...ir import node, tir
 from ...ir.relax import Expr, StructInfo, TensorStructInfo
 from ...ir.tir import PrimExpr
 from ..base import TypedOperator
+from ..parallel.fourier import fourier_transform
 from ..rules import require_equal, require_float, require_min_rank
-
-Complex = tuple[Any, Any]
-"""The real and the imaginary part of a number."""
+from .complex_numbers import Complex, conjugate, rotation, times
 
 
 @node
@@ -32,6 +30,7 @@ class DFT(TypedOperator):
     """
 
     name = "dft"
+    lowers_for_devices = True
 
     inverse: bool = False
 
@@ -51,27 +50,18 @@ class DFT(TypedOperator):
             return np.fft.ifft(signal, axis=-2, norm="forward").copy().view("float64")
         return np.fft.fft(signal, axis=-2).copy().view("float64")
 
-    def lower(self, data: te.Tensor) -> te.Tensor:
+    def lower(self, data: te.Tensor, on_device: bool = False) -> te.Tensor:
+        sign = 1 if self.inverse else -1
+        if on_device:
+            return fourier_transform(data, sign)
+
         def body(_: Any, outputs: list[tir.Buffer]) -> tir.Stmt:
-            return as_stmt(_Kernel(data, outputs[0], 1 if self.inverse else -1).statements())
+            return as_stmt(_Kernel(data, outputs[0], sign).statements())
 
         return te.extern(data.shape, [data], body, "dft")
 
     def gradient(self, upstream: Expr, data: Expr) -> tuple[Expr | None]:
         return (DFT(not self.inverse)(upstream),)
-
-
-def _times(a: Complex, b: Complex) -> Complex:
-    return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
-
-
-def _conjugate(z: Complex) -> Complex:
-    return z[0], -z[1]
-
-
-def _rotation(half_turns: PrimExpr) -> Complex:
-    angle = half_turns * math.pi
-    return tir.intrinsic("cos", angle), tir.intrinsic("sin", angle)
 
 
 def _read(buffer: tir.Buffer, *index: Any) -> Complex:
@@ -106,7 +96,7 @@ class _Kernel:
 
         def twiddle(k: PrimExpr) -> tir.Stmt:
             half_turns = (k * 2 * self._sign).astype("float64") / size.astype("float64")
-            return _write(self._twiddles, [k], _rotation(half_turns))
+            return _write(self._twiddles, [k], rotation(half_turns))
 
         transform = [
             self._size.declare(1),
@@ -154,28 +144,28 @@ class _Kernel:
 
         def prepare(k: PrimExpr) -> list[Any]:
             half_turns = (k * k % (length * 2) * self._sign).astype("float64")
-            scaled = [part / size.astype("float64") for part in _conjugate(_read(chirp, k))]
+            scaled = [part / size.astype("float64") for part in conjugate(_read(chirp, k))]
             return [
-                _write(chirp, [k], _rotation(half_turns / length.astype("float64"))),
+                _write(chirp, [k], rotation(half_turns / length.astype("float64"))),
                 [_write(response, [at], (scaled[0], scaled[1])) for at in (k, (size - k) % size)],
             ]
 
         def transform(*row: PrimExpr) -> list[Any]:
             def modulate(k: PrimExpr) -> tir.Stmt:
-                return _write(work, [k], _times(self._sample(row, k), _read(chirp, k)))
+                return _write(work, [k], times(self._sample(row, k), _read(chirp, k)))
 
             def convolve(k: PrimExpr) -> tir.Stmt:
-                return _write(work, [k], _times(_read(work, k), _read(response, k)))
+                return _write(work, [k], times(_read(work, k), _read(response, k)))
 
             def demodulate(k: PrimExpr) -> tir.Stmt:
-                return _write(self._result, [*row, k], _times(_read(work, k), _read(chirp, k)))
+                return _write(self._result, [*row, k], times(_read(work, k), _read(chirp, k)))
 
             return [
                 clear(work),
                 grid([length], modulate, "k"),
                 self._to_bit_reversed(work),
                 grid([size], convolve, "k"),
-                self._from_bit_reversed(work, _conjugate),
+                self._from_bit_reversed(work, conjugate),
                 grid([length], demodulate, "k"),
             ]
 
@@ -208,7 +198,7 @@ class _Kernel:
                 (a[0] - b[0], a[1] - b[1]),
                 lambda difference: [
                     _write(buffer, [first], (a[0] + b[0], a[1] + b[1])),
-                    _write(buffer, [second], _times(difference, twiddle)),
+                    _write(buffer, [second], times(difference, twiddle)),
                 ],
             )
 
@@ -227,7 +217,7 @@ class _Kernel:
         def butterfly(first: PrimExpr, second: PrimExpr, twiddle: Complex) -> tir.Stmt:
             a = _read(buffer, first)
             return _named(
-                _times(_read(buffer, second), direction(twiddle)),
+                times(_read(buffer, second), direction(twiddle)),
                 lambda b: [
                     _write(buffer, [second], (a[0] - b[0], a[1] - b[1])),
                     _write(buffer, [first], (a[0] + b[0], a[1] + b[1])),

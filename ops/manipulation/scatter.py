@@ -21,6 +21,8 @@ from ...ir.relax import Expr, ShapeExpr, StructInfo, TensorStructInfo, TupleStru
 from ...ir.tir import PrimExpr
 from ..base import TypedOperator
 from ..elementwise.bases import known_dims, unbroadcast
+from ..parallel.scans import Element
+from ..parallel.scatter import SortedUpdates
 from ..precision import is_float, narrowed, summand, summand_array, widen_array, working_dtype
 from ..rules import (
     common_dtype,
@@ -73,34 +75,51 @@ def _scattered(
     update: Callable[..., PrimExpr],
     reduction: str,
     checks: Sequence[te.Check],
+    on_device: bool,
 ) -> te.Tensor:
     """`data` with `update(*i)` at `target(*i)`, for each `i` of `shape`."""
-    if reduction == "mean":
-        terms = te.inlined(data.shape, lambda *i: summand(data(*i)))
-        one = tir.const(1, terms.dtype)
-        ones = te.inlined(data.shape, lambda *_: one)
-        total = _scattered(terms, shape, target, update, "add", checks)
-        count = _scattered(ones, shape, target, lambda *_: one, "add", checks)
-        divide = tir.truncdiv if is_float(data) else tir.floordiv
-        return te.compute(data.shape, lambda *i: divide(total(*i), count(*i)).astype(data.dtype))
-    dtype = data.dtype if reduction == "update" else working_dtype(data.dtype)
+    apply = scatterer(data.shape, shape, target, on_device)
 
-    def body(_: Any, outputs: list[tir.Buffer]) -> tir.Stmt:
-        (result,) = outputs
+    def scatter(dtype: str, old: Element, new: Element, combine: Any) -> te.Tensor:
+        start = te.inlined(data.shape, lambda *i: old(*i).astype(dtype))
+        return te.checked(apply(start, lambda *i: new(*i).astype(dtype), combine), *checks)
 
-        def write(*i: PrimExpr) -> tir.Stmt:
-            at, value = target(*i), update(*i).astype(dtype)
-            if reduction != "update":
-                value = _REDUCTIONS[reduction][1](result[at], value)
-            return store(result, at, value)
+    if reduction == "update":
+        return scatter(data.dtype, data, update, None)
+    if reduction != "mean":
+        combine = _REDUCTIONS[reduction][1]
+        return narrowed(scatter(working_dtype(data.dtype), data, update, combine), data.dtype)
+    one = summand(tir.const(1, data.dtype))
+    total = scatter(one.dtype, data, update, tir.add)
+    count = scatter(one.dtype, lambda *_: one, lambda *_: one, tir.add)
+    divide = tir.truncdiv if is_float(data) else tir.floordiv
+    return te.compute(data.shape, lambda *i: divide(total(*i), count(*i)).astype(data.dtype))
 
-        return as_stmt(
-            [grid(data.shape, lambda *i: store(result, i, data(*i))), grid(shape, write)]
-        )
 
-    return narrowed(
-        te.checked(te.extern(data.shape, [], body, "scatter", dtype), *checks), data.dtype
-    )
+def scatterer(
+    data_shape: Sequence[PrimExpr],
+    shape: Sequence[PrimExpr],
+    target: Callable[..., Sequence[PrimExpr]],
+    on_device: bool,
+) -> Callable[[te.Tensor, Element, Any], te.Tensor]:
+    """A function like `SortedUpdates.applied`, which on a CPU writes the updates one by one."""
+    if on_device:
+        return SortedUpdates(data_shape, shape, target).applied
+
+    def applied(data: te.Tensor, update: Element, combine: Any) -> te.Tensor:
+        def body(_: Any, outputs: list[tir.Buffer]) -> tir.Stmt:
+            (result,) = outputs
+
+            def write(*i: PrimExpr) -> tir.Stmt:
+                at, value = target(*i), update(*i)
+                return store(result, at, value if combine is None else combine(result[at], value))
+
+            copy = grid(data_shape, lambda *i: store(result, i, data(*i)))
+            return as_stmt([copy, grid(shape, write)])
+
+        return te.extern(data.shape, [], body, "scatter", data.dtype)
+
+    return applied
 
 
 def _gradients(
@@ -132,6 +151,7 @@ class ScatterElements(TypedOperator):
     """
 
     name = "scatter_elements"
+    lowers_for_devices = True
 
     axis: int = 0
     reduction: Reduction = "update"
@@ -151,14 +171,16 @@ class ScatterElements(TypedOperator):
         key = elementwise_key(self, data, indices, self.axis)
         return _scattered_array(data, key, updates, self.reduction)
 
-    def lower(self, data: te.Tensor, indices: te.Tensor, updates: te.Tensor) -> te.Tensor:
+    def lower(
+        self, data: te.Tensor, indices: te.Tensor, updates: te.Tensor, on_device: bool = False
+    ) -> te.Tensor:
         axis = self.axis % data.ndim
         checks = [bounds_check(self, indices.shape, indices, data.shape[axis])]
 
         def target(*i: PrimExpr) -> list[PrimExpr]:
             return replaced(i, axis, from_front(indices(*i), data.shape[axis]))
 
-        return _scattered(data, indices.shape, target, updates, self.reduction, checks)
+        return _scattered(data, indices.shape, target, updates, self.reduction, checks, on_device)
 
     def gradient(self, upstream: Expr, data: Expr, indices: Expr, updates: Expr) -> tuple[Any, ...]:
         gather = partial(ops.gather_elements, axis=self.axis)
@@ -170,6 +192,7 @@ class ScatterND(TypedOperator):
     """The inverse of `R.gather_nd`, with the reductions of `R.scatter_elements`."""
 
     name = "scatter_nd"
+    lowers_for_devices = True
 
     reduction: Reduction = "update"
 
@@ -190,9 +213,13 @@ class ScatterND(TypedOperator):
         key = advanced_key(self, data, np.moveaxis(indices, -1, 0))
         return _scattered_array(data, key, updates, self.reduction)
 
-    def lower(self, data: te.Tensor, indices: te.Tensor, updates: te.Tensor) -> te.Tensor:
+    def lower(
+        self, data: te.Tensor, indices: te.Tensor, updates: te.Tensor, on_device: bool = False
+    ) -> te.Tensor:
         index = AdvancedIndex(self, data.shape, tuple_columns(self, indices))
-        return _scattered(data, index.shape, index.source, updates, self.reduction, index.checks)
+        return _scattered(
+            data, index.shape, index.source, updates, self.reduction, index.checks, on_device
+        )
 
     def gradient(self, upstream: Expr, data: Expr, indices: Expr, updates: Expr) -> tuple[Any, ...]:
         return _gradients(self, ops.gather_nd, upstream, indices, updates)
@@ -203,6 +230,7 @@ class IndexPut(TypedOperator):
     """NumPy's `data[indices] = values` on a copy, or with `accumulate` its `np.add.at`."""
 
     name = "index_put"
+    lowers_for_devices = True
 
     accumulate: bool = False
 
@@ -227,14 +255,22 @@ class IndexPut(TypedOperator):
     def evaluate(self, data: np.ndarray, indices: Any, values: np.ndarray) -> np.ndarray:
         return _scattered_array(data, advanced_key(self, data, indices), values, self.reduction)
 
-    def lower(self, data: te.Tensor, indices: Sequence[te.Tensor], values: te.Tensor) -> te.Tensor:
+    def lower(
+        self,
+        data: te.Tensor,
+        indices: Sequence[te.Tensor],
+        values: te.Tensor,
+        on_device: bool = False,
+    ) -> te.Tensor:
         index = AdvancedIndex(self, data.shape, indices)
         self._check_values(values.shape, index.shape)
 
         def update(*i: PrimExpr) -> PrimExpr:
             return values(*broadcast_indices(values.shape, index.shape, i))
 
-        return _scattered(data, index.shape, index.source, update, self.reduction, index.checks)
+        return _scattered(
+            data, index.shape, index.source, update, self.reduction, index.checks, on_device
+        )
 
     def gradient(self, upstream: Expr, data: Expr, indices: Expr, values: Expr) -> tuple[Any, ...]:
         return _gradients(self, ops.index_tensor, upstream, indices, values)

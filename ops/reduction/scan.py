@@ -22,7 +22,8 @@ from ..elementwise.arithmetic import LogAddExp
 from ..elementwise.bases import shape_of, tensor_info_of
 from ..manipulation.gather import bounds_check, checked_indices, from_front
 from ..manipulation.reshape import flattened
-from ..precision import long_sum_dtype, widen, widen_array, working_dtype
+from ..parallel.scans import running
+from ..precision import long_sum_dtype, narrowed, widen, widen_array, working_dtype
 from ..rules import (
     normalize_axis,
     product,
@@ -46,6 +47,7 @@ Visit = Callable[[PrimExpr, PrimExpr], Any]
 class _Scan(TypedOperator):
     ufunc: ClassVar[np.ufunc]
     combine: ClassVar[Any]
+    lowers_for_devices = True
 
     axis: int | None = None
     dtype: DType | None = None
@@ -89,10 +91,12 @@ class _Scan(TypedOperator):
             terms = np.delete(shifted, -1, axis)
         return self.ufunc.accumulate(terms, axis, self.running_dtype(terms, axis))
 
-    def lower(self, data: te.Tensor) -> te.Tensor:
+    def lower(self, data: te.Tensor, on_device: bool = False) -> te.Tensor:
         dtype = self.dtype or data.dtype
         terms = flattened(data) if self.axis is None else data
         axis = (self.axis or 0) % terms.ndim
+        if on_device:
+            return narrowed(self._in_parallel(terms, axis, dtype), dtype)
 
         def scan_line(result: tir.Buffer, outer: Sequence[PrimExpr]) -> list[Any]:
             def at(k: PrimExpr) -> list[PrimExpr]:
@@ -109,6 +113,17 @@ class _Scan(TypedOperator):
             return grid(replaced(terms.shape, axis), lambda *outer: scan_line(outputs[0], outer))
 
         return te.extern(terms.shape, [], body, self.name, dtype)
+
+    def _in_parallel(self, terms: te.Tensor, axis: int, dtype: str) -> te.Tensor:
+        wide = working_dtype(dtype)
+
+        def term(*i: PrimExpr) -> PrimExpr:
+            if not self.exclusive:
+                return terms(*i).astype(wide)
+            earlier = terms(*replaced(i, axis, i[axis] - 1)).astype(wide)
+            return tir.if_then_else(i[axis] > 0, earlier, tir.cast(self.identity(dtype), wide))
+
+        return running(self.combine, terms.shape, axis, term, self.name)
 
     def sum_of_later(self, values: Expr) -> Expr:
         """For each input element, sum `values` over the results that include it."""
@@ -225,6 +240,7 @@ class MultinomialFromUniform(TypedOperator):
     """
 
     name = "multinomial_from_uniform"
+    lowers_for_devices = True
 
     dtype: DType = "int64"
 
@@ -255,19 +271,48 @@ class MultinomialFromUniform(TypedOperator):
         totals = CumSum(1).run(widen_array(prob)[checked_indices(self, rows[:, 0], len(prob))])
         return np.sum(totals[:, :-1] <= widen_array(samples), 1, keepdims=True)
 
-    def lower(self, prob: te.Tensor, samples: te.Tensor, rows: te.Tensor) -> te.Tensor:
+    def lower(
+        self, prob: te.Tensor, samples: te.Tensor, rows: te.Tensor, on_device: bool = False
+    ) -> te.Tensor:
+        def weight(i: PrimExpr, column: PrimExpr) -> PrimExpr:
+            return widen(prob(from_front(rows(i, 0), prob.shape[0]), column))
+
+        # The last column is drawn if no other is.
+        weights = te.inlined((samples.shape[0], prob.shape[1] - 1), weight)
+        result = (self._draw_in_parallel if on_device else self._draw)(weights, samples)
+        return te.checked(result, bounds_check(self, rows.shape, rows, prob.shape[0]))
+
+    def _draw(self, weights: te.Tensor, samples: te.Tensor) -> te.Tensor:
         def draw(result: tir.Buffer, i: PrimExpr) -> list[Any]:
-            passed, row = Local("passed"), from_front(rows(i, 0), prob.shape[0])
+            passed = Local("passed")
 
             def count(_: PrimExpr, total: PrimExpr) -> tir.Stmt:
                 return when(total <= widen(samples(i, 0)), passed.set(passed.value + 1))
 
-            columns = prob.shape[1] - 1
-            scan = CumSum().run_over(columns, prob.dtype, lambda k: widen(prob(row, k)), count)
+            columns = weights.shape[1]
+            scan = CumSum().run_over(columns, weights.dtype, lambda k: weights(i, k), count)
             return [passed.declare(0), scan, store(result, (i, 0), passed.value)]
 
         def body(_: Any, outputs: list[tir.Buffer]) -> tir.Stmt:
             return grid(samples.shape[:1], lambda i: draw(outputs[0], i))
 
-        result = te.extern((samples.shape[0], 1), [], body, "sampled", self.dtype)
-        return te.checked(result, bounds_check(self, rows.shape, rows, prob.shape[0]))
+        return te.extern((samples.shape[0], 1), [], body, "sampled", self.dtype)
+
+    def _draw_in_parallel(self, weights: te.Tensor, samples: te.Tensor) -> te.Tensor:
+        draws, columns = weights.shape
+        totals = running(tir.add, weights.shape, 1, weights, "totals")
+        k = te.reduce_axis((0, columns), "k")
+
+        def count(i: PrimExpr) -> PrimExpr:
+            return te.sum((totals(i, k) <= widen(samples(i, 0))).astype("int64"), k)
+
+        def first_possible(i: PrimExpr) -> PrimExpr:
+            """Chunks are rounded apart, so a total may rise at a column of no weight."""
+            is_possible = (weights(i, k) != 0) | (widen(samples(i, 0)) < 0)
+            return te.min(tir.select((k >= passed(i)) & is_possible, k, columns), k)
+
+        passed = te.compute([draws], count, "passed")
+        drawn = te.compute([draws], first_possible, "drawn")
+        return te.compute(
+            (draws, 1), lambda i, _: tir.minimum(drawn(i), columns).astype(self.dtype), "sampled"
+        )

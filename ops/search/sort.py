@@ -17,6 +17,7 @@ from ...ir.tir.arithmetic import unify
 from ..attributes import DType
 from ..base import TypedOperator
 from ..manipulation.reshape import unravel
+from ..parallel import sorting as parallel
 from ..precision import narrowed, widen, widen_array
 from ..reduction.reduce import Reduction, outside, reduced_dims
 from ..rules import (
@@ -28,7 +29,20 @@ from ..rules import (
     tensor_info,
     with_dtype,
 )
-from .sort_loops import argsort, argsort_array, bisect, precedes
+from .sort_loops import argsort_array, bisect, precedes, sorting_order
+
+
+def _argsort(
+    x: te.Tensor, axis: int, descending: bool, on_device: bool, wanted: PrimExpr | None = None
+) -> te.Tensor:
+    """The positions that sort `x` along `axis`. Only the first `wanted` of them may be read."""
+
+    def before(i: Any, j: Any) -> PrimExpr:
+        return precedes(x(*j), x(*i)) if descending else precedes(x(*i), x(*j))
+
+    if on_device:
+        return parallel.sorting_order(x.shape, axis, before, wanted)
+    return sorting_order(x.shape, axis, before)
 
 
 def _picked(x: te.Tensor, order: te.Tensor, axis: int, shape: Sequence[PrimExpr]) -> te.Tensor:
@@ -37,6 +51,8 @@ def _picked(x: te.Tensor, order: te.Tensor, axis: int, shape: Sequence[PrimExpr]
 
 @node
 class _AlongAxis(TypedOperator):
+    lowers_for_devices = True
+
     axis: int = -1
     descending: bool = False
 
@@ -57,9 +73,9 @@ class Sort(_AlongAxis):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return np.take_along_axis(x, argsort_array(x, self.axis, self.descending), self.axis)
 
-    def lower(self, x: te.Tensor) -> te.Tensor:
+    def lower(self, x: te.Tensor, on_device: bool = False) -> te.Tensor:
         axis = self.axis % x.ndim
-        return _picked(x, argsort(x, axis, self.descending), axis, x.shape)
+        return _picked(x, _argsort(x, axis, self.descending, on_device), axis, x.shape)
 
     def gradient(self, upstream: Expr, x: Expr) -> tuple[Expr]:
         order = ops.argsort(x, self.axis, self.descending, "int64")
@@ -80,8 +96,9 @@ class ArgSort(_AlongAxis):
     def evaluate(self, data: np.ndarray) -> np.ndarray:
         return argsort_array(data, self.axis, self.descending)
 
-    def lower(self, data: te.Tensor) -> te.Tensor:
-        return narrowed(argsort(data, self.axis % data.ndim, self.descending), self.dtype)
+    def lower(self, data: te.Tensor, on_device: bool = False) -> te.Tensor:
+        order = _argsort(data, self.axis % data.ndim, self.descending, on_device)
+        return narrowed(order, self.dtype)
 
 
 @node
@@ -92,6 +109,7 @@ class TopK(TypedOperator):
     """
 
     name = "topk"
+    lowers_for_devices = True
 
     k: int = 1
     axis: int = -1
@@ -120,9 +138,9 @@ class TopK(TypedOperator):
         order = argsort_array(data, self.axis, self.largest).take(first, self.axis)
         return self._chosen(np.take_along_axis(data, order, self.axis), order)
 
-    def lower(self, data: te.Tensor) -> Any:
+    def lower(self, data: te.Tensor, on_device: bool = False) -> Any:
         axis, shape = self.axis % data.ndim, self._dims(data.shape)
-        order = argsort(data, axis, self.largest)
+        order = _argsort(data, axis, self.largest, on_device, shape[axis])
         indices = te.compute(shape, lambda *i: order(*i).astype(self.dtype), "indices")
         return self._chosen(_picked(data, order, axis, shape), indices)
 
@@ -139,6 +157,7 @@ class Median(Reduction):
 
     name = "median"
     fusion = TypedOperator.fusion
+    lowers_for_devices = True
 
     @property
     def gives_position(self) -> bool:
@@ -166,7 +185,7 @@ class Median(Reduction):
         values = np.take_along_axis(lines, position[..., None], -1)[..., 0]
         return (values, position) if self.gives_position else values
 
-    def lower(self, x: te.Tensor) -> Any:
+    def lower(self, x: te.Tensor, on_device: bool = False) -> Any:
         axes = sorted(self.axes(x.ndim))
         sizes = [x.shape[axis] for axis in axes]
         kept = [axis for axis in range(x.ndim) if axis not in axes]
@@ -177,7 +196,7 @@ class Median(Reduction):
             return x(*[at[axis] for axis in range(x.ndim)])
 
         lines = te.inlined([*outside(x.shape, axes), count], line_element)
-        order = argsort(lines, len(kept))
+        order = _argsort(lines, len(kept), False, on_device)
 
         def position(*i: PrimExpr) -> PrimExpr:
             line = outside(i, axes) if self.keepdims else i

@@ -17,6 +17,15 @@ from ...ir.tir import PrimExpr
 from ..precision import widen, widen_array
 from ..rules import replaced
 
+Verdict = PrimExpr | tuple[Any, PrimExpr]
+"""A condition, or else statements and the condition that holds after them."""
+Before = Callable[[Any, Any], Verdict]
+"""Whether the element at one whole index sorts strictly before that at another."""
+
+
+def with_steps(verdict: Verdict) -> tuple[Any, PrimExpr]:
+    return verdict if isinstance(verdict, tuple) else ([], verdict)
+
 
 def precedes(a: PrimExpr, b: PrimExpr) -> PrimExpr:
     """Whether the element `a` sorts strictly before `b`."""
@@ -26,14 +35,8 @@ def precedes(a: PrimExpr, b: PrimExpr) -> PrimExpr:
     return tir.logical_and(tir.logical_not(tir.intrinsic("isnan", a)), tir.logical_not(a >= b))
 
 
-def sorting_order(
-    shape: Sequence[PrimExpr], axis: int, before: Callable[[Any, Any], PrimExpr | Any]
-) -> te.Tensor:
-    """The positions along `axis` in sorted order, by a stable bottom-up merge sort.
-
-    `before(first, second)` is given two whole indices, and gives a condition, or else
-    statements and the condition that holds after them.
-    """
+def sorting_order(shape: Sequence[PrimExpr], axis: int, before: Before) -> te.Tensor:
+    """The positions along `axis` in sorted order, by a stable bottom-up merge sort."""
     size = shape[axis]
 
     def sort_line(order: tir.Buffer, outer: Sequence[PrimExpr]) -> list[Any]:
@@ -48,8 +51,7 @@ def sorting_order(
             left, right, from_right = Local("left"), Local("right"), Local("from_right", "bool")
 
             def place(offset: PrimExpr) -> list[Any]:
-                verdict = before(at(runs[right.value]), at(runs[left.value]))
-                steps, holds = verdict if isinstance(verdict, tuple) else ([], verdict)
+                steps, holds = with_steps(before(at(runs[right.value]), at(runs[left.value])))
                 taken = [
                     [store(order, at(start + offset), runs[side.value]), side.set(side.value + 1)]
                     for side in (right, left)
@@ -82,32 +84,29 @@ def sorting_order(
     return te.extern(tuple(shape), [], body, "order", "int64")
 
 
-def argsort(x: te.Tensor, axis: int, descending: bool = False) -> te.Tensor:
-    """The positions that sort `x` along `axis`; equal elements keep their order."""
-    if descending:
-        return sorting_order(x.shape, axis, lambda i, j: precedes(x(*j), x(*i)))
-    return sorting_order(x.shape, axis, lambda i, j: precedes(x(*i), x(*j)))
-
-
 def argsort_array(x: np.ndarray, axis: int, descending: bool = False) -> np.ndarray:
     if not descending:
         return np.argsort(widen_array(x), axis, kind="stable")
     return x.shape[axis] - 1 - np.flip(argsort_array(np.flip(x, axis), axis), axis)
 
 
+def bit_length(value: PrimExpr) -> PrimExpr:
+    """The number of binary digits of an integer that is not negative."""
+    if isinstance(value, tir.IntImm):
+        return tir.const(value.value.bit_length(), "int64")
+    return 64 - tir.intrinsic("clz", value.astype("int64"))
+
+
 def bisect(
-    size: PrimExpr, is_before: Callable[[PrimExpr], PrimExpr], found: Callable[[PrimExpr], Any]
+    size: PrimExpr, is_before: Callable[[PrimExpr], Verdict], found: Callable[[PrimExpr], Any]
 ) -> list[Any]:
     """Run `found` on the first position in `range(size + 1)` where `is_before` stops holding."""
     low, high = Local("low"), Local("high")
-    halve = let(
-        "middle",
-        (low.value + high.value) // 2,
-        lambda middle: when(is_before(middle), low.set(middle + 1), high.set(middle)),
-    )
-    return [
-        low.declare(0),
-        high.declare(size),
-        tir.While(low.value < high.value, halve),
-        found(low.value),
-    ]
+
+    def halve(middle: PrimExpr) -> list[Any]:
+        steps, holds = with_steps(is_before(middle))
+        return [steps, when(holds, low.set(middle + 1), high.set(middle))]
+
+    step = when(low.value < high.value, let("middle", (low.value + high.value) // 2, halve))
+    halvings = grid([bit_length(size)], lambda _: step, "halving")
+    return [low.declare(0), high.declare(size), halvings, found(low.value)]

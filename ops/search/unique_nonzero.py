@@ -7,6 +7,7 @@ a kernel that fills the result.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,13 @@ from ...ir.relax import Call, Expr, StructInfo, TensorStructInfo, TupleStructInf
 from ...ir.tir import PrimExpr
 from ..base import TypedOperator
 from ..legalization import sizes_from_tensor, with_named_sizes
-from ..manipulation.reshape import unravel
+from ..manipulation.reshape import flattened, unravel
+from ..parallel import sorting as parallel
+from ..parallel.scans import positions_where
 from ..precision import widen_array
 from ..reduction.reduce import reduce_over
-from ..rules import ONE, Dims, normalize_axis, product, replaced, tensor_info
-from .sort_loops import precedes, sorting_order
+from ..rules import ONE, ZERO, Dims, normalize_axis, product, replaced, tensor_info
+from .sort_loops import bisect, precedes, sorting_order
 
 
 def _count_nonzero(x: te.Tensor) -> te.Tensor:
@@ -47,10 +50,24 @@ def _nonzero(x: te.Tensor, count: Dims) -> te.Tensor:
     return te.extern((max(x.ndim, 1), *count), [x], body, "nonzero", "int64")
 
 
+def _nonzero_in_parallel(x: te.Tensor, count: Dims) -> te.Tensor:
+    elements = flattened(x)
+    found = positions_where(elements.shape, lambda i: elements(i).astype("bool"), count[0], "found")
+
+    def index(axis: PrimExpr, column: PrimExpr) -> PrimExpr:
+        chosen = ZERO
+        for number, digit in enumerate(unravel(found(column), x.shape)):
+            chosen = tir.select(axis == number, digit, chosen)
+        return chosen
+
+    return te.compute((max(x.ndim, 1), *count), index, "nonzero")
+
+
 class NonZero(TypedOperator):
     """The indices of the nonzero elements: a row for each axis, a column for each element."""
 
     name = "nonzero"
+    lowers_for_devices = True
 
     def infer(self, x: TensorStructInfo) -> StructInfo:
         return tensor_info(None, "int64", 2)
@@ -58,11 +75,12 @@ class NonZero(TypedOperator):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return np.array(np.nonzero(np.atleast_1d(widen_array(x))))
 
-    def legalize(self, builder: BlockBuilder, call: Call) -> Expr:
+    def legalize(self, builder: BlockBuilder, call: Call, on_device: bool = False) -> Expr:
         x = with_named_sizes(builder, call.args[0])
         counted = builder.emit_te(_count_nonzero, x, primfunc_name_hint="count_nonzero")
         count = relax.ShapeExpr(sizes_from_tensor(builder, counted, 1))
-        return builder.call_te(_nonzero, x, count, primfunc_name_hint="nonzero")
+        fill = _nonzero_in_parallel if on_device else _nonzero
+        return builder.call_te(fill, x, count, primfunc_name_hint="nonzero")
 
 
 def _row_precedes(rows: te.Tensor, first: PrimExpr, second: PrimExpr) -> tuple[list[Any], PrimExpr]:
@@ -131,6 +149,57 @@ def _number_groups(
     return te.extern([count, order.shape, count], [leaders], body, "groups", "int64")
 
 
+def _find_starts(rows: te.Tensor) -> tuple[te.Tensor, te.Tensor, te.Tensor]:
+    """In parallel: the rows' sorted order, where in it a group starts, and how many groups do."""
+    length = rows.shape[:1]
+    order = parallel.sorting_order(length, 0, lambda i, j: _row_precedes(rows, i[0], j[0]))
+
+    def mark(starts: tir.Buffer, k: PrimExpr) -> list[Any]:
+        steps, differs = _row_precedes(rows, order(tir.maximum(k - 1, 0)), order(k))
+        return [steps, store(starts, [k], tir.logical_or(k == 0, differs))]
+
+    starts = te.extern(
+        length, [], lambda _, out: grid(length, lambda k: mark(out[0], k)), "starts", "bool"
+    )
+    return order, starts, _count_nonzero(starts)
+
+
+def _groups_in_parallel(
+    rows: te.Tensor, order: te.Tensor, starts: te.Tensor, count: Dims, in_sorted_order: bool
+) -> list[te.Tensor]:
+    """Like `_number_groups`, for the results of `_find_starts`."""
+    begins = positions_where(order.shape, starts, count[0] + 1, "begins")
+    firsts = te.compute(count, lambda group: order(begins(group)), "firsts")
+
+    def size(group: PrimExpr) -> PrimExpr:
+        end = begins(group + 1)
+        return tir.select(end < 0, order.shape[0], end) - begins(group)
+
+    def find_group(groups: tir.Buffer, row: PrimExpr) -> list[Any]:
+        return bisect(
+            count[0],
+            lambda group: _row_precedes(rows, firsts(group), row),
+            lambda group: store(groups, [row], group),
+        )
+
+    def body(_: Any, outputs: list[tir.Buffer]) -> tir.Stmt:
+        return grid(order.shape, lambda row: find_group(outputs[0], row))
+
+    groups, sizes = (
+        te.extern(order.shape, [], body, "groups", "int64"),
+        te.compute(count, size, "sizes"),
+    )
+    if in_sorted_order:
+        return [firsts, groups, sizes]
+    appearance = parallel.sorting_order(count, 0, lambda i, j: firsts(*i) < firsts(*j))
+    number = parallel.sorting_order(count, 0, lambda i, j: appearance(*i) < appearance(*j))
+    return [
+        te.compute(count, lambda group: firsts(appearance(group)), "firsts"),
+        te.compute(order.shape, lambda row: number(groups(row)), "groups"),
+        te.compute(count, lambda group: sizes(appearance(group)), "sizes"),
+    ]
+
+
 @node
 class Unique(TypedOperator):
     """The distinct elements, or slices along `axis`: sorted, or else in order of appearance.
@@ -140,6 +209,7 @@ class Unique(TypedOperator):
     """
 
     name = "unique"
+    lowers_for_devices = True
 
     sorted: bool = True
     return_index: bool = False
@@ -184,8 +254,11 @@ class Unique(TypedOperator):
 
         return te.inlined([x.shape[axis], product(others)], element)
 
-    def _fill(self, x: te.Tensor, order: te.Tensor, leaders: te.Tensor, count: Dims) -> Any:
-        firsts, groups, sizes = _number_groups(order, leaders, count, self.sorted)
+    def _fill(
+        self, x: te.Tensor, order: te.Tensor, marks: te.Tensor, count: Dims, on_device: bool
+    ) -> Any:
+        number = partial(_groups_in_parallel, self._rows(x)) if on_device else _number_groups
+        firsts, groups, sizes = number(order, marks, count, self.sorted)
         if self.axis is None:
             values = te.compute(count, lambda i: x(*unravel(firsts(i), x.shape)), "unique")
         else:
@@ -194,10 +267,12 @@ class Unique(TypedOperator):
             values = te.compute(shape, lambda *i: x(*replaced(i, axis, firsts(i[axis]))), "unique")
         return self._requested(values, firsts, groups, sizes)
 
-    def legalize(self, builder: BlockBuilder, call: Call) -> Expr:
+    def legalize(self, builder: BlockBuilder, call: Call, on_device: bool = False) -> Expr:
         x = with_named_sizes(builder, call.args[0])
-        order, leaders, counted = builder.emit_te(
-            lambda x: _first_occurrences(self._rows(x)), x, primfunc_name_hint="count_unique"
+        find = _find_starts if on_device else _first_occurrences
+        order, marks, counted = builder.emit_te(
+            lambda x: find(self._rows(x)), x, primfunc_name_hint="count_unique"
         )
         count = relax.ShapeExpr(sizes_from_tensor(builder, counted, 1))
-        return builder.call_te(self._fill, x, order, leaders, count, primfunc_name_hint="unique")
+        fill = partial(self._fill, on_device=on_device)
+        return builder.call_te(fill, x, order, marks, count, primfunc_name_hint="unique")

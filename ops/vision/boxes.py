@@ -15,7 +15,8 @@ from ...ir.tir import PrimExpr
 from ..base import TypedOperator
 from ..image.interpolation import ARRAYS, EXPRESSIONS, Arithmetic
 from ..nn.softmax_ops import Softmax
-from ..precision import widen, widen_array
+from ..parallel.scans import positions_where
+from ..precision import narrowed, widen, widen_array
 from ..rules import (
     common_dtype,
     require,
@@ -46,6 +47,14 @@ def gathered_rows(data: te.Tensor, rows: te.Tensor, name: str) -> te.Tensor:
     return te.compute(data.shape, element, name)
 
 
+def count_rows(rows: te.Tensor, dtype: str) -> te.Tensor:
+    """How many of the `rows` along the last axis are not negative."""
+    k = te.reduce_axis((0, rows.shape[-1]), "k")
+    return te.compute(
+        rows.shape[:-1], lambda *i: te.sum((rows(*i, k) >= 0).astype(dtype), k), "kept"
+    )
+
+
 @node
 class GetValidCounts(TypedOperator):
     """Move to the front the boxes that score above the threshold and have a class of 0 or more.
@@ -54,6 +63,7 @@ class GetValidCounts(TypedOperator):
     """
 
     name = "vision.get_valid_counts"
+    lowers_for_devices = True
 
     score_threshold: float = 0.0
     id_index: int = 0
@@ -75,8 +85,11 @@ class GetValidCounts(TypedOperator):
             boxes[b, : len(rows)], places[b, : len(rows)] = data[b, rows], rows
         return valid.sum(1), boxes, places
 
-    def lower(self, data: te.Tensor) -> tuple[te.Tensor, ...]:
+    def lower(self, data: te.Tensor, on_device: bool = False) -> tuple[te.Tensor, ...]:
         batch, count, _ = data.shape
+
+        def is_valid(b: PrimExpr, i: PrimExpr) -> PrimExpr:
+            return self._is_valid(lambda k: widen(data(b, i, k)))
 
         def compact(_: Any, outputs: Sequence[tir.Buffer]) -> tir.Stmt:
             counts, places = outputs
@@ -84,8 +97,7 @@ class GetValidCounts(TypedOperator):
 
             def visit(b: PrimExpr, i: PrimExpr) -> list[tir.Stmt]:
                 keep = [store(places, (b, found.value), i), found.set(found.value + 1)]
-                valid = self._is_valid(lambda k: widen(data(b, i, k)))
-                return [store(places, (b, i), -1), when(valid, keep)]
+                return [store(places, (b, i), -1), when(is_valid(b, i), keep)]
 
             return grid(
                 [batch],
@@ -97,7 +109,11 @@ class GetValidCounts(TypedOperator):
                 "b",
             )
 
-        counts, places = te.extern([[batch], [batch, count]], [data], compact, "valid", "int32")
+        if on_device:
+            places = narrowed(positions_where([batch, count], is_valid, count, "valid"), "int32")
+            counts = count_rows(places, "int32")
+        else:
+            counts, places = te.extern([[batch], [batch, count]], [data], compact, "valid", "int32")
         return counts, gathered_rows(data, places, "valid_boxes"), places
 
 

@@ -8,12 +8,14 @@ from typing import Any, Literal
 import numpy as np
 
 from ...builder import te
-from ...builder.te.loops import Local, grid, let, store, when
+from ...builder.te.loops import Local, cooperatively, grid, let, store, when
 from ...ir import node, tir
 from ...ir.relax import StructInfo, TensorStructInfo, TupleStructInfo
 from ...ir.tir import PrimExpr
 from ..base import TypedOperator
 from ..image.interpolation import ARRAYS, EXPRESSIONS, Arithmetic
+from ..manipulation.reshape import unravel
+from ..parallel.scans import positions_where
 from ..precision import widen, widen_array
 from ..rules import (
     product,
@@ -24,9 +26,10 @@ from ..rules import (
     require_same_sizes,
     tensor_info,
 )
-from .boxes import gathered_rows, require_columns
+from .boxes import count_rows, gathered_rows, require_columns
 
 _DROPPED = -np.inf
+_SEARCHERS = 128
 
 Rescore = Callable[..., Any]
 """`rescore(*group, chosen, other, score)` is the new score of `other`, once `chosen` is kept."""
@@ -60,15 +63,51 @@ def _select_arrays(scores: np.ndarray, limit: int, rescore: Rescore) -> tuple[np
     return rows, kept_scores
 
 
-def _select(scores: te.Tensor, limit: Any, rescore: Rescore) -> list[te.Tensor]:
-    """`_select_arrays`, as a kernel."""
+def _find_best(
+    score: Callable[[Any], PrimExpr], count: PrimExpr, on_device: bool
+) -> tuple[Any, Any]:
+    """Statements that find the first of the greatest scores, and then its position."""
+    best = Local("best")
+
+    def consider(i: PrimExpr) -> tir.Stmt:
+        return when(score(i) > score(best.value), best.set(i))
+
+    if not on_device:
+        return [best.declare(0), grid([count], consider)], best.value
+    # Each thread finds the best of its own share, and the last element is the best of those.
+    bests = tir.decl_buffer([_SEARCHERS + 1], "int64", "bests", scope="shared")
+
+    def search(lane: PrimExpr) -> list[tir.Stmt]:
+        steps = tir.ceildiv(count - lane, _SEARCHERS)
+        share = grid([steps], lambda k: consider(k * _SEARCHERS + lane), "k")
+        return [best.declare(0), share, store(bests, [lane], best.value)]
+
+    def compare(lane: PrimExpr) -> tir.Stmt:
+        ours, theirs = score(winner.value), score(bests[lane])
+        is_better = (theirs > ours) | ((theirs == ours) & (bests[lane] < winner.value))
+        return when(is_better, winner.set(bests[lane]))
+
+    winner = Local("winner")
+    final = [
+        winner.declare(0),
+        grid([_SEARCHERS], compare, "lane"),
+        store(bests, [_SEARCHERS], winner.value),
+    ]
+    searches = [cooperatively(_SEARCHERS, search), cooperatively(1, lambda _: final)]
+    return [tir.AllocBuffer(bests), searches], bests[_SEARCHERS]
+
+
+def _select(scores: te.Tensor, limit: Any, rescore: Rescore, on_device: bool) -> list[te.Tensor]:
+    """`_select_arrays`, as a kernel. On a device, a block's threads share the work of each turn."""
     *groups, count = scores.shape
     dropped = tir.const(_DROPPED, scores.dtype)
     turns = tir.select(tir.greater(limit, 0), tir.minimum(limit, count), count)
 
+    def for_each_box(body: Callable[[PrimExpr], Any]) -> tir.Stmt:
+        return cooperatively(count, body) if on_device else grid([count], body)
+
     def select(_: Any, outputs: Sequence[tir.Buffer]) -> tir.Stmt:
         rows, kept_scores, left = outputs
-        best = Local("best")
 
         def in_group(*group: PrimExpr) -> list[tir.Stmt]:
             def score(i: Any) -> PrimExpr:
@@ -87,30 +126,23 @@ def _select(scores: te.Tensor, limit: Any, rescore: Rescore) -> list[te.Tensor]:
                     store(rows, (*group, turn), chosen),
                     store(kept_scores, (*group, turn), score(chosen)),
                     store(left, (*group, chosen), dropped),
-                    grid([count], update),
+                    for_each_box(update),
                 ]
 
             def take_turn(turn: PrimExpr) -> list[tir.Stmt]:
+                steps, best = _find_best(score, count, on_device)
                 return [
-                    best.declare(0),
-                    grid([count], lambda i: when(score(i) > score(best.value), best.set(i))),
-                    when(score(best.value) == dropped, tir.Break()),
-                    let("chosen", best.value, lambda chosen: keep(turn, chosen)),
+                    steps,
+                    when(score(best) == dropped, tir.Break()),
+                    let("chosen", best, lambda chosen: keep(turn, chosen)),
                 ]
 
-            return [grid([count], start), grid([turns], take_turn, "turn")]
+            return [for_each_box(start), grid([turns], take_turn, "turn")]
 
         return grid(groups, in_group, "group")
 
     dtypes = ["int64", scores.dtype, scores.dtype]
     return te.extern([scores.shape] * 3, [scores], select, "selection", dtypes)[:2]
-
-
-def _count_kept(rows: te.Tensor, dtype: str) -> te.Tensor:
-    k = te.reduce_axis((0, rows.shape[-1]), "k")
-    return te.compute(
-        rows.shape[:-1], lambda *i: te.sum((rows(*i, k) >= 0).astype(dtype), k), "kept"
-    )
 
 
 @node
@@ -124,6 +156,7 @@ class NonMaxSuppression(TypedOperator):
     """
 
     name = "vision.non_max_suppression"
+    lowers_for_devices = True
 
     max_output_size: int = -1
     iou_threshold: float = 0.5
@@ -198,7 +231,9 @@ class NonMaxSuppression(TypedOperator):
             boxes[b, place, self.score_index] = final[b, turn]
         return self._results(boxes, places, (rows >= 0).sum(1, keepdims=True))
 
-    def lower(self, data: te.Tensor, valid_count: te.Tensor, indices: te.Tensor) -> Any:
+    def lower(
+        self, data: te.Tensor, valid_count: te.Tensor, indices: te.Tensor, on_device: bool = False
+    ) -> Any:
         shape = data.shape[:2]
         k = te.reduce_axis((0, shape[1]), "k")
 
@@ -228,12 +263,12 @@ class NonMaxSuppression(TypedOperator):
         ranks = te.compute(shape, rank, "rank")
         scores = te.compute(shape, among_best, "best_candidates") if self.top_k > 0 else given
         rescore = self._rescore(EXPRESSIONS, lambda *i: widen(data(*i)))
-        rows, final = _select(scores, self.max_output_size, rescore)
+        rows, final = _select(scores, self.max_output_size, rescore, on_device)
         compact = self.invalid_to_bottom or self.is_soft
         moved = gathered_rows(
             data, rows if compact else te.compute(shape, row_of_rank, "row"), "boxes"
         )
-        counts = _count_kept(rows, "int32")
+        counts = count_rows(rows, "int32")
         return self._results(
             te.compute(data.shape, rescored, "rescored") if self.is_soft else moved,
             te.compute(shape, original_index, "kept_indices"),
@@ -251,6 +286,7 @@ class AllClassNonMaxSuppression(TypedOperator):
     """
 
     name = "vision.all_class_non_max_suppression"
+    lowers_for_devices = True
 
     output_format: Literal["onnx", "tensorflow"] = "onnx"
 
@@ -309,7 +345,9 @@ class AllClassNonMaxSuppression(TypedOperator):
             pairs[b, :count], kept[b, :count] = found[found[:, 0] == b, 1:], final[b][rows[b] >= 0]
         return pairs, kept, counts
 
-    def lower(self, boxes: te.Tensor, scores: te.Tensor, *settings: te.Tensor) -> Any:
+    def lower(
+        self, boxes: te.Tensor, scores: te.Tensor, *settings: te.Tensor, on_device: bool = False
+    ) -> Any:
         limit, overlap, least = (widen(each(*[0] * each.ndim)) for each in settings)
 
         def candidate(*i: PrimExpr) -> PrimExpr:
@@ -317,7 +355,9 @@ class AllClassNonMaxSuppression(TypedOperator):
 
         rescore = self._rescore(EXPRESSIONS, lambda *i: widen(boxes(*i)), overlap)
         candidates = te.compute(scores.shape, candidate, "candidates")
-        rows, final = _select(candidates, limit.astype("int64"), rescore)
+        rows, final = _select(candidates, limit.astype("int64"), rescore, on_device)
+        if on_device:
+            return self._collected_in_parallel(rows, final, scores.dtype)
 
         def collect(_: Any, outputs: Sequence[tir.Buffer]) -> tir.Stmt:
             def append(b: PrimExpr, c: PrimExpr, turn: PrimExpr) -> tir.Stmt:
@@ -337,3 +377,35 @@ class AllClassNonMaxSuppression(TypedOperator):
         results = self.result(boxes, scores, *settings).fields
         shapes, dtypes = [each.dims for each in results], [each.dtype for each in results]
         return te.extern(shapes, [rows], collect, "selected", dtypes)
+
+    def _collected_in_parallel(self, rows: te.Tensor, final: te.Tensor, dtype: str) -> list[Any]:
+        """The results, from the boxes that `_select` has kept in each class."""
+        is_onnx = self.output_format == "onnx"
+        lines, inside = ((), rows.shape) if is_onnx else (rows.shape[:1], rows.shape[1:])
+        shape = (*lines, product(inside))
+
+        def source(*i: PrimExpr) -> list[PrimExpr]:
+            return [*i[:-1], *unravel(i[-1], inside)]
+
+        found = positions_where(shape, lambda *i: rows(*source(*i)) >= 0, shape[-1], "found")
+
+        def if_found(i: Sequence[PrimExpr], value: Callable[..., PrimExpr]) -> PrimExpr:
+            return tir.if_then_else(found(*i) >= 0, value(*source(*i[:-1], found(*i))), 0)
+
+        def entry(*i: PrimExpr) -> PrimExpr:
+            column = i[-1] + len(lines)
+            return if_found(
+                i[:-1],
+                lambda b, c, turn: tir.select(
+                    column == 0, b, tir.select(column == 1, c, rows(b, c, turn))
+                ),
+            )
+
+        entries, counts = (
+            te.compute((*shape, len(inside)), entry, "selected"),
+            count_rows(found, "int64"),
+        )
+        if is_onnx:
+            return [entries, te.compute([1], lambda _: counts(), "count")]
+        scores = te.compute(shape, lambda *i: if_found(i, final).astype(dtype), "selected_scores")
+        return [entries, scores, counts]

@@ -10,6 +10,7 @@ from ...analysis.dependence import Access, Accesses, decided_loops, dependence_a
 from ...analysis.dependence.collect import OUTSIDE_WORLD
 from ...analysis.overlap import ParameterUses, Use
 from ...ir import Diagnostic, IRModule, as_target, find_all, rewrite, tir
+from ...ir.attrs import INDEPENDENT
 from ...ir.diagnostic import warn
 from ...ir.target import TargetLike
 from ..loop.devices.launches import (
@@ -32,9 +33,6 @@ from ..loop.rewriting import (
 )
 from ..manager import Pass, module_pass, pass_factory
 from .normalize_statements import for_proofs
-
-INDEPENDENT = "independent"
-"""The annotation by which a user asserts that iterations are independent, as in a permutation."""
 
 _SYNCHRONIZING = ("tvm_storage_sync", "tvm_thread_allreduce")
 

@@ -8,6 +8,8 @@ from typing import NamedTuple
 ALLOCATE = "weft.device.allocate"
 RELEASE = "weft.device.release"
 LAUNCH = "weft.device.launch"
+LAUNCH_WITH_SHARED = "weft.device.launch_with_shared_memory"
+"""Like `LAUNCH`, after the number of bytes of dynamic shared memory."""
 KERNEL_NAME = "weft_kernel"
 """What a kernel is called in a source of its own."""
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,40 +15,73 @@ from ..devices import Device
 from ..extras import import_extra
 from ..tensors import Tensor
 from . import DeviceProgram
-from .memory import DeviceError, DeviceTensor, byte_count
-from .nvrtc import compile_cubin
+from .memory import DeviceError, DeviceTensor, byte_count, require_shared_memory
+from .nvrtc import compile_cubin, nvrtc_version
 
 cu = import_extra("cuda.bindings.driver", "cuda")
 
 _DEFAULT_STREAM = 0
+_KEEP_EVERYTHING = (1 << 64) - 1
+_CAUSES = {
+    "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH": (
+        "the driver's library and its kernel module have different versions; "
+        "after an update of the driver, restart the machine"
+    ),
+    "CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE": (
+        "a forward-compatibility library stands in for the driver's, and this GPU does not "
+        "support that; remove it from the library path, or update the driver"
+    ),
+    "CUDA_ERROR_STUB_LIBRARY": (
+        "the toolkit's stub was loaded in the place of the driver's library; "
+        "remove its `stubs` folder from the library path"
+    ),
+    "CUDA_ERROR_SYSTEM_NOT_READY": "a service that the driver needs is not running",
+}
 
 
 def _checked(action: str, returned: tuple[Any, ...]) -> Any:
     """The result of a driver call, which comes after its status."""
     status, *results = returned
     if status:
-        raise DeviceError(f"CUDA cannot {action}: {status.name}")
+        cause = f" ({_CAUSES[status.name]})" if status.name in _CAUSES else ""
+        raise DeviceError(f"CUDA cannot {action}: {status.name}{cause}")
     return results[0] if results else None
 
 
 @cache
-def _device_count() -> int:
+def _search() -> int | str:
+    """The number of devices, or else what keeps the driver from being used."""
     try:
-        _checked("start", cu.cuInit(0))
+        started = cu.cuInit(0)
+        if started[0] == cu.CUresult.CUDA_ERROR_NO_DEVICE:
+            return 0
+        _checked("start", started)
+        version = _checked("tell its version", cu.cuDriverGetVersion())
+        if version // 1000 < cu.CUDA_VERSION // 1000:
+            return _too_old(version, f"cuda-bindings is for CUDA {cu.CUDA_VERSION // 1000}")
         return _checked("count its devices", cu.cuDeviceGetCount())
-    except (RuntimeError, OSError):
-        # The bindings raise these where there is no driver library.
-        return 0
+    except DeviceError as error:
+        return str(error)
+    except (RuntimeError, OSError) as error:
+        # The bindings raise these where the library is missing, or lacks a function.
+        return f"NVIDIA's driver cannot be loaded: {error}"
 
 
-def exists(index: int) -> bool:
-    return 0 <= index < _device_count()
+def _too_old(version: int, need: str) -> str:
+    supported = f"{version // 1000}.{version % 1000 // 10}"
+    return f"the NVIDIA driver supports CUDA {supported} at most, but {need}; update the driver"
+
+
+def require(index: int) -> None:
+    if isinstance(found := _search(), str):
+        raise DeviceError(found)
+    if not 0 <= index < found:
+        raise DeviceError(f"there is no CUDA device {index}; found {found}")
 
 
 @cache
 def _context(index: int) -> Any:
-    if not exists(index):
-        raise DeviceError(f"there is no CUDA device {index}; found {_device_count()}")
+    require(index)
     device = _checked("find the device", cu.cuDeviceGet(index))
     return _checked("open the device", cu.cuDevicePrimaryCtxRetain(device))
 
@@ -74,6 +108,45 @@ def synchronize(index: int) -> None:
         _checked("finish its work", cu.cuCtxSynchronize())
 
 
+@cache
+def _pool(index: int) -> Any:
+    """Weft's own pool of stream-ordered memory, or None if the device has no such pools.
+
+    By default a pool returns its free memory to the system whenever the device is waited for, and
+    the next call would have to map all its temporaries again. Other libraries share the device's
+    default pool, so that one is left as it is.
+    """
+    if not _attribute("MEMORY_POOLS_SUPPORTED", index):
+        return None
+    properties = cu.CUmemPoolProps()
+    properties.allocType = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+    properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    properties.location.id = index
+    pool = _checked("make a memory pool", cu.cuMemPoolCreate(properties))
+    threshold = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+    everything = cu.cuuint64_t(_KEEP_EVERYTHING)
+    _checked("set up its memory pool", cu.cuMemPoolSetAttribute(pool, threshold, everything))
+    return pool
+
+
+def release_memory(index: int) -> None:
+    # Memory counts as free only when the host has seen its last kernel end.
+    synchronize(index)
+    with selected(index):
+        if (pool := _pool(index)) is not None:
+            _checked("release its memory", cu.cuMemPoolTrimTo(pool, 0))
+
+
+def _allocate(size: int, index: int) -> tuple[Any, ...]:
+    if (pool := _pool(index)) is None:
+        return cu.cuMemAlloc(size)
+    made = cu.cuMemAllocFromPoolAsync(size, pool, _DEFAULT_STREAM)
+    if made[0] != cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+        return made
+    release_memory(index)
+    return cu.cuMemAllocFromPoolAsync(size, pool, _DEFAULT_STREAM)
+
+
 def _free(pointer: Any, index: int, is_pooled: bool) -> None:
     # After a kernel has faulted, every call fails, and there is nobody to tell here.
     with suppress(DeviceError), selected(index):
@@ -91,9 +164,8 @@ class _Allocation:
         with selected(index):
             if size >> 63:
                 raise DeviceError(f"CUDA cannot allocate {size} bytes")
-            is_pooled = bool(_attribute("MEMORY_POOLS_SUPPORTED", index))
-            made = cu.cuMemAllocAsync(size, _DEFAULT_STREAM) if is_pooled else cu.cuMemAlloc(size)
-        pointer = _checked(f"allocate {size} bytes", made)
+            is_pooled = _pool(index) is not None
+            pointer = _checked(f"allocate {size} bytes", _allocate(size, index))
         self.device, self.address = Device("cuda", index), int(pointer)
         weakref.finalize(self, _free, pointer, index, is_pooled).atexit = False
 
@@ -116,28 +188,67 @@ def load_program(program: DeviceProgram) -> list[Callable[..., None]]:
     """Compile a program for device 0. Each of the results launches one of its kernels."""
     with selected(0):
         major, minor = (_attribute(f"COMPUTE_CAPABILITY_{part}", 0) for part in ("MAJOR", "MINOR"))
+        driver = _checked("tell its version", cu.cuDriverGetVersion())
+        if driver // 1000 < (compiler := nvrtc_version()[0]):
+            raise DeviceError(_too_old(driver, f"NVRTC writes code for CUDA {compiler}"))
         cubin = compile_cubin(program.source, f"sm_{major}{minor}", program.optimize)
         image = np.frombuffer(cubin, np.uint8).copy()
         module = _checked("load a kernel", cu.cuModuleLoadData(image.ctypes.data))
         found = [cu.cuModuleGetFunction(module, name.encode()) for name in program.names.values()]
-    return [partial(_launch, _checked("find a kernel", each)) for each in found]
+    return [_Kernel(_checked("find a kernel", each)) for each in found]
 
 
-def _launch(
-    kernel: Any,
-    blocks: Sequence[int],
-    threads: Sequence[int],
-    values: Sequence[Any],
-    status: int | None,
-) -> None:
-    action = f"launch {tuple(blocks)} blocks of {tuple(threads)} threads"
-    if max(*blocks, *threads) >> 31:
-        raise DeviceError(f"CUDA cannot {action}")
-    # An address is passed with a byte offset of zero.
-    scalars = [p for v in values for p in ((np.uint64(v), np.int64(0)) if type(v) is int else (v,))]
-    scalars += [] if status is None else [np.uint64(status)]
-    held = [np.array(each) for each in scalars]
-    addresses = np.array([each.ctypes.data for each in held], np.uint64)
-    options = 0, _DEFAULT_STREAM, addresses.ctypes.data, 0
-    with selected(0):
-        _checked(action, cu.cuLaunchKernel(kernel, *blocks, *threads, *options))
+class _Kernel:
+    """A function of a loaded module. Calling this launches it."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        self._allowed_bytes = 0
+
+    def __call__(
+        self,
+        blocks: Sequence[int],
+        threads: Sequence[int],
+        values: Sequence[Any],
+        status: int | None,
+        shared_bytes: int = 0,
+    ) -> None:
+        action = f"launch {tuple(blocks)} blocks of {tuple(threads)} threads"
+        # An address is passed with a byte offset of zero.
+        scalars = [
+            p for v in values for p in ((np.uint64(v), np.int64(0)) if type(v) is int else (v,))
+        ]
+        scalars += [] if status is None else [np.uint64(status)]
+        held = [np.array(each) for each in scalars]
+        addresses = np.array([each.ctypes.data for each in held], np.uint64)
+        options = shared_bytes, _DEFAULT_STREAM, addresses.ctypes.data, 0
+        counts = *blocks, *threads, math.prod(threads)
+        for count, (what, limit) in zip(counts, _launch_limits().items(), strict=True):
+            if count > limit:
+                raise DeviceError(f"CUDA cannot {action}: the device allows {limit} {what}")
+        with selected(0):
+            if shared_bytes > self._allowed_bytes:
+                self._allow(shared_bytes)
+            _checked(action, cu.cuLaunchKernel(self._function, *blocks, *threads, *options))
+
+    def _allow(self, shared_bytes: int) -> None:
+        """A kernel gets more than 48 KiB of shared memory only if it asks beforehand."""
+        attributes, action = cu.CUfunction_attribute, "give a kernel its shared memory"
+        static = attributes.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES
+        needed = shared_bytes + _checked(action, cu.cuFuncGetAttribute(static, self._function))
+        require_shared_memory(needed, _attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN", 0))
+        dynamic = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        _checked(action, cu.cuFuncSetAttribute(self._function, dynamic, shared_bytes))
+        self._allowed_bytes = shared_bytes
+
+
+@cache
+def _launch_limits() -> dict[str, int]:
+    """Those of device 0: on the grid's three sizes, on a block's, and on their product."""
+    names = {
+        f"{what} along {axis}": f"MAX_{level}_DIM_{axis.upper()}"
+        for what, level in (("blocks", "GRID"), ("threads", "BLOCK"))
+        for axis in "xyz"
+    }
+    names["threads in a block"] = "MAX_THREADS_PER_BLOCK"
+    return {what: _attribute(name, 0) for what, name in names.items()}

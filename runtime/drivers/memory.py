@@ -76,3 +76,10 @@ class DeviceTensor(Tensor):
 def byte_count(shape: Iterable[int], dtype: str) -> int:
     """How much to allocate for a tensor: never nothing, which drivers refuse."""
     return max(math.prod(shape) * numpy_dtype(dtype).itemsize, 1)
+
+
+def require_shared_memory(needed: int, available: int) -> None:
+    if needed > available:
+        raise DeviceError(
+            f"a kernel needs {needed} bytes of shared memory, but the device has {available}"
+        )

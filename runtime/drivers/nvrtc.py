@@ -6,13 +6,23 @@ from ..extras import import_extra
 from .memory import DeviceError
 
 
-def compile_cubin(source: str, architecture: str, optimize: bool = True) -> bytes:
-    """Machine code for an architecture such as "sm_90"."""
-    nvrtc = import_extra("cuda.bindings.nvrtc", "cuda")
+def nvrtc_version() -> tuple[int, int]:
+    """The major and the minor version of NVRTC, which this loads."""
     try:
-        status, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
+        _, major, minor = import_extra("cuda.bindings.nvrtc", "cuda").nvrtcVersion()
     except (RuntimeError, OSError) as error:
         raise DeviceError(f'cannot load NVRTC ({error}); run: pip install ".[cuda]"') from None
+    return major, minor
+
+
+def compile_cubin(source: str, architecture: str, optimize: bool = True) -> bytes:
+    """Machine code for an architecture such as "sm_90"."""
+    nvrtc, version = import_extra("cuda.bindings.nvrtc", "cuda"), nvrtc_version()
+    known = [f"sm_{number}" for number in nvrtc.nvrtcGetSupportedArchs()[1]]
+    if architecture.rstrip("af") not in known:
+        name = f"NVRTC {version[0]}.{version[1]}"
+        raise DeviceError(f"{name} cannot compile for {architecture}; it knows {', '.join(known)}")
+    status, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
     if status:
         raise DeviceError(f"NVRTC cannot start: {status.name}")
     try:

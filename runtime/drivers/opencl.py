@@ -7,7 +7,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -17,7 +17,7 @@ from ..devices import Device
 from ..extras import import_extra
 from ..tensors import Tensor
 from . import DeviceProgram
-from .memory import DeviceError, DeviceTensor, byte_count
+from .memory import DeviceError, DeviceTensor, byte_count, require_shared_memory
 
 cl = import_extra("pyopencl", "opencl")
 
@@ -37,14 +37,20 @@ def _reporting(action: str) -> Iterator[None]:
 
 
 @cache
-def _devices() -> list[Any]:
-    found = []
-    with suppress(cl.Error):
-        for platform in cl.get_platforms():
-            # One broken driver does not hide the others.
-            with suppress(cl.Error):
-                found += platform.get_devices()
-    return sorted(found, key=lambda device: not device.type & cl.device_type.GPU)
+def _search() -> tuple[list[Any], list[str]]:
+    """The devices, and what went wrong in looking for more."""
+    found, problems = [], []
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error as error:
+        return [], [f"no OpenCL driver could be loaded: {error}"]
+    for platform in platforms:
+        # One broken driver does not hide the others.
+        try:
+            found += platform.get_devices()
+        except cl.Error as error:
+            problems.append(f"{platform.name}: {error}")
+    return sorted(found, key=lambda device: not device.type & cl.device_type.GPU), problems
 
 
 _queues: dict[int, Any] = {}
@@ -54,15 +60,22 @@ _lock = threading.RLock()
 def _queue(index: int) -> Any:
     with _lock:
         if index not in _queues:
-            if not exists(index):
-                raise DeviceError(f"there is no OpenCL device {index}; found {len(_devices())}")
+            require(index)
             with _reporting("open the device"):
-                _queues[index] = cl.CommandQueue(cl.Context([_devices()[index]]))
+                _queues[index] = cl.CommandQueue(cl.Context([_search()[0][index]]))
         return _queues[index]
 
 
-def exists(index: int) -> bool:
-    return 0 <= index < len(_devices())
+def require(index: int) -> None:
+    devices, problems = _search()
+    if not 0 <= index < len(devices):
+        missing = f"there is no OpenCL device {index}; found {len(devices)}"
+        raise DeviceError("; ".join([missing, *problems]))
+
+
+def release_memory(index: int) -> None:
+    """Nothing is kept: OpenCL frees a buffer as soon as its last kernel has ended."""
+    synchronize(index)
 
 
 def synchronize(index: int) -> None:
@@ -122,10 +135,7 @@ def _fitting(kernel: Any) -> Any:
     """OpenCL promises only 32 KiB of shared memory, and PoCL crashes past what it has."""
     device = _queue(0).device
     needed = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device)
-    if needed > (available := device.local_mem_size):
-        raise DeviceError(
-            f"a kernel needs {needed} bytes of shared memory, but the device has {available}"
-        )
+    require_shared_memory(needed, device.local_mem_size)
     return kernel
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..devices import Device
 from ..tensors import Tensor, empty, tensor
-from . import ALLOCATE, KERNEL_NAME, LAUNCH, RELEASE, DeviceProgram
+from . import ALLOCATE, KERNEL_NAME, LAUNCH, LAUNCH_WITH_SHARED, RELEASE, DeviceProgram
 from .memory import DeviceError
 
 
@@ -67,7 +67,9 @@ def release_all() -> None:
     _temporaries.held.clear()
 
 
-def launch(kind: str, digest: str, source: int, signature: str, can_fail: bool, *rest: Any) -> int:
+def launch(
+    kind: str, digest: str, source: int, signature: str, can_fail: bool, *rest: Any, **options: Any
+) -> int:
     """Run a kernel on three counts of blocks, three of threads, and its arguments.
 
     Gives the number of a check that failed, or 0. Only a kernel that can fail is waited for.
@@ -81,8 +83,17 @@ def launch(kind: str, digest: str, source: int, signature: str, can_fail: bool, 
         for dtype, value in zip(signature.split(), values, strict=True)
     ]
     status = tensor(np.int32(0), Device(kind)) if can_fail else None
-    kernel(blocks, threads, arguments, None if status is None else status.data_ptr())
+    kernel(blocks, threads, arguments, None if status is None else status.data_ptr(), **options)
     return 0 if status is None else int(status.numpy())
 
 
-SERVICES: dict[str, Callable[..., Any]] = {ALLOCATE: allocate, RELEASE: release, LAUNCH: launch}
+def launch_with_shared_memory(shared_bytes: int, *arguments: Any) -> int:
+    return launch(*arguments, shared_bytes=shared_bytes)
+
+
+SERVICES: dict[str, Callable[..., Any]] = {
+    ALLOCATE: allocate,
+    RELEASE: release,
+    LAUNCH: launch,
+    LAUNCH_WITH_SHARED: launch_with_shared_memory,
+}

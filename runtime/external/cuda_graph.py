@@ -34,8 +34,8 @@ class CudaEngine:
     def __call__(self, *arguments: Any) -> None:
         graph, device = self.graph, cuda()
         given, shapes = graph.bind(arguments)
-        if not device.exist:
-            raise ExternalError(f"{self.title} needs an NVIDIA GPU, and none was found")
+        if problem := device.problem:
+            raise ExternalError(f"{self.title} needs an NVIDIA GPU: {problem}")
         results = list(
             zip(graph.outputs, map(as_tensor, arguments[len(graph.inputs) :]), strict=True)
         )

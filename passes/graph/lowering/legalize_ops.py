@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from ....analysis import is_base_of
 from ....builder import BlockBuilder
-from ....ir import DiagnosticError, IRModule, relax, structural_key
+from ....ir import DiagnosticError, IRModule, as_target, relax, structural_key
 from ....ir.relax import Binding, Call, Expr, Operator
+from ....ir.target import TargetLike
 from ....ops.base import TypedOperator
 from ....ops.legalization import (
     call_kernel,
@@ -19,6 +21,7 @@ from ....ops.legalization import (
     with_named_sizes,
 )
 from ...hash_keys import info_key, operator_key
+from ...loop.devices.launches import DEVICE_KINDS
 from ...manager import Pass, module_pass, pass_factory
 from ...rewriter import BindingRewriter
 
@@ -31,6 +34,7 @@ def LegalizeOps(
     skip_ops: Iterable[str] | None = None,
     enable_warning: bool = False,
     kernel_names: Mapping[str, str] | None = None,
+    target: TargetLike | None = None,
 ) -> Pass:
     """Replace operators with `call_tir`s of their loop lowerings.
 
@@ -43,6 +47,8 @@ def LegalizeOps(
         skip_ops: The operators to leave as they are.
         enable_warning: Whether to warn of the calls that stay for an unknown rank or dtype.
         kernel_names: What to call the kernels of some operators, instead of the operator's name.
+        target: What the kernels will run on. For a GPU, scans, sorts and scatters get parallel
+            algorithms. Either form is right on every target.
 
     Examples:
         >>> sorted(passes.LegalizeOps()(Layer))
@@ -51,9 +57,11 @@ def LegalizeOps(
     overrides = {_short(name): rule for name, rule in (customize_legalize_map or {}).items()}
     skipped = frozenset(map(_short, skip_ops or ()))
     names = {_short(operator): name for operator, name in (kernel_names or {}).items()}
+    on_device = target is not None and as_target(target).kind in DEVICE_KINDS
 
     def legalize(mod: IRModule, _: Any) -> IRModule:
-        return _Legalizer(mod, overrides, skipped, enable_warning, names).rewrite_module()
+        legalizer = _Legalizer(mod, overrides, skipped, enable_warning, names, on_device)
+        return legalizer.rewrite_module()
 
     return module_pass(legalize, opt_level=0, name="LegalizeOps")
 
@@ -70,12 +78,14 @@ class _Legalizer(BindingRewriter):
         skipped: frozenset[str],
         warns: bool,
         names: dict[str, str],
+        on_device: bool,
     ) -> None:
         super().__init__(mod)
         self._overrides = overrides
         self._skipped = skipped
         self._warns = warns
         self._names = names
+        self._on_device = on_device
         self._being_overridden: set[str] = set()
         # A key refers to variables by identity, so the operands are stored to keep them alive.
         self._kernel_calls: dict[Hashable, tuple[Any, list[Any]]] = {}
@@ -104,9 +114,16 @@ class _Legalizer(BindingRewriter):
             if lowers and self._warns:
                 warnings.warn(f"R.{op.name} stays: a rank or a dtype is unknown", stacklevel=2)
             return self.keep(binding)
-        if isinstance(op, TypedOperator) and self._expand(binding, call, op.legalize):
-            return
+        if isinstance(op, TypedOperator) and type(op).legalize is not TypedOperator.legalize:
+            rule = partial(op.legalize, **self._options(op))
+            if self._expand(binding, call, rule):
+                return
         self.keep(self._rebound(binding, self._kernel_call(op, call)) if lowers else binding)
+
+    def _options(self, op: Operator) -> dict[str, Any]:
+        """What asks `op` for the form that suits the target."""
+        has_choice = isinstance(op, TypedOperator) and op.lowers_for_devices
+        return {"on_device": True} if has_choice and self._on_device else {}
 
     def _expand(self, binding: Binding, call: Call, rule: Legalization) -> bool:
         """Legalise the expansion that `rule` gives for `call`. Return False if it gives none."""
@@ -140,10 +157,9 @@ class _Legalizer(BindingRewriter):
         ]
         key = operator_key(op), *map(_operand_key, operands)
         if key not in self._kernel_calls:
-            self._kernel_calls[key] = (
-                self.normalize(call_kernel(self.builder, op, operands, self._names.get(op.name))),
-                operands,
-            )
+            name = self._names.get(op.name)
+            made = call_kernel(self.builder, op, operands, name, **self._options(op))
+            self._kernel_calls[key] = self.normalize(made), operands
         known, _ = self._kernel_calls[key]
         callee, inputs, *sizes = known.args
         scalars = list(inputs)[len(tensors) :]

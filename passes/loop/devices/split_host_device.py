@@ -11,6 +11,7 @@ from ...manager import Pass, module_pass, pass_factory
 from ..rewriting import (
     body_pass,
     defined_in,
+    fresh_copy,
     map_statements,
     walk_code,
     walk_statements,
@@ -24,6 +25,7 @@ from .launches import (
     is_region,
     unsupported,
 )
+from .verify_limits import device_limits, within_grid_limits
 
 
 def DecorateDeviceScope() -> Pass:
@@ -37,9 +39,36 @@ def DecorateDeviceScope() -> Pass:
 
 def AnnotateDeviceRegions() -> Pass:
     """Mark memory accesses outside any thread-bound loop as single-threaded device code."""
-    return body_pass(
-        "AnnotateDeviceRegions", lambda f: f.body if f.attrs.get(IS_KERNEL) else _annotate(f.body)
-    )
+
+    def annotate(func: tir.PrimFunc) -> tir.Stmt:
+        return (
+            func.body if func.attrs.get(IS_KERNEL) else _annotate(_with_own_tables(func.body, []))
+        )
+
+    return body_pass("AnnotateDeviceRegions", annotate)
+
+
+def _with_own_tables(body: tir.Stmt, outer: list[tir.Stmt]) -> tir.Stmt:
+    """Give each kernel its own copy of the constant tables that the host's code defines."""
+    parts, tables, result = tir.statements(body), list(outer), []
+    for position, part in enumerate(parts):
+        pointers = {each.buffer_var for each in tables if isinstance(each, tir.AllocateConst)}
+        uses_table = bool(pointers) and not pointers.isdisjoint(find_all(part, tir.Var))
+        if isinstance(part, tir.AllocateConst) or (uses_table and isinstance(part, tir.DeclBuffer)):
+            tables.append(part)
+        elif _has_region(part) and not is_region(part) and not _header_touches_memory(part):
+            result.append(map_statements(part, lambda inner: _with_own_tables(inner, tables)))
+        elif not uses_table:
+            result.append(part)
+        elif is_region(part) or not (isinstance(part, tir.Bind) or find_all(part, tir.Return)):
+            result.append(in_device_scope(fresh_copy(tir.seq([*tables, part]))))
+        else:
+            return tir.seq([*result, fresh_copy(tir.seq([*tables, *parts[position:]]))])
+    return tir.seq(result)
+
+
+def _header_touches_memory(stmt: tir.Stmt) -> bool:
+    return _touches_memory([part for part in children(stmt) if not isinstance(part, tir.Stmt)])
 
 
 def _touches_memory(root: Any) -> bool:
@@ -56,11 +85,12 @@ def _has_region(root: tir.Stmt) -> bool:
 
 def _annotate(body: tir.Stmt) -> tir.Stmt:
     parts, result = list(tir.statements(body)), []
-    # If only the device can compute a value, the statements in its scope run there too.
+    # If only the device can compute a value or decide a `return`, later statements run there too.
     for position, part in enumerate(parts):
-        if isinstance(part, tir.AllocateConst) or (
-            isinstance(part, tir.Bind) and _touches_memory(part)
-        ):
+        decides = isinstance(part, tir.Bind) or (
+            find_all(part, tir.Return) and not _has_region(part)
+        )
+        if isinstance(part, tir.AllocateConst) or (decides and _touches_memory(part)):
             parts[position:] = [in_device_scope(tir.seq(parts[position:]))]
             break
     for alone, group in groupby(parts, lambda s: not _has_region(s) and _touches_memory(s)):
@@ -72,7 +102,7 @@ def _annotate(body: tir.Stmt) -> tir.Stmt:
 def _annotate_inside(stmt: tir.Stmt) -> tir.Stmt:
     if is_region(stmt):
         return stmt
-    if _touches_memory([part for part in children(stmt) if not isinstance(part, tir.Stmt)]):
+    if _header_touches_memory(stmt):
         return in_device_scope(stmt)
     return map_statements(stmt, _annotate)
 
@@ -80,6 +110,8 @@ def _annotate_inside(stmt: tir.Stmt) -> tir.Stmt:
 @pass_factory
 def SplitHostDevice(target: TargetLike | None = None) -> Pass:
     """Move each device scope and outermost thread-bound loop into a device kernel, and call it.
+
+    A grid that may exceed the device's limits is launched in pieces.
 
     Args:
         target: The device, for functions that have no "target" attribute.
@@ -104,8 +136,15 @@ def _split(
     kernels: dict[str, tir.PrimFunc] = {}
     sizes = set(find_all([buffer.shape for buffer in func.buffers], tir.Var))
 
+    def limited(stmt: tir.Stmt) -> tir.Stmt:
+        if not is_region(stmt) or target is None:
+            return map_statements(stmt, limited)
+        return within_grid_limits(stmt, device_limits(target.options))
+
     def visit(stmt: tir.Stmt) -> tir.Stmt:
         if not is_region(stmt):
+            if isinstance(stmt, tir.For) and tir.is_const(stmt.min, 0) and stmt.step is None:
+                sizes.add(stmt.loop_var)
             return map_statements(stmt, visit)
         names = (f"{name}_kernel{f'_{number}' * (number > 0)}" for number in count())
         kernel_name = next(each for each in names if each not in taken)
@@ -114,7 +153,7 @@ def _split(
         call = tir.Call("void", GlobalVar(kernel_name), arguments, span=stmt.span)
         return tir.Evaluate(call, span=stmt.span)
 
-    launcher = func.with_body(visit(func.body))
+    launcher = func.with_body(visit(limited(func.body)))
     if target is not None:
         launcher = launcher.with_attr(LAUNCHES_ON, target.kind)
     return {name: launcher, **kernels} if kernels or _passes_pointers(func) else {}
@@ -128,7 +167,7 @@ def _passes_pointers(func: tir.PrimFunc) -> bool:
 def _kernel(
     region: tir.Stmt, sizes: set[tir.Var], target: Target | None
 ) -> tuple[tir.PrimFunc, list[tir.Var]]:
-    """Outline `region` into a kernel. Return the kernel and its arguments."""
+    """Outline `region` into a kernel, and return that and its arguments. No size is negative."""
     body = region.body if is_device_scope(region) else region
     for stmt in walk_statements(body):
         if isinstance(stmt, tir.Return) and stmt.value is not None:

@@ -1,4 +1,4 @@
-"""Reject kernels that need more threads or memory than the device has."""
+"""Keep kernels within a device's limits: cut a grid that is too large, and refuse the rest."""
 
 from __future__ import annotations
 
@@ -6,21 +6,28 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from ....ir import dtype_info, tir
+from ....analysis.arith import Analyzer
+from ....ir import dtype_info, substitute, tir
 from ...manager import Pass, PassError, pass_factory, prim_func_pass
 from ..buffer_layout import allocated_memory
-from ..rewriting import walk_statements
-from .launches import IS_KERNEL, is_thread_loop, launches_in, scope_of, unsupported
+from ..rewriting import walk_statements, with_replaced
+from .launches import IS_KERNEL, THREAD_AXES, is_thread_loop, launches_in, scope_of, unsupported
 
 DEFAULT_LIMITS = {
     "max_threads_per_block": 1024,
-    "max_shared_memory_per_block": 48 << 10,
+    "max_shared_memory_per_block": 227 << 10,
     "max_local_memory_per_thread": 512 << 10,
     "max_thread_x": 1024,
     "max_thread_y": 1024,
     "max_thread_z": 64,
+    "max_blocks_x": (1 << 31) - 1,
+    "max_blocks_y": 65535,
+    "max_blocks_z": 65535,
 }
-"""The limits that every CUDA device meets. A target's options of the same names override them."""
+"""The limits of CUDA's devices. A target's options of the same names override them.
+
+Shared memory differs between devices. This is the most that any has, and the launch checks too.
+"""
 
 
 def device_limits(options: Mapping[str, Any] | None) -> dict[str, int]:
@@ -50,6 +57,26 @@ def VerifyGPUCode(constraints: Mapping[str, Any] | None = None) -> Pass:
         return func
 
     return prim_func_pass(verify, name="tir.VerifyGPUCode")
+
+
+def within_grid_limits(region: tir.Stmt, limits: Mapping[str, int]) -> tir.Stmt:
+    """`region`, under a loop of the host for each axis along which it may have too many blocks."""
+    for launch in launches_in(region):
+        if launch.thread_tag not in THREAD_AXES or is_thread_loop(launch):
+            continue
+        limit, var = limits[f"max_blocks_{launch.thread_tag[-1]}"], launch.var
+        if Analyzer().const_int_bound(launch.extent).max_value <= limit:
+            continue
+        # An earlier axis has changed the statement, but not its variable.
+        (launch,) = (each for each in launches_in(region) if each.var is var)
+        piece, extent = tir.Var(f"{var.name}_piece", "int64"), tir.cast(launch.extent, "int64")
+        cut = launch.replace(
+            extent=tir.cast(tir.minimum(extent - piece * limit, limit), launch.extent.dtype),
+            body=substitute(launch.body, {var: tir.cast(piece * limit, var.dtype) + var}),
+        )
+        pieces, body = tir.ceildiv(extent, limit), with_replaced(region, launch, cut)
+        region = tir.For(piece, 0, pieces, tir.ForKind.SERIAL, body, span=region.span)
+    return region
 
 
 def _require(amount: int, what: str, name: str, limits: dict[str, int], stmt: tir.Stmt) -> None:

@@ -267,6 +267,23 @@ B[0, t] = S[T.Cast("int32", A[0, 1 - t])]
         main(np.zeros((1, 12), "float32"), floats(1, 12))
 
 
+@every_device
+def test_a_grid_past_the_limit_is_launched_in_pieces(device):
+    body = """
+for i in T.thread_binding(n, thread="blockIdx.y"):
+    for j in T.thread_binding(12, thread="blockIdx.x"):
+        B[i, j] += A[i, j]
+"""
+    a, b = floats(7, 12), np.ones((7, 12), "float32")
+    target = f"{device.kind} -max_blocks_x=5 -max_blocks_y=3 -opt-level=0"
+    lowered = loop.lower(as_module(kernel(body)), target=target)
+    assert len(find_all(lowered["main"], tir.For)) == 2
+    main = weft.compile(weft.parse(kernel(body)), target)
+    if device.runs:
+        main(a, b)
+        np.testing.assert_array_equal(b, a + 1)
+
+
 def test_a_formula_that_repeats_itself_is_written_once():
     data, result = (tir.decl_buffer([4], "float32", name) for name in "AB")
     thread = tir.Var("t", "int32")
@@ -288,7 +305,7 @@ def test_a_formula_that_repeats_itself_is_written_once():
         ('t = T.launch_thread("lane", 2)\nB[0, 0] = 0', "no thread axis 'lane'"),
         (
             'S = T.alloc_buffer((99999,), scope="shared")\n'
-            't = T.launch_thread("threadIdx.x", 2)\nS[t * 50000] = 0',
+            't = T.launch_thread("threadIdx.x", 2)\nS[t * 90000] = 0',
             "bytes of shared memory",
         ),
         (

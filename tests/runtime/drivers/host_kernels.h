@@ -12,6 +12,7 @@ struct Index {
 };
 static thread_local Index blockIdx, threadIdx;
 static pthread_barrier_t block_barrier;
+alignas(16) static unsigned char dynamic_shared[227 << 10];
 
 #define __global__
 #define __device__
