@@ -61,7 +61,7 @@ class Assembler:
     def choose(
         self, condition: bc.Scalar, arms: Sequence[Arm], emit: Callable[[Arm], None]
     ) -> None:
-        """Run what `emit` makes of the first arm if `condition` holds, and else of the second."""
+        """Emit the first arm if `condition` holds, or else the second, by calling `emit`."""
         jumps = []
         for arm in arms:
             jumps.append(len(self.code))

@@ -209,7 +209,7 @@ class Matcher:
         self._sizes[var], self._origins[var] = scalar, subject
 
     def finish(self) -> None:
-        """Solve for the variables that stand in no place alone, and check all other sizes."""
+        """Solve for the variables that appear only inside expressions, and check the rest."""
         asm, span = self._asm, self._asm.span
         while any(map(self._solve, self._equations)):
             pass
