@@ -171,9 +171,6 @@ class UseDef:
     def is_used(self, var: Var) -> bool:
         return bool(self.users.get(var)) or var in self.outputs
 
-    def is_only_used_by(self, var: Var, user: Var) -> bool:
-        return self.users.get(var) == [user] and var not in self.outputs
-
 
 def udchain(dfb: BindingBlock | Function) -> dict[Var, list[Var]]:
     """For each variable, the variables whose bindings use it."""

@@ -158,3 +158,26 @@ def test_nested_messages():
     changed = partial.transform(value, lambda leaf, _: ops.exp(leaf))
     assert_structural_equal(changed, relax.Tuple([ops.exp(value[0]), value[1]]))
     assert ones.map(lambda _: None).transform(value, None) is value
+
+
+def test_a_mutator_may_remap_variables_and_use_the_rewriters_attribute_names():
+    @passes.mutator
+    class Bypass(passes.PyExprMutator):
+        def __init__(self):
+            self.mod = self.emit = self.keep = None
+
+        def visit_var_binding_(self, binding):
+            if binding.var.name_hint == "a":
+                self.set_var_remap(binding.var, binding.value.args[0])
+                self.dropped = binding.var
+            else:
+                super().visit_var_binding_(binding)
+
+    def main(*lines):
+        body = "".join(f"        {line}\n" for line in lines)
+        return module(f"\n    @R.function\n    def main(x: VEC):\n{body}")["main"]
+
+    bypass, before = Bypass(), main("a = R.exp(x)", "y = R.add(a, x)", "return y")
+    assert_structural_equal(bypass.visit_expr(before), main("y = R.add(x, x)", "return y"))
+    assert bypass.get_var_remap(bypass.dropped) is before.params[0]
+    assert bypass.get_var_remap(before.params[0]) is None
