@@ -167,6 +167,11 @@ class Aliases:
         return set(map(self.class_of, leaf_vars(func.body.body for func in self._functions)))
 
 
+def writes_operands(value: Expr) -> bool:
+    """Whether computing `value` may write memory that exists already."""
+    return isinstance(value, Call) and any(True for _ in _written_by(value, callees_write=True))
+
+
 def _written_by(call: Call, callees_write: bool) -> Iterable[Expr]:
     if isinstance(call.op, IN_PLACE):
         packed = isinstance(call.op, relax.CallInplacePacked)

@@ -7,11 +7,11 @@ from functools import cached_property
 
 from ...analysis.variables import UseDef
 from ...ir import IRModule, relax
-from ...ir.relax import Call, Expr, Function, Var
+from ...ir.relax import Binding, Call, Expr, Function, Var
 from ...ops.elementwise.bases import Elementwise
 from ..manager import Pass, module_pass
 from ..rewriter import BindingRewriter, operator_name
-from .alias_analysis import Aliases
+from .alias_analysis import Aliases, shared_with_result, writes_operands
 from .simplify.canonicalize import canonicalize
 
 
@@ -42,8 +42,16 @@ class Peephole(BindingRewriter):
             return None
         if users and not self._is_only_used_by(operand, users):
             return None
-        # Its operands are read again later, so they must not have changed by then.
-        return None if self.aliases.may_be_written(operand, *value.args) else value
+        return None if self._may_have_changed(operand, value) else value
+
+    def _may_have_changed(self, operand: Expr, source: Call) -> bool:
+        """Whether reading the operands of `source` again might not give `operand`."""
+        return self.aliases.may_be_written(operand, *source.args)
+
+    def _may_replace(self, call: Call, var: Var, better: Expr) -> bool:
+        if self.aliases.may_be_written(var, *call.args):
+            return False
+        return isinstance(better, (Call, relax.Tuple)) or self.aliases.allows_view(better, var)
 
     def _is_only_used_by(self, operand: Expr, users: Sequence[Expr]) -> bool:
         if self._function is None or not isinstance(operand, Var):
@@ -67,14 +75,41 @@ class Peephole(BindingRewriter):
     def rewrite_value(self, value: Expr, var: Var) -> Expr:
         if not isinstance(value, Call) or (better := self.replacement(value, var)) is None:
             return value
-        if self.aliases.may_be_written(var, *value.args):
-            return value
-        if not isinstance(better, (Call, relax.Tuple)) and not self.aliases.allows_view(
-            better, var
-        ):
+        if not self._may_replace(value, var, better):
             return value
         self.has_changed = True
         return better
+
+
+class LocalPeephole(Peephole):
+    """A peephole that also works beside writes in place, such as those of a KV cache.
+
+    It must reach earlier values only through `source`, which then refuses just those that a write
+    has followed.
+    """
+
+    def __init__(self, mod: IRModule) -> None:
+        super().__init__(mod)
+        self._since_last_write: set[Expr] = set()
+
+    def rewrite_function(self, func: Function) -> Function:
+        # A local function may run after any write.
+        self._since_last_write.clear()
+        return super().rewrite_function(func)
+
+    def rewrite_binding(self, binding: Binding) -> None:
+        super().rewrite_binding(binding)
+        if writes_operands(binding.value):
+            self._since_last_write.clear()
+        elif isinstance(binding.value, Call):
+            self._since_last_write.add(binding.var)
+
+    def _may_have_changed(self, operand: Expr, source: Call) -> bool:
+        return operand not in self._since_last_write and super()._may_have_changed(operand, source)
+
+    def _may_replace(self, call: Call, var: Var, better: Expr) -> bool:
+        is_new = all(isinstance(x, Call) and not shared_with_result(x) for x in (call, better))
+        return is_new or super()._may_replace(call, var, better)
 
 
 def peephole_pass(make: Callable[[IRModule], Peephole], name: str, opt_level: int) -> Pass:

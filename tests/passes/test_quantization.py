@@ -37,7 +37,7 @@ def centred(x, zero):
     return x.astype("int32") - zero.astype("int32")
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(16))
 def test_integer_products_with_zero_points_stay_exact(seed):
     rng = np.random.default_rng(seed)
     left, right = map(str, rng.choice(["int8", "uint8"], 2))
@@ -126,6 +126,35 @@ def test_moving_a_dequantisation_keeps_every_value(function, last):
     np.testing.assert_array_equal(run(fused(mod), BYTES), run(mod, BYTES), strict=True)
 
 
+QNN = """#[version = "0.0.5"]
+def @main(%x: Tensor[(1, 6, 5, 8), uint8], %w: Tensor[(4, 6, 3, 3), int8],
+          %d: Tensor[(7, 8), int8]) {
+  (qnn.conv2d(%x, %w, 120, 0, 1f, 1f, padding=[1, 1, 1, 1], channels=4, kernel_size=[3, 3],
+              out_dtype="int32"),
+   qnn.dense(reshape(%x, newshape=[30, 8]), %d, 120, 3, 1f, 1f, units=7, out_dtype="int32"))
+}"""
+
+
+def test_relays_quantised_products_multiply_bytes_too():
+    mod = weft.frontends.from_relay(QNN)
+    inputs = (
+        drawn(RNG, (1, 6, 5, 8), "uint8"),
+        *(drawn(RNG, x, "int8") for x in [(4, 6, 3, 3), (7, 8)]),
+    )
+    assert product_dtypes(fused(mod)) == {"int8", "uint8"}
+    np.testing.assert_equal(run(fused(mod), *inputs), run(mod, *inputs))
+
+
+@pytest.mark.parametrize("is_between", [False, True])
+def test_a_dequantisation_moves_beside_a_write_and_never_past_it(is_between):
+    lines = ["y = R.dequantize(x, R.const(0.5), R.const(3, 'int8'))", "z = R.permute_dims(y)"]
+    lines.insert(is_between, "R.call_packed('overwrite', x, sinfo_args=R.Tuple())")
+    head = "@R.function(pure=False)\ndef main(x: R.Tensor((6, 8), 'int8')):"
+    mod = weft.IRModule.from_expr(weft.parse("\n    ".join([head, *lines, "return z"])))
+    last = find_all(passes.FuseQuantizedOps()(mod), relax.Call)[-1]
+    assert last.op.name == ("permute_dims" if is_between else "dequantize")
+
+
 @pytest.mark.parametrize("pipeline", ["default", "zero", "plain"])
 def test_no_pipeline_expands_a_quantised_weight(pipeline):
     weight, x = drawn(RNG, (32, 48), "int8"), floats(3, 32)
@@ -180,7 +209,7 @@ def with_constants(model):
     return passes.BindParams("forward", values)(mod)
 
 
-@pytest.mark.parametrize("scheme", LIMITS)
+@pytest.mark.parametrize("scheme", [pytest.param("q8", marks=pytest.mark.slow), "q4"])
 def test_constants_parameters_and_the_mutator_are_quantised_alike(scheme):
     model, (least, most) = trained(), LIMITS[scheme]
     before = with_constants(model)

@@ -14,7 +14,7 @@ from ....ir.relax import Binding, Call, Expr, Var
 from ....ops.quantization import LARGEST_BLOCK
 from ...manager import Pass
 from ...rewriter import dtype_of, operator_name, same_dims, tensor_dims
-from ..peephole import Peephole, is_per_tensor, peephole_pass, rank_of
+from ..peephole import LocalPeephole, Peephole, is_per_tensor, peephole_pass, rank_of
 from .integer_products import BYTES, Integers, integer_convolution, integer_matmul
 
 _MOVES = ("reshape", "flatten", "expand_dims", "squeeze", "permute_dims")
@@ -48,7 +48,7 @@ def block_weight(peephole: Peephole, matmul: Call) -> Call | None:
     return weight if is_in_blocks and is_along_sum and is_bytes and is_narrow else None
 
 
-class _Fuse(Peephole):
+class _Fuse(LocalPeephole):
     def __init__(self, mod: IRModule) -> None:
         super().__init__(mod)
         self._scaled_sums: dict[Expr, tuple[Expr, Expr]] = {}
@@ -236,7 +236,7 @@ class _Fuse(Peephole):
 
     def _divided(self, x: Expr, divisor: Expr) -> Expr | None:
         """`x / divisor` by way of its constants, if `x` is a scaled sum with a bias and a ReLU."""
-        if x in self._scaled_sums:
+        if x in self._scaled_sums and not self.aliases.may_be_written(x):
             total, scale = self._scaled_sums[x]
             return total * (scale / divisor)
         call = self.source(x, ["add", "nn.relu"])

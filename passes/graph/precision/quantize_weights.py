@@ -15,7 +15,7 @@ from ...manager import Pass, PassError, Sequential, pass_factory
 from ...rewriter import dtype_of, operator_name, relax_functions, tensor_dims
 from ..algebraic.fold_batch_norm import FoldBatchnormToConv2D
 from ..parameters.lift_params import liftable_values
-from ..peephole import Peephole, peephole_pass, rank_of
+from ..peephole import LocalPeephole, peephole_pass, rank_of
 from ..simplify.common_subexpr import EliminateCommonSubexpr
 from ..simplify.fold_constant import FoldConstant
 from .fuse_quantized import CONVOLUTIONS, FuseQuantizedOps, block_weight
@@ -110,7 +110,7 @@ def QuantizeMatmulInputs() -> Pass:
     return Sequential(steps, name="QuantizeMatmulInputs")
 
 
-class _Weights(Peephole):
+class _Weights(LocalPeephole):
     """Quantises tables to 8 bits, and other weights to `bits` unless that is None."""
 
     def __init__(self, mod: IRModule, bits: int | None) -> None:
@@ -160,7 +160,7 @@ def _identity(weight: Expr) -> object:
     return id(weight.data) if isinstance(weight, relax.Constant) else weight
 
 
-class _Inputs(Peephole):
+class _Inputs(LocalPeephole):
     def concerns(self, binding: Binding) -> bool:
         return operator_name(binding.value) == "dequantize"
 
