@@ -6,15 +6,24 @@ inside its reduction loop, but not in a rolled epilogue, so the loop gets a copy
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ...ir import tir
-from ...passes.loop.rewriting import defined_in, variables_in, walk_code, walk_statements
+from ...passes.loop.rewriting import (
+    constant_extent,
+    defined_in,
+    variables_in,
+    walk_code,
+    walk_statements,
+)
 from .frame import Frame
 from .text import I1, I64, VOID, Function, Value
 
 _LARGEST_TILE_BYTES = 32 * 64
+_MAX_SHORT_STEPS = 16
+"""Evicting the registers would cost a shorter loop more than it saves."""
 _VECTOR_REGISTER = {"x86_64": "xmm", "aarch64": "q"}
 
 
@@ -23,7 +32,8 @@ def in_registers(frame: Frame, loop: tir.For) -> Iterator[None]:
     """While `loop` is emitted, the tiles that it updates stand for copies of themselves."""
     homes = {pointer: frame.values[pointer] for pointer in _tiles(frame, loop)}
     cpu = frame.code.module.cpu
-    if 2 * sum(map(frame.stack_bytes.__getitem__, homes)) > cpu.vector_registers * cpu.vector_bytes:
+    held = sum(map(frame.stack_bytes.__getitem__, homes))
+    if 2 * held > cpu.vector_registers * cpu.vector_bytes and not _is_short(loop):
         _vacate(frame.code, list(homes.values()))
     for pointer, home in homes.items():
         size = frame.stack_bytes[pointer]
@@ -35,6 +45,12 @@ def in_registers(frame: Frame, loop: tir.For) -> Iterator[None]:
     for pointer, home in homes.items():
         _copy(home, frame.values[pointer], frame.stack_bytes[pointer])
         frame.values[pointer] = home
+
+
+def _is_short(nest: tir.For) -> bool:
+    loops = [each for each in walk_statements(nest) if isinstance(each, tir.For)]
+    counts = [constant_extent(x) or math.inf for x in loops if x.kind is not tir.ForKind.UNROLLED]
+    return math.prod(counts) <= _MAX_SHORT_STEPS
 
 
 def _vacate(code: Function, tiles: list[Value]) -> None:

@@ -28,6 +28,7 @@ from .rewriting import (
 _TILE_KINDS = (tir.ForKind.VECTORIZED, tir.ForKind.UNROLLED)
 _TRUE, _FALSE = tir.convert(True), tir.convert(False)
 _MAX_ROW_COUNTS = 8
+_MAX_SHORT_STEPS = 64
 
 
 def VersionTiles() -> Pass:
@@ -50,6 +51,15 @@ def _is_inner_nest(stmt: tir.Stmt) -> bool:
     return all(_is_tile_loop(each) for each in walk_statements(stmt) if isinstance(each, tir.For))
 
 
+def _sums_short_nests(stmt: tir.Stmt) -> bool:
+    """Whether a loop adds up tiles that take so few steps that a test for each would show."""
+    if not isinstance(stmt, tir.For) or not isinstance(stmt.body, tir.SeqStmt):
+        return False
+    inner = [each for each in walk_statements(stmt.body) if isinstance(each, tir.For)]
+    steps = [constant_extent(each) or math.inf for each in inner if not _is_tile_loop(each)]
+    return bool(inner) and math.prod(steps) <= _MAX_SHORT_STEPS and _accumulates(stmt)
+
+
 class _Guard(NamedTuple):
     """A comparison, the loops of the tile that it depends on, and when it holds in all of them."""
 
@@ -59,7 +69,7 @@ class _Guard(NamedTuple):
 
 
 def _version(stmt: tir.Stmt, rows: bool = True) -> tir.Stmt:
-    if isinstance(stmt, tir.For) and _is_inner_nest(stmt):
+    if isinstance(stmt, tir.For) and (_is_inner_nest(stmt) or _sums_short_nests(stmt)):
         guards = _guards(stmt)
         if on_lanes := [guard for guard in guards if any(map(_is_vector_loop, guard.loops))]:
             on_rows = [
@@ -119,26 +129,33 @@ def _choose(guards: list[_Guard], full: tir.Stmt, edge: tir.Stmt) -> tir.Stmt:
 
 def _by_row_count(nest: tir.For, guards: list[_Guard]) -> tir.Stmt | None:
     """A version of `nest` for each number of rows that an edge can have, if they are few."""
-    test, (loop, *more), _ = guards[0]
-    count, analyzer = constant_extent(loop) or 0, Analyzer()
-    is_only = not more and all(structural_equal(each.test, test) for each in guards)
-    if not is_only or not isinstance(test, tir.LT) or count > _MAX_ROW_COUNTS:
+    analyzer = Analyzer()
+    found = [_rows_left(each, analyzer) for each in guards]
+    if found[0] is None or not all(structural_equal(each, found[0]) for each in found):
         return None
-    if not tir.is_const(analyzer.stride(test.b - test.a, loop.loop_var), -1):
-        return None
-    left = analyzer.simplify(substitute(test.b - test.a, {loop.loop_var: loop.min}))
+    count, left = found[0]
     terms, offset = analyzer.linear_form(left)
     period = math.gcd(*[weight for _, weight in terms]) or count
     versions = _replacing(nest, {each.test: _FALSE for each in guards})
     for rows in range(1, count):
         if (rows - offset) % period == 0:
-            exact = _replacing(
-                nest, {each.test: loop.loop_var < loop.min + rows for each in guards}
-            )
+            tests = {test: loop.loop_var < loop.min + rows for test, (loop,), _ in guards}
+            exact = _replacing(nest, tests)
             if rows == 1:
                 exact = rewrite(exact, after=_without_prefetch)
             versions = tir.IfThenElse(left == rows, fresh_copy(exact), versions, span=nest.span)
     return versions
+
+
+def _rows_left(guard: _Guard, analyzer: Analyzer) -> tuple[int, tir.PrimExpr] | None:
+    """The rows of a full tile, and how many are left, if the guard tests just that."""
+    test, (loop, *more), _ = guard
+    count = constant_extent(loop) or 0
+    if more or not isinstance(test, tir.LT) or count > _MAX_ROW_COUNTS:
+        return None
+    if not tir.is_const(analyzer.stride(test.b - test.a, loop.loop_var), -1):
+        return None
+    return count, analyzer.simplify(substitute(test.b - test.a, {loop.loop_var: loop.min}))
 
 
 def _without_prefetch(node: Any) -> Any:

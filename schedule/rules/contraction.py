@@ -145,6 +145,9 @@ class _Tiling:
             # A weight's panels do not depend on the rows, so one copy serves prefill and decoding.
             panel = best_tile(cpu, self._lanes, None, columns, spare=spare).vectors
         best = best_tile(cpu, self._lanes, rows.usual_extent if rows else 1, columns, panel, spare)
+        if product.blocks and not rows:
+            # The scaled sums need registers too, and one panel is one stream from memory.
+            best = Tile(1, panel)
         tiles = fitting_tiles(cpu, rows.size if rows else 1, spare)
         vectors = self._pick("vectors", best.vectors, [tile.vectors for tile in tiles])
         heights = [tile.rows for tile in tiles if tile.vectors == vectors]
@@ -331,7 +334,7 @@ class _Tiling:
     def _is_small_weight(self) -> bool:
         """Whether a shallow matmul's weights all stay in cache, so that it can write whole rows."""
         product = self._product
-        depth, columns = volume(product.steps), product.columns.extent or math.inf
+        depth, columns = product.depth, product.columns.extent or math.inf
         size = depth * columns * dtype_info(product.packed.dtype).itemsize
         is_matmul = self._is_weight and bool(product.rows) and not product.sliding_axes
         return is_matmul and depth <= _SHALLOW_SUM and size <= self._plan.cpu.l2_bytes // 4
@@ -355,14 +358,14 @@ class _Tiling:
     def _panels_per_group(self, is_copied: bool, is_padded: bool) -> int:
         """Longer groups read and write in longer runs and pad less often, but make fewer tasks."""
         product, cpu = self._product, self._plan.cpu
-        panel_bytes = volume(product.steps) * self._step_bytes
+        panel_bytes = product.depth * self._step_bytes
         most = _MOST_PANELS_PER_GROUP
         if product.slides:
             most = max(min(4 * most, cpu.l2_bytes // 2 // panel_bytes), 1)
             if product.columns.extent:
                 most = min(most, -(-product.columns.extent // self._width))
             return self._pick("panels per copy", most, (1, 2, 4, 8, 16))
-        is_shallow = self._is_weight and volume(product.steps) <= _SHALLOW_SUM and product.rows
+        is_shallow = self._is_weight and product.depth <= _SHALLOW_SUM and product.rows
         if product.columns.extent is None or not (is_copied or is_padded or is_shallow):
             return 1
         panels = -(-product.columns.extent // (self._width * self._panels_in_tile))
@@ -389,7 +392,7 @@ class _Tiling:
             steps[-1], repeated = sch.split(steps[-1], [None, repeats])
             sch.unroll(repeated)
             step_bytes *= repeats
-        if not self._is_weight or not tiles:
+        if not self._is_weight or not (tiles or product.blocks):
             return
         # Weights come from main memory, and the processor's own prefetcher stops at each page.
         stored = variables_of(product.packed.indices)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -68,7 +69,7 @@ def with_plain_byte_products(
     """
     parts = tir.statements(func.body)
     changed = [new for stmt in parts for new in _expanded(stmt, cpu, constants)]
-    if len(changed) == len(parts):
+    if len(changed) == len(parts) and all(map(operator.is_, changed, parts)):
         return func
     return func.with_body(tir.seq(sorted(changed, key=lambda s: not _can_lead(s, parts))))
 
@@ -113,8 +114,8 @@ def _expanded(stmt: tir.Stmt, cpu: CPU, constants: Collection[tir.Var]) -> list[
 
     a, b = sorted((a, b), key=is_loaded_as_vectors)
     as_it_is, flipped = (dot_for(cpu, "int32", a.byte, x.byte) for x in (b, b.flipped()))
-    if flipped and flipped.depth > (as_it_is.depth if as_it_is else 1):
-        b = b.flipped()
+    flips = flipped is not None and flipped.depth > (as_it_is.depth if as_it_is else 1)
+    b = b.flipped() if flips else b
     stages: list[tir.Stmt] = []
     start = init.value
     for factor, other, name in ((a, b, "rows"), (b, a, "columns")):
@@ -124,7 +125,7 @@ def _expanded(stmt: tir.Stmt, cpu: CPU, constants: Collection[tir.Var]) -> list[
             summed = tir.cast(factor.byte, "int32") * (0 - inside)
             total = _summed(block, summed, f"{block.name_hint}_{name}", stages)
             start += total if inside is other.zero else total * other.zero
-    if not stages:
+    if not stages and not flips:
         return [stmt]
     both = a.zero * b.zero
     for axis in steps if len(stages) > 2 else ():

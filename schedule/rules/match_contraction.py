@@ -43,6 +43,11 @@ class Product(NamedTuple):
     """An axis of both operands over which the next stage sums, if there is one."""
 
     @property
+    def depth(self) -> int:
+        """How many products each result sums."""
+        return volume([*self.blocks, *self.steps])
+
+    @property
     def slides(self) -> bool:
         """Whether the columns are the places of a window, so that panels would overlap."""
         return position_of(self.packed, self.columns) is None

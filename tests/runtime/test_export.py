@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import weft
+from support.narrow_products import assert_product, block_matmul, matmul
 from support.passes import module
 from support.programs import FILE, W, X, executable, line_of, main_reference
 from weft.runtime import load_module
@@ -92,6 +93,41 @@ def test_scheduled_kernels_run_on_aarch64_with_threads(tmp_path):
     x = ((np.arange(201 * 70) % 13 - 6) / 16).astype("float32").reshape(201, 70)
     expected = weft.interpret(mod)["main"](x).ravel()
     np.testing.assert_allclose(np.array(printed.split(), float), expected, rtol=1e-4, atol=1e-7)
+
+
+@needs(CROSS_COMPILER, EMULATOR)
+@pytest.mark.parametrize(
+    "problem",
+    [
+        lambda rng: matmul(rng, (13, 37, 70), ("int8", "int8")),
+        pytest.param(
+            lambda rng: matmul(rng, (9, 20, 64), ("uint8", "int8")), marks=pytest.mark.slow
+        ),
+        pytest.param(lambda rng: block_matmul(rng, (7, 40, 96), 4), marks=pytest.mark.slow),
+        pytest.param(lambda rng: block_matmul(rng, (1, 40, 96), 8), marks=pytest.mark.slow),
+    ],
+    ids=["int8", "mixed signs", "4-bit blocks", "8-bit blocks"],
+)
+def test_dot_products_are_exact_on_aarch64(problem, tmp_path):
+    mod, (x,), expected = problem(np.random.default_rng(0))
+    compiled = weft.compile(mod, "llvm -mtriple=aarch64-linux-gnu -mattr=+dotprod")
+    assert {each.details.get("dot") for each in compiled.remarks} & {"sdot", "udot"}
+    compiled.export_library(tmp_path / "net.so")
+    (tmp_path / "main.c").write_text(f"""
+        #include <stdio.h>
+        #include "net.h"
+        static _Alignas(64) char x[{x.nbytes}];
+        int main(void) {{
+          int64_t shape[] = {{{x.shape[0]}, {x.shape[1]}}};
+          fread(x, 1, sizeof x, stdin);
+          void *y = net_data(net_call_main(net_tensor(x, NET_{x.dtype.name.upper()}, 2, shape)));
+          fwrite(y, 1, {expected.nbytes}, stdout);
+        }}
+    """)
+    run(CROSS_COMPILER, "main.c", "./net.so", cwd=tmp_path)
+    command = EMULATOR, "-cpu", "max", "-L", "/usr/aarch64-linux-gnu", "./a.out"
+    result = subprocess.check_output(command, input=x.tobytes(), cwd=tmp_path, timeout=60)
+    assert_product(np.frombuffer(result, expected.dtype).reshape(expected.shape), expected)
 
 
 @needs("cc")

@@ -15,6 +15,10 @@ from weft.ir import IRError, assert_structural_equal, relax, tir
 
 BYTES = ("int8", "uint8")
 ZEN4 = TARGETS["AVX-512 VNNI BF16"]
+EACH_TARGET = [
+    name if name in ("AVX2", "AVX-512 VNNI BF16") else pytest.param(name, marks=pytest.mark.slow)
+    for name in TARGETS
+]
 
 
 def intrinsic_kernel(total, a, b, lanes, depth, mask=""):
@@ -41,8 +45,9 @@ INTRINSIC_USES = [
 ]
 
 
-@pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
-def test_the_intrinsic_has_numpys_value_at_the_extremes(target):
+@pytest.mark.parametrize("processor", EACH_TARGET)
+def test_the_intrinsic_has_numpys_value_at_the_extremes(processor):
+    target = TARGETS[processor]
     kernels = "".join(intrinsic_kernel(*use) for use in INTRINSIC_USES)
     mod = weft.parse("@I.ir_module\nclass Module:" + kernels.replace("(private=True)", ""))
     assert_structural_equal(weft.parse(mod.script()), mod)
@@ -136,13 +141,14 @@ def check(problem, target):
     return " ".join(used)
 
 
-@pytest.mark.parametrize("name", ["AVX2", "AVX-512 VNNI BF16", "NEON dot"])
+@pytest.mark.parametrize("name", EACH_TARGET)
 def test_each_kind_of_product_is_exact_and_uses_the_instruction(name):
     rng, target, (bytes_, nibbles) = np.random.default_rng(0), TARGETS[name], INSTRUCTIONS[name]
     assert bytes_ in check(matmul(rng, (13, 37, 70), ("int8", "int8")), target)
     assert bytes_ in " ".join(check_nest(rng, target, (7, 40, 39), ("uint8", "uint8"), (3, 200)))
     assert bytes_ in check(convolution(rng, "NHWC", ("int8", "uint8"), 8), target)
     assert nibbles in check(block_matmul(rng, (7, 40, 256), 4, block=128, zeros=True), target)
+    assert nibbles in check(block_matmul(rng, (13, 24, 96), 4, symbolic=(0,)), target)
     used = check(matmul(rng, (9, 48, 33), ("bfloat16", "bfloat16")), target)
     assert ("dpbf16ps.512" in used) == ("BF16" in name)
 
@@ -172,9 +178,8 @@ def random_problem(seed):
     return block_matmul(rng, sizes, *options)
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(5), *(pytest.param(n, marks=pytest.mark.slow) for n in range(5, 300))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(300))
 def test_random_products(seed):
     mod, inputs, expected = random_problem(seed)
     target = list(TARGETS.values())[(seed + seed // 5) % len(TARGETS)]
