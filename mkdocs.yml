@@ -54,6 +54,7 @@ nav:
       - schedules.md
       - default-rules.md
       - tuning.md
+      - quantization.md
       - codegen.md
       - devices.md
       - offloading.md
