@@ -45,12 +45,25 @@ def downloaded(repository, file):
     return hf_hub_download(repository, file)
 
 
+def kept_file(name, write):
+    """The path of a file that `write(path)` makes, the first time that it is needed."""
+    folder = Path(os.environ.get("WEFT_BENCHMARK_MODELS") or Path.home() / ".cache/weft-benchmarks")
+    path = folder / name
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        unfinished = path.with_suffix(f".{os.getpid()}.partial")
+        write(unfinished)
+        unfinished.replace(path)
+    return str(path)
+
+
 def exported(repository, inputs, axes, loader="AutoModel", part=None):
     """The ONNX file of a checkpoint's first output, or that of its submodule `part`."""
-    folder = Path(os.environ.get("WEFT_BENCHMARK_MODELS") or Path.home() / ".cache/weft-benchmarks")
-    path = folder / f"{repository.partition('/')[2]}.onnx"
-    if path.exists():
-        return str(path)
+    write = partial(_export, repository, inputs, axes, loader, part)
+    return kept_file(f"{repository.partition('/')[2]}.onnx", write)
+
+
+def _export(repository, inputs, axes, loader, part, path):
     import torch
     import transformers
 
@@ -69,19 +82,16 @@ def exported(repository, inputs, axes, loader="AutoModel", part=None):
     )
     example = tuple(map(torch.from_numpy, inputs()))
     names = ["x", "mask"][: len(example)]
-    folder.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_suffix(f".{os.getpid()}.partial")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(
             FirstOutput(model).eval(),
             example,
-            unfinished,
+            path,
             input_names=names,
             dynamic_axes=dict.fromkeys(names, axes),
             dynamo=False,
         )
-    return str(unfinished.replace(path))
 
 
 def text_model(repository, length, **options):

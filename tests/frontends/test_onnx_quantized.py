@@ -191,7 +191,9 @@ NETWORK_WEIGHTS = {
 }
 
 
-@pytest.mark.parametrize("form", ["QDQ", "QOperator", "dynamic"])
+@pytest.mark.parametrize(
+    "form", ["QDQ", *(pytest.param(x, marks=pytest.mark.slow) for x in ("QOperator", "dynamic"))]
+)
 def test_a_network_that_onnx_runtime_quantised(form, tmp_path, caplog):
     tools = pytest.importorskip("onnxruntime.quantization")
     caplog.set_level(logging.ERROR)
