@@ -202,10 +202,14 @@ class _Tiling:
         # Where one of these moves is refused, that stage runs whole before the product.
         taken = []
         if copy is not None:
-            with plan.attempt("packing in cache", copy):
-                place = plan.task if plan.task is not None else group
-                sch.compute_at(copy, steps[0] if self._decodes_by_steps() else place)
+            if not self._serves_several_tasks():
+                with plan.attempt("packing in cache", copy):
+                    place = plan.task if plan.task is not None else group
+                    sch.compute_at(copy, steps[0] if self._decodes_by_steps() else place)
+            is_apart = not sch.site(copy).own_nest.loops
             panels.vectorize(copy)
+            if is_apart and is_parallel:
+                self._parallelize_copy(copy)
         if padding is not None:
             with plan.attempt("padding in cache", padding):
                 sch.compute_at(padding, group)
@@ -227,6 +231,21 @@ class _Tiling:
         for stage in [*taken, *filter(None, [transposing])]:
             schedule_streaming(plan, stage, threads=False)
         return [*taken, *filter(None, [self._decoder])]
+
+    def _serves_several_tasks(self) -> bool:
+        """Whether tasks read the same panels: those for chunks of rows, or for grouped heads."""
+        plan, product = self._plan, self._product
+        in_chunks = any(axis.var in plan.chunk_counts for axis in product.rows)
+        is_grouped = plan.task is not None and bool(find_all(product.packed.indices, tir.FloorDiv))
+        return (in_chunks and plan.chunks_are_tasks) or is_grouped
+
+    def _parallelize_copy(self, copy: BlockRV) -> None:
+        sch, product = self._sch, self._product
+        loops = [x for x in sch.get_loops(copy)[:2] if sch.get(x).kind is tir.ForKind.SERIAL]
+        if loops:
+            self._plan.parallelize(
+                loops, work_of([*product.batch, product.columns, *product.steps])
+            )
 
     def _step_loops(self) -> tuple[list[LoopRV], list[LoopRV]]:
         """The loops of the sum that stay loops, and those inside them that are unrolled."""

@@ -143,7 +143,8 @@ def classify(plan: Plan, block: tir.Block, axes: list[Axis], lanes: int) -> Prod
             loading = 2 * (_sliding_stride(product.packed, columns) or 1) ** 2
             each_term *= 1 + loading / min(volume(product.rows), _USUAL_HEIGHT) / 3
         elif not is_constant:
-            each_term += copy / volume(product.rows)
+            chunks = max((plan.chunk_counts.get(a.var, 1) for a in product.rows), default=1)
+            each_term += copy / (volume(product.rows) * chunks)
         storing = 0 if is_last(store, columns) else _TRANSPOSE_COST
         return terms * each_term + storing, not is_constant
 

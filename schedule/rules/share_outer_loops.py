@@ -16,8 +16,6 @@ from .match_contraction import product_operands
 from .stage import Axis, Plan, arrange, own_axes, variables_of, work_of
 from .streaming import is_window_over_vectors
 
-_ROWS_PER_TASK = 384
-"""So many rows of the products share one packed copy of their other operands."""
 _ROWS_PER_CHUNK = 48
 """So many rows go through all the stages at a time."""
 
@@ -55,7 +53,7 @@ def share_outer_loops(plan: Plan, blocks: Sequence[BlockRV]) -> None:
     chunks: list[LoopRV] = []
     inner = [axis.loop for axis in axes if axis not in roles]
     if rows:
-        more_tasks, chunks, within = _cut_rows(plan, rows[-1], [*roles])
+        more_tasks, chunks, within = _cut_rows(plan, rows[-1], roles)
         tasks, inner = [*tasks, *more_tasks], [within, *inner]
     if not tasks:
         return
@@ -71,21 +69,18 @@ def share_outer_loops(plan: Plan, blocks: Sequence[BlockRV]) -> None:
 
 
 def _cut_rows(
-    plan: Plan, rows: Axis, shared: list[Axis]
+    plan: Plan, rows: Axis, shared: dict[Axis, dict[BlockRV, tir.Var]]
 ) -> tuple[list[LoopRV], list[LoopRV], LoopRV]:
-    """The loops over tasks and over their chunks, where there are several, and that in a chunk."""
+    """The loop over chunks of rows, among the tasks or else inside one, and the loop in a chunk."""
     chunk = plan.choices.pick("shared rows", _ROWS_PER_CHUNK, (24, 96, 192, 384))
     if rows.limit <= 2 * chunk:
         return [], [], rows.loop
     chunks, within = plan.sch.split(rows.loop, [None, chunk], exact_tail=True)
+    plan.chunk_counts = dict.fromkeys(shared[rows].values(), -(-rows.size // chunk))
     others = math.prod(axis.extent or 1 for axis in shared if axis is not rows)
-    wanted = max(-(-rows.size // _ROWS_PER_TASK), -(-2 * plan.cpu.cores // max(others, 1)))
-    if rows.extent is None and wanted == 1:
-        count = max(_ROWS_PER_TASK // chunk, 1)
-    else:
-        count = -(-rows.size // (chunk * wanted))
-    tasks, chunks = plan.sch.split(chunks, [None, count], exact_tail=True)
-    return [tasks], [chunks], within
+    cores = plan.cpu.cores
+    plan.chunks_are_tasks = others == 1 or (others < 4 * cores and others % cores > 0)
+    return ([chunks], [], within) if plan.chunks_are_tasks else ([], [chunks], within)
 
 
 def _contiguous_axis(block: tir.Block) -> tir.Var | None:

@@ -39,6 +39,10 @@ class Plan:
     """The innermost of the loops that several stages share among the threads, if there are any."""
     is_parallel: bool = False
     """Whether those loops are worth threads."""
+    chunk_counts: dict[tir.Var, int] = field(default_factory=dict)
+    """For each stage's axis of rows that the shared loops cut into chunks, how many those are."""
+    chunks_are_tasks: bool = False
+    """Whether the threads share out those chunks, so that what all of them read is packed first."""
 
     def lanes(self, block: tir.Block) -> int:
         """How many of the block's results fill a vector."""
