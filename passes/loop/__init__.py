@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from .lower_blocks import LowerOpaqueBlock
     from .mark_wrapping import MarkWrapping
     from .normalize_vector_loops import NormalizeVectorLoops
+    from .partition_vector_loops import PartitionVectorLoops
     from .pipeline import lower, lowering_passes, target_cpu
     from .place_allocations import PlanAndUpdateBufferAllocationLocation
     from .skip_masked_tiles import SkipMaskedTiles
@@ -54,6 +55,7 @@ __all__ = [
     "LowerOpaqueBlock",
     "MarkWrapping",
     "NormalizeVectorLoops",
+    "PartitionVectorLoops",
     "PlanAndUpdateBufferAllocationLocation",
     "SeparateCallArguments",
     "SerializeDependentLoops",

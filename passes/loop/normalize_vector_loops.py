@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
-from ...analysis.arith import conjuncts
+from ...analysis.arith import Analyzer, conjuncts
 from ...ir import dtype_info, find_all, structural_equal, substitute, tir
 from ..manager import Pass, pass_factory
 from .rewriting import (
@@ -58,11 +58,22 @@ def _cut(loop: tir.Stmt, lanes: int) -> tir.Stmt:
     extent = constant_extent(loop)
     if extent is not None and extent <= MAX_LANES:
         return _in_whole_vectors(loop, extent, lanes // 2)
-    if extent is not None and (_accumulations(loop, None, ()) or find_all(loop.body, tir.Call)):
+    accumulates, usual = bool(_accumulations(loop, None, ())), lanes
+    if extent is not None and (accumulates or find_all(loop.body, tir.Call)):
         # More vectors hide the latency of a sum or a polynomial, but do not pay off for a short
         # row.
         lanes *= 2
-    name, dtype = loop.loop_var.name, loop.loop_var.dtype
+    if extent is None and (limit := Analyzer().const_int_bound(loop.extent).max_value) < lanes:
+        lanes = max(1 << (int(limit) - 1).bit_length(), 2)
+    if extent is not None and (rest := extent % lanes) and not accumulates:
+        # A shorter vector is quicker than a masked store on some processors.
+        last = fresh_copy(loop.replace(min=loop.min + (extent - rest), extent=rest))
+        return tir.seq([_in_pieces(loop.replace(extent=extent - rest), lanes), _cut(last, usual)])
+    return _in_pieces(loop, lanes)
+
+
+def _in_pieces(loop: tir.For, lanes: int) -> tir.Stmt:
+    name, dtype, extent = loop.loop_var.name, loop.loop_var.dtype, constant_extent(loop)
     piece, lane = tir.Var(f"{name}_0", dtype), tir.Var(f"{name}_1", dtype)
     position, length = piece * lanes + lane, loop.extent
     body = substitute(loop.body, {loop.loop_var: loop.min + position})

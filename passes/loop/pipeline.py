@@ -24,6 +24,7 @@ from .hoist_divisions import HoistDivisions
 from .lower_blocks import LowerOpaqueBlock
 from .mark_wrapping import MarkWrapping
 from .normalize_vector_loops import NormalizeVectorLoops
+from .partition_vector_loops import PartitionVectorLoops
 from .place_allocations import PlanAndUpdateBufferAllocationLocation
 from .skip_masked_tiles import SkipMaskedTiles
 from .transpose_tiles import TransposeTiles
@@ -96,6 +97,7 @@ def lowering_passes(target: TargetLike = "llvm") -> list[Pass]:
 
 def _vector_passes(cpu: CPU) -> list[Pass]:
     return [
+        PartitionVectorLoops(),
         HoistDivisions(),
         SkipMaskedTiles(),
         NormalizeVectorLoops(cpu.vector_bytes // 2),

@@ -42,6 +42,43 @@ def test_a_turned_square_means_the_same_to_the_interpreter():
     assert_same_results(func, lowered(func))
 
 
+ROWS = {
+    "R.nn.pad(x, [1, 1, 2, 3])": lambda x: np.pad(x, [(1, 1), (2, 3)]),
+    "R.concat([x, -x, x], axis=1) * R.const(2.0)": lambda x: np.concatenate([x, -x, x], 1) * 2,
+    "R.nn.pad(R.concat([x, -x], axis=1), [0, 0, 1, 1])": lambda x: np.pad(
+        np.concatenate([x, -x], 1), [(0, 0), (1, 1)]
+    ),
+}
+
+
+@pytest.mark.parametrize("width", [37, 150, "n"])
+@pytest.mark.parametrize("expression", ROWS)
+def test_each_part_of_a_row_gets_a_loop_without_choices(expression, width):
+    func = weft.parse(f"""
+@R.function
+def main(x: R.Tensor((9, {width!r}), "float32")):
+    return {expression}
+""")
+    assert not find_all(lowered(func), tir.Select)
+    compiled = weft.compile(func)
+    for size in (0, 1, 37) if width == "n" else (width,):
+        x = np.random.default_rng(size).normal(size=(9, size)).astype("float32")
+        np.testing.assert_array_equal(np.asarray(compiled(x)), ROWS[expression](x))
+
+
+def test_a_row_is_not_partitioned_at_a_limit_that_might_wrap():
+    func = weft.parse("""
+@T.prim_func
+def main(A: T.Buffer((20,)), B: T.Buffer((20,)), last: T.int64):
+    for i in T.vectorized(T.int64(20)):
+        B[i] = T.if_then_else(i <= last, A[i], T.float32(0))
+""")
+    compiled, result = weft.compile(func), np.empty(20, "float32")
+    for last, count in (4, 5), (2**63 - 1, 20), (-(2**63), 0):
+        compiled(np.ones(20, "float32"), result, last)
+        assert result.sum() == count
+
+
 @pytest.mark.parametrize("stride", [2, 3, 4])
 @pytest.mark.parametrize("lanes", [3, 8, 16, "n"])
 def test_strided_loads_stay_inside_their_buffer(stride, lanes):
