@@ -18,6 +18,8 @@ from .streaming import is_window_over_vectors
 
 _ROWS_PER_CHUNK = 48
 """So many rows go through all the stages at a time."""
+_LONGEST_SHORT_ROW, _SHORT_ROWS_PER_TASK = 320, 8
+"""Each stage of a short row waits for the one before it, unless it has other rows to work on."""
 
 
 def share_outer_loops(plan: Plan, blocks: Sequence[BlockRV]) -> None:
@@ -55,6 +57,9 @@ def share_outer_loops(plan: Plan, blocks: Sequence[BlockRV]) -> None:
     if rows:
         more_tasks, chunks, within = _cut_rows(plan, rows[-1], roles)
         tasks, inner = [*tasks, *more_tasks], [within, *inner]
+    elif roles and not products and _has_short_rows(plan, blocks, roles):
+        tasks[-1], within = sch.split(tasks[-1], [None, _SHORT_ROWS_PER_TASK], exact_tail=True)
+        inner = [within, *inner]
     if not tasks:
         return
     arrange(sch, tasks + chunks + inner)
@@ -66,6 +71,18 @@ def share_outer_loops(plan: Plan, blocks: Sequence[BlockRV]) -> None:
     names = ", ".join(f"`{axis.var.name.removeprefix('v_')}`" for axis in roles)
     message = f"{len(blocks)} stages run under the loops over {names}"
     plan.remark("applied", "shared loops", sch.get(last), message, stages=len(blocks))
+
+
+def _has_short_rows(
+    plan: Plan, blocks: Sequence[BlockRV], shared: dict[Axis, dict[BlockRV, tir.Var]]
+) -> bool:
+    """Whether there are many rows, and each stage has a known, small amount of work in each."""
+    for block in blocks:
+        outer = {variables[block] for variables in shared.values()}
+        own = [axis for axis in own_axes(plan.sch, block) or () if axis.var not in outer]
+        if math.prod(axis.limit for axis in own) > _LONGEST_SHORT_ROW:
+            return False
+    return [*shared][-1].size >= 4 * _SHORT_ROWS_PER_TASK
 
 
 def _cut_rows(

@@ -268,7 +268,15 @@ def _vector_axis(block: tir.Block, axes: list[Axis]) -> Axis:
             axis.size >= 4 or not axis.reduces
         ), axes.index(axis)
 
-    return max(axes, key=merit)
+    # Taps are contiguous even where windows stride, but each result would then sum up its lanes.
+    places = [
+        axis
+        for axis in (axes if is_window(block) else ())
+        if axis.size >= 4
+        and all(_is_contiguous(store, axis) for store in stores)
+        and all(_is_near(load, axis) for load in loads)
+    ]
+    return max(places or axes, key=merit)
 
 
 def _piece_width(
@@ -280,7 +288,8 @@ def _piece_width(
     if any(axis.reduces for axis in axes):
         lanes, rows = plan.lanes(block), [a for a in axes if not a.reduces and a is not vector]
         has_tile = _taps_along(block, rows[-1:], [axis for axis in axes if axis.reduces])
-        most = _WIDEST_WINDOW_TILE if has_tile else _ACCUMULATORS
+        # More taps share more elements between the rows, which takes registers.
+        most = _WIDEST_WINDOW_TILE - (has_tile.size > 3) if has_tile else _ACCUMULATORS
         if vector.extent is None:
             usual = max(_NARROW_IMAGE // lanes, 1) if has_tile else most // 2
         else:

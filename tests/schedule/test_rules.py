@@ -147,10 +147,37 @@ def test_constant_weights_are_packed_by_the_caller(make):
 
 @pytest.mark.parametrize("make", [lambda: loop_nests.softmax, attention])
 def test_stages_share_one_parallel_loop(make):
-    scheduled = schedule_for_cpu(make(), CPUS[0]).func
+    scheduled = schedule_for_cpu(make(), CPUS[0]._replace(cores=2)).func
     (loop,) = [each for each in tir.statements(scheduled.body) if isinstance(each, tir.For)]
     assert loop.kind is tir.ForKind.PARALLEL
     loop_nests.assert_sound(scheduled, make())
+
+
+def test_tasks_that_share_a_head_read_keys_and_values_that_were_packed_once():
+    scheduled = schedule_for_cpu(attention(), CPUS[0]._replace(cores=16)).func
+    *copies, tasks = [x for x in tir.statements(scheduled.body) if isinstance(x, tir.For)]
+    assert [each.kind for each in (*copies, tasks)] == [tir.ForKind.PARALLEL] * 3
+    loop_nests.assert_sound(scheduled, attention(), size=5)
+
+
+def test_a_window_that_strides_has_its_vectors_along_the_results():
+    x = te.placeholder((3, 20, 40), name="x")
+    pooled = summed((3, 8, 18), [5, 5], lambda c, i, j, r, s: x[c, 2 * i + r, 2 * j + s])
+    func = te.create_prim_func([x, pooled])
+    scheduled = schedule_for_cpu(func, CPUS[0]).func
+    (remark,) = scheduled.remarks
+    assert remark.rule == "window" and remark.details["lanes"] == 8
+    loop_nests.assert_sound(scheduled, func)
+
+
+def test_short_rows_go_through_the_stages_several_at_a_time():
+    x, j = te.placeholder((35, 12), name="x"), te.reduce_axis((0, 12), "j")
+    total = te.compute((35,), lambda i: te.sum(x[i, j] * x[i, j], axis=j), name="total")
+    scale = te.compute((35,), lambda i: tir.intrinsic("exp", -total[i]), name="scale")
+    func = te.create_prim_func([x, te.compute(x.shape, lambda i, j: x[i, j] * scale[i])])
+    scheduled = schedule_for_cpu(func, CPUS[0]).func
+    assert [r.details["lanes"] for r in scheduled.remarks if r.block == "scale"] == [8]
+    loop_nests.assert_sound(scheduled, func)
 
 
 def depthwise(batch, side, taps, channels=40):

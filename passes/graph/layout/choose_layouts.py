@@ -17,14 +17,10 @@ from ....ir import IRModule, tir
 from ....ir.relax import Call, Expr, Var
 from ...rewriter import nested_bindings, operator_name, relax_functions, tensor_dims
 
-_LANES = 16
-_TAPS_PER_TRANSPOSE = 8
-"""Transposing an element takes about as long as this many taps of a depthwise convolution."""
 _PRODUCTS_THAT_HIDE_A_TRANSPOSE = 400
+_NARROWEST_ROW, _LONGEST_STRIDE = 4, 2
 _FEW_CHANNELS = 4
 """An image with no more channels is read as it is, since a tile broadcasts single elements."""
-_TYPICAL_WIDTH, _TYPICAL_LENGTH = 30, 200
-"""The values that are assumed for the symbolic width of an image and length of a signal."""
 
 
 def is_convolution(op: object) -> bool:
@@ -82,6 +78,8 @@ class LayoutChoice:
             and _prefers_channels_first(op, weight, shapes[2])
         ):
             return None
+        if is_alone and not is_forward and not op.out_layout:
+            return last, kernel, "default"  # The stage that interleaves its phases transposes too.
         has_few_channels = isinstance(data[1], tir.IntImm) and data[1].value <= _FEW_CHANNELS
         return ("default", kernel, last) if has_few_channels and op.groups == 1 else (last, kernel)
 
@@ -95,9 +93,7 @@ def _prefers_channels_first(op: Any, weight: dict[str, tir.PrimExpr], result: An
     if op.groups == 1 or sizes["O"] != op.groups:
         transposed = sizes["I"] * op.groups * prod(op.strides) + sizes["O"]
         return taps * sizes["I"] * sizes["O"] < _PRODUCTS_THAT_HIDE_A_TRANSPOSE * transposed
-    typical = _TYPICAL_LENGTH if op.rank == 1 else _TYPICAL_WIDTH
-    width = max(result[-1].value if isinstance(result[-1], tir.IntImm) else typical, 1)
-    lanes_per_result = -(-width // _LANES) * _LANES / width
-    return taps * lanes_per_result * stride**2 <= taps + _TAPS_PER_TRANSPOSE * (
-        1 + prod(op.strides)
-    )
+    # A depthwise one has its vectors along the rows. Those of a symbolic image may be short.
+    width = result[-1]
+    is_wide = width.value >= _NARROWEST_ROW if isinstance(width, tir.IntImm) else op.rank == 1
+    return is_wide and stride <= _LONGEST_STRIDE
