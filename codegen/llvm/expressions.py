@@ -108,6 +108,7 @@ class Expressions:
         else:
             a, b, so_far = map(self.value, terms)
             value = a.intrinsic("fmuladd", b, so_far)
+            self.frame.survey.note_multiply_add()
         mask = None if store.predicate is None else self.value(store.predicate)
         memory.store(self.frame, self.location(store), value, mask)
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from ...analysis.call_graph import CallGraph
 from ...ir import Node, tir
 from ..failures import Failure
+from .loop_survey import LoopSurvey
 from .prefetching import Prefetcher
 from .text import I32, I64, POINTER, VOID, Function, Module, Type, Value
 
@@ -41,6 +42,7 @@ class Unit:
         """The pointers to memory that cannot be written."""
         self.escaping: set[tir.Var] = set()
         """The pointers that are used as values, so that others may reach their memory."""
+        self.surveys: list[LoopSurvey] = []
         self._numbers: dict[tuple[str, int], int] = {}
 
     def number(self, failure: Failure) -> int:
@@ -74,6 +76,8 @@ class Frame:
         """Those of them that the current loop keeps in registers."""
         self.stack_budget = stack_budget
         self.prefetcher = Prefetcher(code)
+        self.survey = LoopSurvey(code)
+        unit.surveys.append(self.survey)
         self._status = code.stack(I32, code.constant(I32, 0))
         self._exit = code.label("exit")
         self._scratch: list[Value] = []
@@ -142,4 +146,4 @@ class Frame:
 def any_lane(mask: Value) -> Value:
     if mask.type.lanes == 1:
         return mask
-    return mask.code.call(Type("i1"), f"llvm.vector.reduce.or.{mask.type.suffix}", [mask])
+    return mask.code.pure_call(Type("i1"), f"llvm.vector.reduce.or.{mask.type.suffix}", [mask])

@@ -67,7 +67,7 @@ def _float_function(name: str, x: Value, *others: Value) -> Value:
     symbol = name + "f" * (x.type.scalar == "float")
     lanes = [[each.lane(lane) for each in (x, *others)] for lane in range(x.type.lanes)]
     pure = "nounwind willreturn memory(none)"
-    return x.code.gather([x.code.call(lane[0].type, symbol, lane, pure) for lane in lanes])
+    return x.code.gather([x.code.pure_call(lane[0].type, symbol, lane, pure) for lane in lanes])
 
 
 def _next_narrow(info: DataType, code: Value, goal: Value) -> Value:

@@ -12,7 +12,7 @@ from .convention import from_slot, result_dtype, to_slot
 from .frame import Frame, Unit
 from .numbers import from_memory, memory_type, register_type
 from .statements import Statements
-from .text import I32, I64, POINTER, Function, Module
+from .text import I32, I64, LIGHT_OPTIMIZATION, POINTER, Function, Module
 
 _KERNEL_STACK_BYTES = 128 << 10
 _CALLEE_STACK_BYTES = 2 << 10
@@ -32,7 +32,16 @@ def emit_kernel(
     _emit_function(unit, func, f"{symbol}.body", _KERNEL_STACK_BYTES)
     for callee, name in callees.items():
         _emit_function(unit, callee, name, _CALLEE_STACK_BYTES)
-    return str(unit.module), unit.failures
+    heading = "" if callees or _gains_from_passes(unit) else f"{LIGHT_OPTIMIZATION}\n"
+    return f"{heading}{unit.module}", unit.failures
+
+
+def _gains_from_passes(unit: Unit) -> bool:
+    """Beside a product's tile, the time that irregular loops take does not count."""
+    return any(each.needs_passes for each in unit.surveys) or (
+        any(each.has_irregular_loop for each in unit.surveys)
+        and not any(each.has_product_tile for each in unit.surveys)
+    )
 
 
 def _inputs(func: tir.PrimFunc) -> list[tir.Var]:

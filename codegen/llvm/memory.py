@@ -11,6 +11,7 @@ from ...ir import dtype_info, tir
 from ...runtime.cpu import CPU
 from ...schedule.primitives.annotate import WIDEST_SHUFFLED_STRIDE
 from .frame import Frame, any_lane
+from .loop_survey import Memory
 from .numbers import from_memory, memory_type, to_memory
 from .text import I32, I64, POINTER, VOID, Type, Value
 
@@ -53,10 +54,20 @@ class _Access:
         self.is_contiguous = stride == 1 and index.type.lanes == 1
         room = frame.stack_bytes.get(buffer.data, 0) // self.itemsize
         self.is_on_stack = index.known is not None and 0 <= index.known <= room - count
+        self._survey, pointer = frame.survey, buffer.data
+        is_unaliased = pointer in frame.distinct and pointer not in frame.unit.escaping
+        slot = self.base.name if pointer in frame.stack_bytes else None
+        self._memory = Memory(pointer, is_unaliased, slot, index.known is not None)
         is_ragged = self.is_contiguous and self.type.lanes.bit_count() > 1 and not self.is_on_stack
         if is_ragged and mask is None and self.code.module.cpu.vector_unit.has_mask_registers:
             # LLVM would otherwise move such a vector in several pieces.
             self.mask = self.code.constant(self.type.of("i1"), 1)
+
+    def load(self, type: Type, address: Value) -> Value:
+        return self._survey.load(type, address, self.align, self._memory)
+
+    def store(self, value: Value) -> None:
+        self._survey.store(value, self.first(), self.align, self._memory)
 
     def _spread(self, first: Value, count: int, stride: int) -> Value:
         return first.splat(count) + self.code.vector(I64, [lane * stride for lane in range(count)])
@@ -139,15 +150,15 @@ def _load(access: _Access) -> Value:
             address = any_lane(mask).select(
                 address, Value(code, POINTER, code.module.data(bytes(8)))
             )
-        loaded = code.load(access.element, address, access.align).splat(lanes)
+        loaded = access.load(access.element, address).splat(lanes)
     elif access.is_contiguous and (mask is None or access.is_on_stack):
-        loaded = code.load(access.type, access.first(), access.align)
+        loaded = access.load(access.type, access.first())
     elif 1 < access.stride <= WIDEST_SHUFFLED_STRIDE and access.index.type.lanes == 1:
         return _load_and_pick(access)
     elif mask is None and access.index.type.lanes == 1:
         steps = range(0, lanes * access.stride, access.stride)
         addresses = [code.element(access.first(), access.element, step) for step in steps]
-        loaded = code.gather([code.load(access.element, each, access.align) for each in addresses])
+        loaded = code.gather([access.load(access.element, each) for each in addresses])
     else:
         return access.masked("load" if access.is_contiguous else "gather")
     return loaded if mask is None else mask.select(loaded, 0)
@@ -166,9 +177,7 @@ def _load_and_pick(access: _Access) -> Value:
     starts = [*range(0, (stride - 1) * lanes, lanes), (stride - 1) * (lanes - 1)]
     picked = None
     for start in starts:
-        part = code.load(
-            access.type, code.element(access.first(), access.element, start), access.align
-        )
+        part = access.load(access.type, code.element(access.first(), access.element, start))
         own = [
             lanes + at - start if 0 <= at - start < lanes else lane
             for lane, at in enumerate(range(0, lanes * stride, stride))
@@ -185,13 +194,13 @@ def store(frame: Frame, location: Location, value: Value, mask: Value | None) ->
     if not access.is_contiguous:
         access.masked("scatter", stored)
     elif access.mask is None:
-        code.store(stored, access.first(), access.align)
+        access.store(stored)
     elif access.is_on_stack:
         # A blend lets the buffer live in registers, which a masked store would not.
-        old = code.load(access.type, access.first(), access.align)
-        code.store(access.mask.select(stored, old), access.first(), access.align)
+        old = access.load(access.type, access.first())
+        access.store(access.mask.select(stored, old))
     elif access.type.lanes > 1:
         access.masked("store", stored)
     else:
         with code.when(access.mask):
-            code.store(stored, access.first(), access.align)
+            access.store(stored)

@@ -172,7 +172,9 @@ def _extremum(greater: bool, a: Value, b: Value) -> Value:
     if not a.name.startswith("%"):
         a, b = b, a
     # The choice is one x86 instruction, and keeps a NaN in `a`. Setting all bits makes
-    # a NaN where `b` is one; that test is off a reduction's critical path, or folds away.
+    # a NaN where `b` is one; that test is off a reduction's critical path.
     chosen = (b > a if greater else b < a).select(b, a)
+    if b.is_number:
+        return chosen
     bits = f"i{a.type.bits}"
     return (chosen.bitcast(bits) | b.is_nan().resize(bits)).bitcast(a.type.scalar)

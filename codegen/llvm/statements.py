@@ -5,17 +5,16 @@ from __future__ import annotations
 from ...ir import children, dtype_info, find_all, tir
 from ...passes.loop.buffer_layout import allocated_memory
 from ...passes.loop.lower_blocks import without_step
-from ...passes.loop.rewriting import constant_extent, defined_in, jumps, walk_code, walk_statements
+from ...passes.loop.rewriting import constant_extent, defined_in, jumps, walk_code
 from ..failures import CodegenError, Failure, refusal
 from .calls import PACKED_CALLS
 from .expressions import Expressions
 from .frame import Frame, Service, Unit
 from .numbers import to_memory
 from .registers import in_registers
-from .text import I32, I64, POINTER, SCALAR_LOOP, Function, Loop, Value, global_name
+from .text import I32, I64, POINTER, VOID, Function, Loop, Value, global_name
 
 _MOST_UNROLLED_COPIES = 1024
-_LEAST_WIDENED_EXTENT = 32
 _STATEMENTS_PER_BLOCK = 32
 """Outside loops. LLVM's schedulers take time and memory in the square of a block's length."""
 
@@ -99,15 +98,13 @@ class Statements:
         if condition.known is not None:
             self.emit(branch.then_case if condition.known else branch.else_case or tir.Evaluate(0))
             return
-        code = self.code
-        taken, other, after = code.label("then"), code.label("else"), code.label("after")
-        code.branch(condition, taken, other)
-        for label, arm in ((taken, branch.then_case), (other, branch.else_case)):
-            code.begin(label)
-            if arm is not None:
-                self.emit(arm)
-            code.jump(after)
-        code.begin(after)
+
+        def arm(stmt: tir.Stmt | None) -> Value:
+            if stmt is not None:
+                self.emit(stmt)
+            return self.code.fresh(VOID)
+
+        self.code.choose(condition, lambda: arm(branch.then_case), lambda: arm(branch.else_case))
 
     def _while(self, stmt: tir.While) -> None:
         code = self.code
@@ -115,6 +112,7 @@ class Statements:
             Loop(self.frame.depth, code.label("while"), code.label("done")),
             code.label("do"),
         )
+        self.frame.survey.note_while_loop()
         code.jump(loop.next)
         code.begin(loop.next)
         code.branch(self.expressions.value(stmt.condition), body, loop.done)
@@ -157,12 +155,11 @@ class Statements:
         with (
             prefetcher.around(loop, stop - start),
             self.code.loop(start, stop, is_signed) as counting,
+            self.frame.survey.inside(loop),
         ):
             self.frame.values[loop.loop_var] = counting.counter
             self._body(loop.body, counting)
             prefetcher.end_iteration(loop)
-        if _is_long_and_scalar(loop):
-            self.code.emit(SCALAR_LOOP)
 
     def _parallel(self, loop: tir.For, start: Value, extent: Value) -> None:
         """Hand the loop to the pool, as a task and a closure of the values that it needs."""
@@ -209,22 +206,12 @@ class Statements:
         first = receive(start)
         distinct = outer.distinct if outer.derived.isdisjoint(needed) else ()
         frame.values = {var: receive(outer.values[var], var in distinct) for var in needed}
+        frame.distinct.update(var for var in needed if var in distinct)
         frame.owners, frame.derived = dict(outer.owners), set(outer.derived)
         bounds = [bound.resize(first.type.scalar) + first for bound in (begin, end)]
         Statements(frame, is_task=True)._serial(loop, *bounds)
         frame.finish()
         return name
-
-
-def _is_long_and_scalar(loop: tir.For) -> bool:
-    """Whether `loop` is an innermost one that no schedule has vectorised, and that LLVM might."""
-    if (constant_extent(loop) or _LEAST_WIDENED_EXTENT) < _LEAST_WIDENED_EXTENT:
-        return False
-    for stmt in walk_statements(loop.body):
-        is_vector = isinstance(stmt, tir.BufferStore) and dtype_info(stmt.value.dtype).is_vector
-        if is_vector or isinstance(stmt, tir.For):
-            return False
-    return True
 
 
 def _field(code: Function, layout: str, record: Value, position: int) -> Value:

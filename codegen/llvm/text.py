@@ -1,11 +1,14 @@
 """Write LLVM IR as text, which is several times quicker than building `llvmlite.ir` objects.
 
-Nothing here knows TensorIR. Integer constants fold, and a block computes each value once.
+Nothing here knows TensorIR. Integer constants fold, a value is not computed again where it is
+still known, and one that does not change in a loop is computed before it. That is cheap to do here,
+and spares LLVM most of its passes.
 """
 
 from __future__ import annotations
 
 import operator
+import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +18,9 @@ from ...runtime.cpu import CPU
 
 _FLOAT_BITS = {"half": 16, "float": 32, "double": 64}
 _FOLDED = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
+_DIVISIONS = ("sdiv", "srem", "udiv", "urem")
+_FINITE_FLOAT = re.compile(r"(splat \(\w+ )?0x(?![7f]ff)[0-9a-f]{16}\)?")
+_LOCAL_NAME = re.compile(r"%v\d+")
 
 
 SCALAR_LOOP = "; scalar loop"
@@ -71,6 +77,11 @@ class Value:
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
 
+    @property
+    def is_number(self) -> bool:
+        """Whether this is a float constant, or a splat of one, that is neither infinite nor NaN."""
+        return _FINITE_FLOAT.fullmatch(self.name) is not None
+
     def like(self, other: Operand) -> Value:
         """`other`, if it is a Python number, as a constant of this value's type."""
         return other if isinstance(other, Value) else self.code.constant(self.type, other)
@@ -83,7 +94,8 @@ class Value:
                 return self.like(_FOLDED[opcode](self.known, right.known))
             if right.known == (opcode == "mul"):
                 return self
-        return self.code.pure(self.type, f"{opcode} {self}, {right.name}")
+        may_trap = opcode in _DIVISIONS and right.known in (None, 0, -1)
+        return self.code.pure(self.type, f"{opcode} {self}, {right.name}", may_trap)
 
     def compare(self, predicate: str, other: Operand) -> Value:
         limit = self.like(other).known
@@ -121,7 +133,7 @@ class Value:
     def intrinsic(self, name: str, *others: Operand) -> Value:
         """The overloaded intrinsic `llvm.NAME`, whose result has this value's type."""
         arguments = [self, *map(self.like, others)]
-        return self.code.call(self.type, f"llvm.{name}.{self.type.suffix}", arguments)
+        return self.code.pure_call(self.type, f"llvm.{name}.{self.type.suffix}", arguments)
 
     def lane(self, index: int) -> Value:
         if self.type.lanes == 1:
@@ -211,7 +223,7 @@ class Value:
         return self.compare("oeq" if self.type.is_float else "eq", other)
 
     def is_nan(self) -> Value:
-        return self.compare("uno", 0.0)
+        return self.compare("uno", self)
 
 
 Operand = Value | int | float
@@ -248,6 +260,19 @@ class Module:
         return "\n".join([*constants, *declared, *map(str, self.functions.values())])
 
 
+class _OpenLoop:
+    """A loop that is being written, and the instructions that have been moved before it."""
+
+    def __init__(self) -> None:
+        self.preheader: list[str] = []
+        self.computed: dict[str, Value] = {}
+        self.conditions = 0
+        """How many conditions decide whether an iteration reaches the current block."""
+
+    def __str__(self) -> str:
+        return "\n".join(self.preheader)
+
+
 class Function:
     """A function that is being written. Instructions go to the end of the current block."""
 
@@ -259,21 +284,30 @@ class Function:
         self._heading = f"define {linkage} {result} {global_name(name)}"
         self._parameters: list[str] = []
         self._entry: list[str] = []
-        self._lines: list[str] = []
+        self._lines: list[str | _OpenLoop] = []
         self._computed: dict[str, Value] = {}
+        """The results of pure instructions that dominate the current block, by their text."""
+        self._loops: list[_OpenLoop] = []
+        self._depths: dict[str, int] = {}
+        """The number of loops around the definition of each local value."""
         self._count = 0
         module.functions[name] = self
 
     def __str__(self) -> str:
         heading = f"{self._heading}({', '.join(self._parameters)}) {self.attributes} {{"
-        return "\n".join([heading, "entry:", *self._entry, *self._lines, "}"])
+        return "\n".join([heading, "entry:", *self._entry, *map(str, self._lines), "}"])
 
     def fresh(self, type: Type) -> Value:
         self._count += 1
         return Value(self, type, f"%v{self._count}")
 
-    def parameter(self, type: Type, noalias: bool = False) -> Value:
+    def _defined(self, type: Type, depth: int) -> Value:
         value = self.fresh(type)
+        self._depths[value.name] = depth
+        return value
+
+    def parameter(self, type: Type, noalias: bool = False) -> Value:
+        value = self._defined(type, 0)
         self._parameters.append(f"{type} noalias {value.name}" if noalias else str(value))
         return value
 
@@ -313,15 +347,35 @@ class Function:
         self._lines.append("  " + instruction)
 
     def assign(self, type: Type, instruction: str) -> Value:
-        value = self.fresh(type)
-        self.emit(instruction if type == VOID else f"{value.name} = {instruction}")
+        value = self._defined(type, len(self._loops))
+        self._lines.append(_line(value, instruction))
         return value
 
-    def pure(self, type: Type, instruction: str) -> Value:
-        """Like `assign`, for an instruction that need not be repeated."""
-        if instruction not in self._computed:
-            self._computed[instruction] = self.assign(type, instruction)
-        return self._computed[instruction]
+    def pure(self, type: Type, instruction: str, may_trap: bool = False) -> Value:
+        """Like `assign`, for an instruction whose result depends only on its operands.
+
+        Unless it `may_trap`, it goes before the loops in which those do not change.
+        """
+        if (value := self._computed.get(instruction)) is None:
+            depth = self._depth_of(instruction) if self._loops and not may_trap else None
+            if depth is None or depth == len(self._loops):
+                value = self.assign(type, instruction)
+            else:
+                value = self._hoisted(type, instruction, depth)
+            self._computed[instruction] = value
+        return value
+
+    def _depth_of(self, text: str) -> int:
+        """How many of the loops around the current block change an operand of `text`."""
+        depths, here = self._depths, len(self._loops)
+        return min(max([depths.get(name, here) for name in _LOCAL_NAME.findall(text)] or [0]), here)
+
+    def _hoisted(self, type: Type, instruction: str, depth: int) -> Value:
+        loop = self._loops[depth]
+        if instruction not in loop.computed:
+            loop.computed[instruction] = value = self._defined(type, depth)
+            loop.preheader.append(_line(value, instruction))
+        return loop.computed[instruction]
 
     def call(
         self,
@@ -332,6 +386,22 @@ class Function:
         variadic: bool = False,
     ) -> Value:
         """Call a pointer, or a function by name, which is declared unless the module has it."""
+        return self.assign(result, self._call(result, callee, arguments, attributes, variadic))
+
+    def pure_call(
+        self, result: Type, callee: str, arguments: Sequence[Value], attributes: str = ""
+    ) -> Value:
+        """Call a function whose result depends only on its arguments."""
+        return self.pure(result, self._call(result, callee, arguments, attributes, False))
+
+    def _call(
+        self,
+        result: Type,
+        callee: str | Value,
+        arguments: Sequence[Value],
+        attributes: str,
+        variadic: bool,
+    ) -> str:
         if isinstance(callee, str):
             types = "..." if variadic else ", ".join(str(argument.type) for argument in arguments)
             name = global_name(callee)
@@ -340,11 +410,11 @@ class Function:
             name = callee.name
         signature = f"{result} (...)" if variadic else result
         listed = ", ".join(map(str, arguments))
-        return self.assign(result, f"call {signature} {name}({listed}) {attributes}")
+        return f"call {signature} {name}({listed}) {attributes}"
 
     def stack(self, type: Type | str, initial: Value | None = None, align: int = 8) -> Value:
         """Memory in the function's frame, set to the constant `initial` on entry."""
-        slot = self.fresh(POINTER)
+        slot = self._defined(POINTER, 0)
         self._entry.append(f"  {slot.name} = alloca {type}, align {align}")
         if initial is not None:
             self._entry.append(f"  store {initial}, {slot}, align {align}")
@@ -359,6 +429,18 @@ class Function:
     def load(self, type: Type, pointer: Value, align: int = 1) -> Value:
         return self.assign(type, f"load {type}, {pointer}, align {align}")
 
+    def load_before_loop(self, type: Type, pointer: Value, align: int) -> Value:
+        """Load memory that the innermost loop does not write, at a pointer that `is_repeated`."""
+        return self._hoisted(type, f"load {type}, {pointer}, align {align}", len(self._loops) - 1)
+
+    def is_invariant(self, value: Value) -> bool:
+        """Whether there is a loop around the current block, and it does not change `value`."""
+        return self._depth_of(value.name) < len(self._loops)
+
+    def is_repeated(self, value: Value) -> bool:
+        """Whether `value` is invariant, and every iteration reaches the current block."""
+        return self.is_invariant(value) and not self._loops[-1].conditions
+
     def store(self, value: Value, pointer: Value, align: int = 1) -> None:
         self.emit(f"store {value}, {pointer}, align {align}")
 
@@ -367,9 +449,26 @@ class Function:
         return f"{hint}{self._count}"
 
     def begin(self, label: str) -> None:
+        """Begin a block that any other may jump to."""
+        self._begin_knowing(label, {})
+        self._add_condition()
+
+    def _begin_knowing(self, label: str, computed: dict[str, Value]) -> None:
         self._lines.append(f"{label}:")
-        self._computed.clear()
+        self._computed = computed.copy()
         self.block = label
+
+    def _add_condition(self, count: int = 1) -> None:
+        if self._loops:
+            self._loops[-1].conditions += count
+
+    @contextmanager
+    def _arm(self, label: str, after: str, computed: dict[str, Value]) -> Iterator[None]:
+        self._begin_knowing(label, computed)
+        self._add_condition()
+        yield
+        self._add_condition(-1)
+        self.jump(after)
 
     def jump(self, label: str) -> None:
         self.emit(f"br label %{label}")
@@ -377,7 +476,9 @@ class Function:
     def leave(self, label: str) -> None:
         """Jump; what is emitted next cannot be reached."""
         self.jump(label)
-        self.begin(self.label("unreachable"))
+        self._begin_knowing(self.label("unreachable"), self._computed)
+        for loop in self._loops:
+            loop.conditions += 1
 
     def cut(self) -> None:
         """Begin a block that LLVM will not merge with this one, at no cost when it runs."""
@@ -397,11 +498,11 @@ class Function:
         """Emit two alternatives, of which `condition` runs one, and give that one's value."""
         labels, after, sources = [self.label("then"), self.label("else")], self.label("after"), []
         self.branch(condition, *labels)
+        computed = self._computed
         for label, arm in zip(labels, (taken, other), strict=True):
-            self.begin(label)
-            sources.append((arm(), self.block))
-            self.jump(after)
-        self.begin(after)
+            with self._arm(label, after, computed):
+                sources.append((arm(), self.block))
+        self._begin_knowing(after, computed)
         if (type := sources[0][0].type) == VOID:
             return self.fresh(type)
         listed = ", ".join(f"[{value.name}, %{block}]" for value, block in sources)
@@ -412,28 +513,37 @@ class Function:
         """Run what is emitted inside only if `condition` holds."""
         taken, after = self.label("then"), self.label("after")
         self.branch(condition, taken, after)
-        self.begin(taken)
-        yield
-        self.jump(after)
-        self.begin(after)
+        computed = self._computed
+        with self._arm(taken, after, computed):
+            yield
+        self._begin_knowing(after, computed)
 
     @contextmanager
     def loop(self, start: Value, stop: Value, signed: bool = True) -> Iterator[Loop]:
         """Repeat what is emitted inside for each counter from `start` up to `stop`."""
-        before, body = self.block, self.label("loop")
+        before, body, computed = self.label("before"), self.label("loop"), self._computed
         loop = Loop(self.fresh(start.type), self.label("next"), self.label("done"))
         following = self.fresh(start.type)
         less, wraps = ("slt", "nsw") if signed else ("ult", "nuw")
-        self.branch(start.compare(less, stop), body, loop.done)
-        self.begin(body)
+        self.branch(start.compare(less, stop), before, loop.done)
+        self._loops.append(_OpenLoop())
+        self._lines += f"{before}:", self._loops[-1]
+        self.jump(body)
+        self._begin_knowing(body, computed)
         sources = f"[{start.name}, %{before}], [{following.name}, %{loop.next}]"
         self.emit(f"{loop.counter.name} = phi {start.type} {sources}")
+        self._depths[loop.counter.name] = len(self._loops)
         yield loop
         self.jump(loop.next)
-        self.begin(loop.next)
+        self._begin_knowing(loop.next, {})
         self.emit(f"{following.name} = add {wraps} {loop.counter}, 1")
-        self.branch(following.compare(less, stop), body, loop.done)
-        self.begin(loop.done)
+        self.branch(following.compare("ne", stop), body, loop.done)
+        self._loops.pop()
+        self._begin_knowing(loop.done, computed)
+
+
+def _line(result: Value, instruction: str) -> str:
+    return f"  {instruction}" if result.type == VOID else f"  {result.name} = {instruction}"
 
 
 class Loop(NamedTuple):

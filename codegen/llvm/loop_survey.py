@@ -1,0 +1,100 @@
+"""Hoist loads out of loops, and find out whether a kernel needs LLVM's full pipeline.
+
+The writer of IR already hoists arithmetic and reuses values. LLVM's passes therefore gain nothing
+on loops of straight vector code, and they take as long as making the machine code does. They do
+gain where an innermost loop is scalar, has branches, or accesses one element again and again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from ...ir import dtype_info, tir
+from ...passes.loop.rewriting import constant_extent, walk_statements
+from .text import SCALAR_LOOP, Function, Type, Value
+
+_LEAST_WIDENED_EXTENT = 32
+
+
+class Memory(NamedTuple):
+    """What a load or a store reaches."""
+
+    pointer: tir.Var
+    is_unaliased: bool
+    """Whether it is reached only through `pointer`."""
+    stack_slot: str | None
+    """Its name in LLVM, if it is in the function's own frame."""
+    has_constant_index: bool
+
+
+class LoopSurvey:
+    """Follows the loops and the accesses of one function while it is emitted."""
+
+    def __init__(self, code: Function) -> None:
+        self.has_product_tile = False
+        """Whether an innermost loop has several multiply-adds, as that of a product does."""
+        self.has_irregular_loop = False
+        """Whether an innermost loop is scalar or has branches."""
+        self._code = code
+        self._written: set[tir.Var] = set()
+        """The pointers that the current loop stores through."""
+        self._is_innermost = False
+        self._multiply_adds = 0
+        self._needs_passes = False
+        self._invariant_on_stack: set[str] = set()
+        self._indexed: set[str] = set()
+        """Stack memory with an index that is no constant, which cannot become registers."""
+
+    @property
+    def needs_passes(self) -> bool:
+        """Whether LLVM may vectorise a loop, or move an access out of one."""
+        return self._needs_passes or not self._invariant_on_stack.isdisjoint(self._indexed)
+
+    @contextmanager
+    def inside(self, loop: tir.For) -> Iterator[None]:
+        """Surrounds the emission of the body of `loop`."""
+        outer, statements = (self._written, self._is_innermost), list(walk_statements(loop.body))
+        stores = [each for each in statements if isinstance(each, tir.BufferStore)]
+        loops = [each for each in statements if isinstance(each, tir.For)]
+        self._written = {store.buffer.data for store in stores}
+        self._is_innermost = all(each.kind is tir.ForKind.UNROLLED for each in loops)
+        first_block, multiply_adds = self._code.block, self._multiply_adds
+        yield
+        is_scalar = not any(dtype_info(store.value.dtype).is_vector for store in stores)
+        if self._is_innermost:
+            self.has_product_tile |= not is_scalar and self._multiply_adds > multiply_adds + 1
+            self.has_irregular_loop |= is_scalar or self._code.block != first_block
+        is_long = (constant_extent(loop) or _LEAST_WIDENED_EXTENT) >= _LEAST_WIDENED_EXTENT
+        if is_scalar and is_long and not loops:
+            self._code.emit(SCALAR_LOOP)
+            self._needs_passes = True
+        self._written, self._is_innermost = outer
+
+    def note_multiply_add(self) -> None:
+        self._multiply_adds += 1
+
+    def note_while_loop(self) -> None:
+        self._needs_passes = True
+
+    def load(self, type: Type, address: Value, align: int, memory: Memory) -> Value:
+        """Emit a load, before the current loop if that cannot change its result."""
+        is_unchanged = memory.is_unaliased and memory.pointer not in self._written
+        if is_unchanged and self._code.is_repeated(address):
+            return self._code.load_before_loop(type, address, align)
+        self._note_access(address, memory)
+        return self._code.load(type, address, align)
+
+    def store(self, value: Value, address: Value, align: int, memory: Memory) -> None:
+        self._note_access(address, memory)
+        self._code.store(value, address, align)
+
+    def _note_access(self, address: Value, memory: Memory) -> None:
+        if memory.stack_slot is None:
+            self._needs_passes |= self._is_innermost and self._code.is_repeated(address)
+            return
+        if not memory.has_constant_index:
+            self._indexed.add(memory.stack_slot)
+        if self._is_innermost and self._code.is_invariant(address):
+            self._invariant_on_stack.add(memory.stack_slot)
