@@ -1,4 +1,7 @@
-"""The conveniences on nodes that need a later layer: Weft's only upward references."""
+"""Late imports for the methods of nodes that need code which itself imports those nodes.
+
+Examples are `.script()` and `x + y`. These are the only references from a layer to a later one.
+"""
 
 from __future__ import annotations
 
@@ -8,8 +11,19 @@ from typing import Any
 
 
 @cache
+@cache
 def _later(package: str) -> Any:
     return import_module(f"..{package}", __package__)
+
+
+def arithmetic() -> Any:
+    """The module `tir.arithmetic`, which does the work of the operators of scalar expressions."""
+    return _later("ir.tir.arithmetic")
+
+
+def relax_expr() -> Any:
+    """The module `relax.expr`. A tensor's struct info holds its shape as an expression."""
+    return _later("ir.relax.expr")
 
 
 def script(node: Any, **options: Any) -> str:

@@ -48,7 +48,6 @@ BACKWARD_IMPORTS = {
     ("ir/relax/expr.py", "ir/relax/operator.py"),
     ("ir/relax/struct_info.py", "ir/relax/expr.py"),
     ("ir/tir/expr.py", "ir/relax/expr.py"),
-    ("ir/tir/expr.py", "ir/tir/arithmetic.py"),
 }
 
 

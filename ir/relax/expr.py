@@ -26,6 +26,7 @@ from .struct_info import (
     TensorStructInfo,
     TupleStructInfo,
     as_dims,
+    as_prim_value,
 )
 
 if TYPE_CHECKING:
@@ -268,17 +269,11 @@ def const(value: Any, dtype: str | None = None) -> Constant:
     return Constant(ArrayData(array, copy=False))
 
 
-def _prim_value(value: Any) -> tir.PrimExpr:
-    if type(value) is int:
-        return tir.IntImm("int64", value)
-    return tir.FloatImm("float64", value) if isinstance(value, float) else tir.convert(value)
-
-
 @node
 class PrimValue(Expr):
     """A scalar. Python's ints are int64 and its floats float64."""
 
-    value: tir.PrimExpr = field(converter=_prim_value)
+    value: tir.PrimExpr = field(converter=as_prim_value)
     struct_info: StructInfo = field(init=False)
 
     def complete(self) -> None:

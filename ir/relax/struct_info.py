@@ -10,7 +10,7 @@ from ..diagnostic import ShapeError
 from ..dtype import canonical_dtype, dtype_info
 from ..node import Node, Role, as_optional_tuple, as_tuple, field, node, set_field
 from ..target import VDevice
-from ..tir import IntImm, PrimExpr, cast, convert
+from ..tir import FloatImm, IntImm, PrimExpr, cast, convert
 
 if TYPE_CHECKING:
     from .expr import Expr
@@ -38,6 +38,13 @@ def _dim(size: Any) -> PrimExpr:
     if not dtype_info(size.dtype).is_integer:
         raise ShapeError(f"a size is an integer, not {size.dtype}")
     return cast(size, "int64")
+
+
+def as_prim_value(value: Any) -> PrimExpr:
+    """A scalar of the graph level, where Python's ints are int64 and its floats float64."""
+    if type(value) is int:
+        return IntImm("int64", value)
+    return FloatImm("float64", value) if isinstance(value, float) else convert(value)
 
 
 def _optional_dims(sizes: Iterable[Any] | None) -> tuple[PrimExpr, ...] | None:
@@ -73,7 +80,7 @@ class PrimStructInfo(StructInfo):
     def complete(self) -> None:
         if self.dtype == "" and self.value is None:
             raise ShapeError("a scalar's struct info needs a dtype or a value")
-        dtype = expr.PrimValue(self.value).value.dtype if self.dtype == "" else self.dtype
+        dtype = as_prim_value(self.value).dtype if self.dtype == "" else self.dtype
         set_field(self, "dtype", canonical_dtype(dtype))
         if self.value is not None:
             set_field(self, "value", cast(self.value, self.dtype))
@@ -91,6 +98,7 @@ class ShapeStructInfo(StructInfo):
 
 
 def _shape_expr(shape: Expr | Iterable[Any] | None) -> Expr | None:
+    expr = lazy.relax_expr()
     return shape if shape is None or isinstance(shape, expr.Expr) else expr.ShapeExpr(shape)
 
 
@@ -140,7 +148,3 @@ class FuncStructInfo(StructInfo):
     ret: StructInfo
     purity: bool = field(Role.DATA, default=True)
     derive_func: str | None = field(Role.DATA, default=None)
-
-
-# The two modules need each other: a tensor's shape is an expression.
-from . import expr  # noqa: E402

@@ -26,7 +26,7 @@ def _binary(name: str, reflected: bool = False) -> Any:
     def apply(self: PrimExpr, other: Any) -> Any:
         if not isinstance(other, PrimExpr) and not is_convertible(other):
             return NotImplemented
-        build = getattr(arithmetic, name)
+        build = getattr(lazy.arithmetic(), name)
         return build(other, self) if reflected else build(self, other)
 
     return apply
@@ -57,19 +57,19 @@ class ExprOperators:
     __hash__ = object.__hash__
 
     def __neg__(self) -> PrimExpr:
-        return arithmetic.negate(self)
+        return lazy.arithmetic().negate(self)
 
     def __pos__(self) -> PrimExpr:
         return convert(self)
 
     def __invert__(self) -> PrimExpr:
-        return arithmetic.bitwise_not(self)
+        return lazy.arithmetic().bitwise_not(self)
 
     def equal(self, other: Any) -> PrimExpr:
-        return arithmetic.equal(self, other)
+        return lazy.arithmetic().equal(self, other)
 
     def astype(self, dtype: str) -> PrimExpr:
-        return arithmetic.cast(self, dtype)
+        return lazy.arithmetic().cast(self, dtype)
 
 
 class PrimExpr(ExprOperators, Node):
@@ -155,7 +155,7 @@ class Var(PrimExpr, Variable):
         return self.name
 
     def conform(self, value: Any) -> PrimExpr:
-        return arithmetic.cast(value, self.dtype)
+        return lazy.arithmetic().cast(value, self.dtype)
 
 
 @node
@@ -413,7 +413,7 @@ class Ramp(PrimExpr):
 
     def complete(self) -> None:
         set_field(self, "dtype", _vector_of(self.base, self.lanes, self.scalable))
-        set_field(self, "stride", arithmetic.cast(self.stride, self.base.dtype))
+        set_field(self, "stride", lazy.arithmetic().cast(self.stride, self.base.dtype))
 
 
 @node
@@ -480,7 +480,7 @@ class Range(Node):
 
     def complete(self) -> None:
         if self.min.dtype != self.extent.dtype:
-            start, extent = arithmetic.unify_indices(self.min, self.extent)
+            start, extent = lazy.arithmetic().unify_indices(self.min, self.extent)
             set_field(self, "min", start)
             set_field(self, "extent", extent)
 
@@ -491,7 +491,7 @@ class Range(Node):
     @staticmethod
     def from_bounds(start: Any, stop: Any) -> Range:
         """The range `start:stop`. A `stop` written as `start + extent` keeps that extent."""
-        start, stop = arithmetic.unify_indices(start, stop)
+        start, stop = lazy.arithmetic().unify_indices(start, stop)
         if isinstance(start, IntImm) and (start.value == 0 or isinstance(stop, IntImm)):
             return Range(start, stop - start)
         if isinstance(stop, Add) and structural_equal(stop.a, start):
@@ -554,7 +554,3 @@ class Reduce(PrimExpr):
 
     def complete(self) -> None:
         set_field(self, "dtype", self.source[self.value_index].dtype)
-
-
-# The two modules need each other: operators build nodes, and nodes have operators.
-from . import arithmetic  # noqa: E402
