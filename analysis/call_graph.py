@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from ..ir import BaseFunc, GlobalVar, IRModule, relax, tir, walk
+from ..ir import BaseFunc, GlobalVar, IRModule, Node, relax, tir, walk
 from .variables import walk_graph
 
 EXTERN_CALLS = ("call_extern", "call_pure_extern")
@@ -64,6 +64,10 @@ def _post_order(start: str, edges: Mapping[str, Sequence[str]], seen: set[str]) 
             stack += [(name, True), *((each, False) for each in edges[name])]
 
 
+def _is_code(node: Node) -> bool:
+    return not isinstance(node, (tir.Buffer, tir.Var))
+
+
 class CallGraph:
     """Finds the prim_funcs of a module that other prim_funcs call, by name or by global symbol."""
 
@@ -113,7 +117,7 @@ class CallGraph:
         reached: dict[tir.PrimFunc, None] = {}
         pending = [body]
         while pending:
-            for node in walk(pending.pop(), lambda n: not isinstance(n, (tir.Buffer, tir.Var))):
+            for node in walk(pending.pop(), _is_code, toward=[tir.Call]):
                 callee = self.callee(node) if isinstance(node, tir.Call) else None
                 if callee is not None and callee not in reached:
                     reached[callee] = None

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from ..ir import BaseFunc, Node, children, find_all, tir
+from ..ir import BaseFunc, Node, children, find_all, may_hold, tir
 from .call_graph import CallGraph
 
 _POINTER_ARITHMETIC = (
@@ -24,6 +24,7 @@ _POINTER_ARITHMETIC = (
 )
 _ONLY_INSPECTING = ("isnullptr", "prefetch")
 _READ_ONLY_ACCESS = 1
+_WITH_EFFECTS = (tir.Stmt, tir.Let, tir.Call)
 
 
 class Use(enum.IntEnum):
@@ -121,7 +122,7 @@ class _Effects:
         pending: list[Node] = [func.body]
         while pending:
             node = pending.pop()
-            if not isinstance(node, (tir.Buffer, tir.Var)):
+            if may_hold(node, _WITH_EFFECTS) and not isinstance(node, (tir.Buffer, tir.Var)):
                 self._visit(node)
                 pending += reversed(children(node))
 

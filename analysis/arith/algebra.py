@@ -39,19 +39,20 @@ class Algebra:
     def _composite(self, kind: AtomKind, a: Polynomial, b: Polynomial) -> Polynomial:
         commutes = kind in (AtomKind.MINIMUM, AtomKind.MAXIMUM)
         key = kind, (frozenset if commutes else tuple)((a.key, b.key))
-        if key not in self._atoms:
+        if (atom := self._atoms.get(key)) is None:
             variables, magnitude = a.variables | b.variables, max(a.magnitude, b.magnitude)
-            self._atoms[key] = Atom(kind, len(self._atoms), variables, (a, b), None, magnitude)
-        return self._folded(self._atoms[key])
+            atom = Atom(kind, len(self._atoms), variables, (a, b), None, magnitude)
+            self._atoms[key] = atom
+        return self._folded(atom)
 
     def _folded(self, atom: Atom) -> Polynomial:
-        value = Polynomial.of(atom)
+        value = Polynomial({(atom,): 1})
         least, greatest = self._prover.interval(value)
         return Polynomial.of(least) if least == greatest else value
 
     def nonnegative(self, value: Polynomial) -> bool:
         """Whether `value >= 0` can be shown, taking extrema apart first, which loses nothing."""
-        return all(self._prover.nonnegative(each) for each in self._cases(value, _MAX_CASE_SPLITS))
+        return all(map(self._prover.nonnegative, self._cases(value, _MAX_CASE_SPLITS)))
 
     def assume(self, nonnegative: Polynomial) -> None:
         cases = self._cases(nonnegative, _MAX_CASE_SPLITS)
@@ -63,7 +64,9 @@ class Algebra:
         for monomial, scale in value.terms.items() if splits else ():
             if len(monomial) != 1 or not monomial[0].operands:
                 continue
-            atom, rest = monomial[0], value - Polynomial({monomial: scale})
+            if (atom := monomial[0]).kind is AtomKind.REMAINDER:
+                continue
+            rest = value - Polynomial({monomial: scale})
             a, b = atom.operands
             if atom.kind is (AtomKind.MINIMUM if scale > 0 else AtomKind.MAXIMUM):
                 cases = [self.recombined(rest.plus(each, scale)) for each in (a, b)]
@@ -144,13 +147,14 @@ class Algebra:
             return Polynomial.of(0), a, False
         leading = max(b.terms, key=len)
         whole, _ = a.split(leading, b.terms[leading])
-        rest = a - whole * b
+        rest = a - whole * b if whole.terms else a
         if (divisor := b.constant) is not None:
             least, greatest = self._prover.interval(rest)
             bounded = isinstance(least, int) and isinstance(greatest, int)
             exact = bounded and least // divisor == greatest // divisor
             carried = (least if exact else rest.offset) // divisor
-            whole, rest = whole + carried, rest - carried * divisor
+            if carried:
+                whole, rest = whole + carried, rest - carried * divisor
             if exact:
                 return whole, rest, True
         if not rest.terms or self._within(rest, b):

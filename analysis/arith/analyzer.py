@@ -5,9 +5,11 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
+from weakref import proxy
 
-from ...ir import Node, children, dtype_info, map_children, rewrite, structural_equal, tir
+from ...ir import Node, children, dtype_info, map_children, may_hold, rewrite, structural_equal, tir
 from ...ir.tir.intrinsics import PURE_INTRINSICS
 from .algebra import Algebra
 from .conversion import INDEX_DTYPES, Reader, is_huge, try_write, write, write_atom
@@ -83,7 +85,9 @@ class Analyzer:
         self._atoms: dict[Hashable, Atom] = {} if like is None else like._atoms
         self._prover = Prover(Knowledge() if like is None else like._prover.known)
         self._algebra = Algebra(self._prover, self._atoms)
-        self._reader = Reader(self._prover, self._algebra, self._simplify_parts, wraps)
+        # A strong reference would leave all that was worked out to the garbage collector.
+        simplify_parts = partial(Analyzer._simplify_parts, proxy(self))
+        self._reader = Reader(self._prover, self._algebra, simplify_parts, wraps)
 
     @property
     def atom_count(self) -> int:
@@ -119,13 +123,14 @@ class Analyzer:
 
     def _learn_once(self, learn: Callable[[], None], *nodes: Node) -> None:
         """Each question about a place enters its loops and conditions again, so that is cached."""
-
-        def work_out() -> tuple[Knowledge, tuple[Node, ...]]:
+        known, lesson = self._prover.known, ("learn", *map(id, nodes))
+        if (answer := known.answers.get(lesson)) is None:
             learn()
             # Holding on to the nodes keeps other objects from coming to have their identities.
-            return self._prover.known, nodes
-
-        self._prover.known = self._prover.known.recall(("learn", *map(id, nodes)), work_out)[0]
+            after = self._prover.known
+            known.answers[lesson] = None if after is known else after, nodes
+        else:
+            self._prover.known = answer[0] or known
 
     def bind_bounds_of(self, var: tir.Var, value: tir.PrimExpr) -> None:
         """Like `bind` to an expression, except that `var` is kept in simplified results."""
@@ -267,6 +272,8 @@ class Analyzer:
     def is_index_arithmetic(self, expr: tir.PrimExpr) -> bool:
         """Whether `expr` depends on nothing in memory, and has no effects."""
         data, pending = self._prover.known.data, list[Any]((expr,))
+        if not data and not may_hold(expr, (tir.BufferLoad, tir.Call)):
+            return True
         for current in pending:
             kind = type(current)
             if kind is tir.Var:
@@ -424,7 +431,13 @@ def _fold(expr: Any) -> Any:
 def simplify(expr: Any) -> tir.PrimExpr:
     """Simplify with no knowledge of the variables."""
     expr = tir.convert(expr)
-    return expr if isinstance(expr, (tir.IntImm, tir.Var)) else Analyzer().simplify(expr)
+    return expr if isinstance(expr, (tir.IntImm, tir.Var)) else _simplified(expr)
+
+
+@lru_cache(maxsize=1024)
+def _simplified(expr: tir.PrimExpr) -> tir.PrimExpr:
+    """The tensors of a graph share their sizes, so the same ones come again and again."""
+    return Analyzer().simplify(expr)
 
 
 def simplify_value(expr: Any) -> tir.PrimExpr:

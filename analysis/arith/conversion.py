@@ -8,7 +8,7 @@ from functools import reduce
 from ...ir import IRError, tir
 from ...ir.dtype import integer_range, wrap_integer
 from .algebra import Algebra
-from .polynomial import Atom, AtomKind, Monomial, Polynomial, accumulate
+from .polynomial import Atom, AtomKind, Monomial, Polynomial, add_terms
 from .prover import Prover
 
 INDEX_DTYPES = ("int32", "int64")
@@ -47,7 +47,7 @@ class Reader:
 
     def read(self, expr: tir.PrimExpr) -> Polynomial:
         if type(expr) is tir.IntImm:
-            return Polynomial.of(expr.value)
+            return Polynomial({(): expr.value} if expr.value else {})
         answers = self._prover.known.answers
         if (answer := answers.get(id(expr))) is None:
             # The answer holds on to `expr`, so that no other object can come to have its identity.
@@ -100,8 +100,7 @@ class Reader:
             if isinstance(part, (tir.Add, tir.Sub)) and not tir.as_ceildiv(part):
                 pending += [(part.b, sign if isinstance(part, tir.Add) else -sign), (part.a, sign)]
                 continue
-            for monomial, coefficient in self.read(part).terms.items():
-                accumulate(terms, monomial, coefficient * sign)
+            add_terms(terms, self.read(part).terms, sign)
         return self._algebra.recombined(Polynomial(terms))
 
     def _read_operation(

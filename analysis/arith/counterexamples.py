@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from ...ir import tir
 from .facts import Interval, Knowledge
@@ -26,7 +26,7 @@ class Sample:
         self._interval = interval
         self._size = size
         self._is_last = is_last
-        self._values: dict[Atom, int | None] = {}
+        self._values: dict[Atom, int | None] = known.recall(("sample", size, is_last), dict)
 
     def refutes(self, nonnegative: Polynomial) -> bool:
         """Whether the point meets all that is known, and `nonnegative` is negative there."""
@@ -70,7 +70,7 @@ class Sample:
         return min(max(wanted, least), greatest)
 
 
-def samples_of(known: Knowledge, interval: Callable[[Polynomial], Interval]) -> list[Sample]:
+def samples_of(known: Knowledge, interval: Callable[[Polynomial], Interval]) -> Iterator[Sample]:
     """The points that refute most of what is asked about a loop nest."""
     choices = (1, False), (_WHOLE_TILES, True), (_WHOLE_TILES, False)
-    return [Sample(known, interval, size, is_last) for size, is_last in choices]
+    return (Sample(known, interval, size, is_last) for size, is_last in choices)

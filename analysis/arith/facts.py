@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from ...ir import tir
@@ -15,7 +15,7 @@ Interval = tuple[Any, Any]
 _T = TypeVar("_T")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Knowledge:
     """Never changes. Learning the same thing twice leads to the same object, answers and all."""
 
@@ -31,12 +31,16 @@ class Knowledge:
     answers: dict[Hashable, Any] = field(default_factory=dict)
 
     def recall(self, question: Hashable, work_out: Callable[[], _T]) -> _T:
-        if question not in self.answers:
-            self.answers[question] = work_out()
-        return self.answers[question]
+        if (answer := self.answers.get(question)) is None:
+            answer = self.answers[question] = work_out()
+        return answer
 
     def learning(self, lesson: Hashable, changes: Callable[[], dict[str, Any]]) -> Knowledge:
         """What is known after `lesson`, which makes `changes` to the fields."""
-        return self.recall(
-            lesson, lambda: replace(self, **changes(), depth=self.depth + 1, answers={})
-        )
+        if (after := self.answers.get(lesson)) is None:
+            kept = self.ranges, self.limits, self.facts, self.values, self.data
+            after = Knowledge(*kept, self.depth + 1, {})
+            for name, value in changes().items():
+                setattr(after, name, value)
+            self.answers[lesson] = after
+        return after

@@ -6,11 +6,12 @@ import enum
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from math import gcd
+from operator import attrgetter
 
 from ...ir import tir
 
 
-class AtomKind(enum.Enum):
+class AtomKind(enum.IntEnum):
     VARIABLE = enum.auto()
     QUOTIENT = enum.auto()
     REMAINDER = enum.auto()
@@ -19,7 +20,7 @@ class AtomKind(enum.Enum):
     OPAQUE = enum.auto()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Atom:
     """A factor that is no sum or product. Atoms are interned, so equal ones are identical."""
 
@@ -40,15 +41,19 @@ class Atom:
 Monomial = tuple[Atom, ...]
 """A product of atoms in the order of their serials; the empty one is 1."""
 
+_SERIAL = attrgetter("serial")
+
 
 def monomial_product(left: Monomial, right: Monomial) -> Monomial:
     if not left or not right:
         return left or right
-    return tuple(sorted(left + right, key=lambda atom: atom.serial))
+    return tuple(sorted(left + right, key=_SERIAL))
 
 
 def monomial_quotient(dividend: Monomial, divisor: Monomial) -> Monomial | None:
     """`dividend / divisor`, or None if that is no monomial."""
+    if not divisor:
+        return dividend
     remaining = list(dividend)
     for atom in divisor:
         if atom not in remaining:
@@ -80,7 +85,8 @@ class Polynomial:
     @property
     def constant(self) -> int | None:
         """The value, if there is only a constant term."""
-        return self.offset if len(self.terms) == (() in self.terms) else None
+        terms = self.terms
+        return terms.get(()) if len(terms) == 1 else None if terms else 0
 
     @property
     def atom(self) -> Atom | None:
@@ -107,8 +113,10 @@ class Polynomial:
     @property
     def magnitude(self) -> int:
         """That of the greatest constant inside it."""
-        greatest = max(map(abs, self.terms.values()), default=0)
-        for monomial in self.terms:
+        greatest = 0
+        for monomial, coefficient in self.terms.items():
+            if abs(coefficient) > greatest:
+                greatest = abs(coefficient)
             for atom in monomial:
                 if atom.magnitude > greatest:
                     greatest = atom.magnitude
@@ -129,22 +137,19 @@ class Polynomial:
     def plus(self, other: Polynomial | int, scale: int) -> Polynomial:
         """`self + other * scale`."""
         terms = self.terms.copy()
-        for monomial, coefficient in (
-            [((), other)] if isinstance(other, int) else other.terms.items()
-        ):
-            accumulate(terms, monomial, coefficient * scale)
+        add_terms(terms, {(): other} if isinstance(other, int) else other.terms, scale)
         return Polynomial(terms)
 
     def __mul__(self, other: Polynomial | int) -> Polynomial:
         if isinstance(other, int):
+            if other == 1:
+                return self
             return Polynomial({m: c * other for m, c in self.terms.items()} if other else {})
         if (factor := other.constant) is not None:
             return self * factor
         terms: dict[Monomial, int] = {}
-        for left, left_coefficient in self.terms.items():
-            for right, right_coefficient in other.terms.items():
-                product = monomial_product(left, right)
-                accumulate(terms, product, left_coefficient * right_coefficient)
+        for left, scale in self.terms.items():
+            add_terms(terms, {monomial_product(left, m): c for m, c in other.terms.items()}, scale)
         return Polynomial(terms)
 
     def split(self, divisor: Monomial, scale: int = 1) -> tuple[Polynomial, Polynomial]:
@@ -167,8 +172,10 @@ class Polynomial:
         return Polynomial({m: c // common for m, c in self.terms.items() if c // common})
 
 
-def accumulate(terms: dict[Monomial, int], monomial: Monomial, coefficient: int) -> None:
-    if total := terms.get(monomial, 0) + coefficient:
-        terms[monomial] = total
-    else:
-        terms.pop(monomial, None)
+def add_terms(terms: dict[Monomial, int], others: dict[Monomial, int], scale: int) -> None:
+    """Add `others * scale` to `terms`."""
+    for monomial, coefficient in others.items():
+        if total := terms.get(monomial, 0) + coefficient * scale:
+            terms[monomial] = total
+        else:
+            terms.pop(monomial, None)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from math import inf
 from typing import Any
 
@@ -65,14 +63,9 @@ class Prover:
         if nonnegative.constant is None:
             self.known = known.learning(("fact", nonnegative.key), changes)
 
-    @contextmanager
-    def scope(self) -> Iterator[None]:
+    def scope(self) -> Scope:
         """Forget, on leaving, what was learnt inside."""
-        known = self.known
-        try:
-            yield
-        finally:
-            self.known = known
+        return Scope(self)
 
     def interval(self, value: Polynomial) -> Interval:
         """Constant bounds of `value`."""
@@ -136,8 +129,7 @@ class Prover:
             return True
         known = self.known
         # Most claims are false, and a proof that fails takes the most steps.
-        samples = known.recall("samples", lambda: samples_of(known, Prover(known).interval))
-        if any(sample.refutes(value) for sample in samples):
+        if any(sample.refutes(value) for sample in samples_of(known, self.interval)):
             return False
         self._steps = _STEPS_PER_PROOF
         return self._prove(value, known.facts)
@@ -212,6 +204,21 @@ class Prover:
         # An integer is non-negative if its multiple by the divisor is above minus the divisor.
         worst = dividend - divisor + 1 if rising else dividend
         return self._prove(scale * worst + rest * divisor + divisor - 1, facts)
+
+
+class Scope:
+    """Restores what a prover knew when this was made."""
+
+    __slots__ = ("_known", "_prover")
+
+    def __init__(self, prover: Prover) -> None:
+        self._prover, self._known = prover, prover.known
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self._prover.known = self._known
 
 
 def _leaf_interval(expr: tir.PrimExpr | None) -> Interval:

@@ -20,7 +20,7 @@ class Loop(NamedTuple):
     range: tir.Range
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Place:
     """The loops around a statement, and the conditions under which it runs."""
 
@@ -122,7 +122,7 @@ class Place:
         return self.reaches(exprs, point, depth, analyzer)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Access:
     """One read or write. An opaque one may touch any of its elements, or none."""
 

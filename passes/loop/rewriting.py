@@ -5,13 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeGuard, TypeVar
 
-from ...ir import Node, children, dtype_info, map_children, rewrite, structural_key, tir, walk
+from ...ir import (
+    Node,
+    children,
+    dtype_info,
+    find_all,
+    map_children,
+    rewrite,
+    structural_key,
+    tir,
+    walk,
+)
 from ...ir.tir.intrinsics import PURE_INTRINSICS
 from ...ir.tir.stmt import is_no_op
 from ..manager import Pass, prim_func_pass
 
 _T = TypeVar("_T")
 Loop = tir.For | tir.LaunchThread
+_DIVISIONS = (tir.Div, tir.Mod, tir.FloorDiv, tir.FloorMod)
 
 
 def body_pass(name: str, change: Callable[[tir.PrimFunc], tir.Stmt]) -> Pass:
@@ -19,9 +30,9 @@ def body_pass(name: str, change: Callable[[tir.PrimFunc], tir.Stmt]) -> Pass:
     return prim_func_pass(lambda func, mod, ctx: func.with_body(change(func)), name=f"tir.{name}")
 
 
-def walk_code(root: Any) -> Iterator[Node]:
+def walk_code(root: Any, toward: Sequence[type] | None = None) -> Iterator[Node]:
     """Like `walk`, without entering variables: a buffer's pointer and shape are left out."""
-    return walk(root, lambda node: not isinstance(node, (tir.Buffer, tir.Var)))
+    return walk(root, lambda node: not isinstance(node, (tir.Buffer, tir.Var)), toward=toward)
 
 
 def walk_statements(root: tir.Stmt) -> Iterator[tir.Stmt]:
@@ -57,7 +68,7 @@ def is_stable(expr: Any) -> bool:
     return not any(
         isinstance(node, tir.BufferLoad)
         or (isinstance(node, tir.Call) and node.op not in PURE_INTRINSICS)
-        for node in walk_code(expr)
+        for node in walk_code(expr, (tir.BufferLoad, tir.Call))
     )
 
 
@@ -66,12 +77,12 @@ def may_fail(expr: Any) -> bool:
     return any(
         (isinstance(node, tir.Call) and node.op not in PURE_INTRINSICS)
         or (is_integer_division(node) and not (isinstance(node.b, tir.IntImm) and node.b.value))
-        for node in walk_code(expr)
+        for node in walk_code(expr, (tir.Call, *_DIVISIONS))
     )
 
 
 def is_integer_division(node: Any) -> TypeGuard[tir.BinaryOp]:
-    divides = isinstance(node, (tir.Div, tir.Mod, tir.FloorDiv, tir.FloorMod))
+    divides = isinstance(node, _DIVISIONS)
     return divides and not dtype_info(node.dtype).is_float
 
 
@@ -107,13 +118,16 @@ def defined_in(root: tir.Stmt) -> set[Any]:
 
 def fresh_copy(root: tir.Stmt) -> tir.Stmt:
     """Copy `root` with fresh variables, so that the copy and the original can share a function."""
-    defined = defined_in(root) | {each.var for each in walk_code(root) if isinstance(each, tir.Let)}
-    return rewrite(root, after=lambda node: node.replace() if node in defined else node)
+    defined = defined_in(root) | {each.var for each in find_all(root, tir.Let)}
+    return rewrite(
+        root, after=lambda node: node.replace() if node in defined else node, toward=defined
+    )
 
 
 def jumps(root: tir.Stmt) -> bool:
     """Whether `root` holds a `break`, a `continue` or a `return`."""
-    return any(isinstance(s, (tir.Break, tir.Continue, tir.Return)) for s in walk_statements(root))
+    kinds = tir.Break, tir.Continue, tir.Return
+    return any(isinstance(each, kinds) for each in walk(root, toward=kinds))
 
 
 def guarded(condition: tir.PrimExpr | None, stmt: tir.Stmt) -> tir.Stmt:
