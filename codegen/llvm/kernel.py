@@ -32,7 +32,10 @@ def emit_kernel(
     _emit_function(unit, func, f"{symbol}.body", _KERNEL_STACK_BYTES)
     for callee, name in callees.items():
         _emit_function(unit, callee, name, _CALLEE_STACK_BYTES)
-    heading = "" if callees or _gains_from_passes(unit) else f"{LIGHT_OPTIMIZATION}\n"
+    is_light = cpu.architecture == "x86_64" and not callees and not _gains_from_passes(unit)
+    if is_light:
+        unit.module.functions[f"{symbol}.body"].attributes += " alwaysinline"
+    heading = f"{LIGHT_OPTIMIZATION}\n" if is_light else ""
     return f"{heading}{unit.module}", unit.failures
 
 

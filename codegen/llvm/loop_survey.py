@@ -3,6 +3,7 @@
 The writer of IR already hoists arithmetic and reuses values. LLVM's passes therefore gain nothing
 on loops of straight vector code, and they take as long as making the machine code does. They do
 gain where an innermost loop is scalar, has branches, or accesses one element again and again.
+This was measured on x86-64, and other processors always get the full pipeline.
 """
 
 from __future__ import annotations

@@ -356,13 +356,18 @@ class Function:
 
         Unless it `may_trap`, it goes before the loops in which those do not change.
         """
-        if (value := self._computed.get(instruction)) is None:
-            depth = self._depth_of(instruction) if self._loops and not may_trap else None
+        # Between blocks, LLVM would pass a mask that fits in no register one lane at a time.
+        is_local = type.scalar == "i1" and type.lanes > self.module.cpu.vector_bytes
+        key = f"{self.block}: {instruction}" if is_local else instruction
+        if (value := self._computed.get(key)) is None:
+            depth = (
+                self._depth_of(instruction) if self._loops and not (may_trap or is_local) else None
+            )
             if depth is None or depth == len(self._loops):
                 value = self.assign(type, instruction)
             else:
                 value = self._hoisted(type, instruction, depth)
-            self._computed[instruction] = value
+            self._computed[key] = value
         return value
 
     def _depth_of(self, text: str) -> int:
