@@ -2,8 +2,8 @@
 
 The writer of IR already hoists arithmetic and reuses values. LLVM's passes therefore gain nothing
 on loops of straight vector code, and they take as long as making the machine code does. They do
-gain where an innermost loop is scalar, has branches, or accesses one element again and again.
-This was measured on x86-64, and other processors always get the full pipeline.
+gain where an innermost loop is scalar, has branches, decodes narrow types, or accesses one element
+again and again. This was measured on x86-64; other processors always get the full pipeline.
 """
 
 from __future__ import annotations
@@ -16,7 +16,8 @@ from ...ir import dtype_info, tir
 from ...passes.loop.rewriting import constant_extent, walk_statements
 from .text import SCALAR_LOOP, Function, Type, Value
 
-_LEAST_WIDENED_EXTENT = 32
+_MIN_WIDENED_EXTENT = 32
+_NARROW = ("i8", "i16")
 
 
 class Memory(NamedTuple):
@@ -50,7 +51,7 @@ class LoopSurvey:
 
     @property
     def needs_passes(self) -> bool:
-        """Whether LLVM may vectorise a loop, or move an access out of one."""
+        """Whether LLVM may vectorise a loop, simplify its decoding, or move an access out of it."""
         return self._needs_passes or not self._invariant_on_stack.isdisjoint(self._indexed)
 
     @contextmanager
@@ -67,7 +68,7 @@ class LoopSurvey:
         if self._is_innermost:
             self.has_product_tile |= not is_scalar and self._multiply_adds > multiply_adds + 1
             self.has_irregular_loop |= is_scalar or self._code.block != first_block
-        is_long = (constant_extent(loop) or _LEAST_WIDENED_EXTENT) >= _LEAST_WIDENED_EXTENT
+        is_long = (constant_extent(loop) or _MIN_WIDENED_EXTENT) >= _MIN_WIDENED_EXTENT
         if is_scalar and is_long and not loops:
             self._code.emit(SCALAR_LOOP)
             self._needs_passes = True
@@ -81,6 +82,7 @@ class LoopSurvey:
 
     def load(self, type: Type, address: Value, align: int, memory: Memory) -> Value:
         """Emit a load, before the current loop if that cannot change its result."""
+        self._needs_passes |= self._is_innermost and type.scalar in _NARROW
         is_unchanged = memory.is_unaliased and memory.pointer not in self._written
         if is_unchanged and self._code.is_repeated(address):
             return self._code.load_before_loop(type, address, align)

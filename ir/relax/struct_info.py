@@ -97,7 +97,7 @@ class ShapeStructInfo(StructInfo):
         _settle_rank(self, -1 if self.values is None else len(self.values))
 
 
-def _shape_expr(shape: Expr | Iterable[Any] | None) -> Expr | None:
+def _shape_expr(shape: Any) -> Expr | None:
     expr = lazy.relax_expr()
     return shape if shape is None or isinstance(shape, expr.Expr) else expr.ShapeExpr(shape)
 
