@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ....runtime.vm.failures import Reason
 from ..text import I64, Value
-from .language import Flag, Int64, Pointer, external, give, pair_of, parts_of, routine, when
+from .language import Flag, Int64, Pointer, external, if_, pair_of, parts_of, return_, routine
 from .values import Machine, check, require, set_result, succeeded
 
 
@@ -50,9 +50,9 @@ def divide(
 ) -> Flag:
     """A quotient or a remainder, rounded down or else towards zero."""
     require(machine, ~b.equals(0), Reason.DIVISION, site)
-    with when(b.equals(-1)):
+    with if_(b.equals(-1)):
         # The processor would trap on the least integer.
-        give(mul(machine, out, wants_remainder.select(0, a), -1, site))
+        return_(mul(machine, out, wants_remainder.select(0, a), -1, site))
     quotient, remainder = a.apply("sdiv", b), a.apply("srem", b)
     was_rounded_up = floors & ~remainder.equals(0) & ((remainder ^ b) < 0)
     quotient = was_rounded_up.select(quotient - 1, quotient)

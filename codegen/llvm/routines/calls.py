@@ -8,17 +8,17 @@ from ....runtime.vm.failures import Reason
 from ..text import I32, I64, POINTER
 from . import externals as c
 from .language import (
+    Array,
     Flag,
     Int64,
     Pointer,
-    Row,
     Signature,
-    give,
-    give_if,
+    if_,
     is_null,
-    local_row,
+    local_array,
+    return_,
+    return_if,
     routine,
-    when,
 )
 from .values import (
     Boxed,
@@ -53,7 +53,7 @@ def enter(machine: Machine, words: Int64) -> Pointer:
 
 @routine
 def leave(machine: Machine, frame: Pointer, values: Int64, result: Boxed) -> Boxed:
-    """Free a frame, whose first registers hold `values`, and give a new reference to `result`."""
+    """Free a frame, whose first registers hold `values`, and return a new reference to `result`."""
     retain(result)
     release_all(machine, frame, values)
     c.free(frame)
@@ -63,11 +63,11 @@ def leave(machine: Machine, frame: Pointer, values: Int64, result: Boxed) -> Box
 @routine
 def poll(machine: Machine) -> Flag:
     """Let the host see its signals now and then, and fail if it asks for that."""
-    give_if(is_null(machine.poll), True)
-    time = local_row(I64, 2)
+    return_if(is_null(machine.poll), True)
+    time = local_array(I64, 2)
     c.clock_gettime(_CLOCK_MONOTONIC_COARSE, time)
     now = time[0] * 1_000_000_000 + time[1]
-    give_if(now < machine.deadline, True)
+    return_if(now < machine.deadline, True)
     machine.deadline = now + abi.POLL_NANOSECONDS
     return check(machine, _POLL.call(machine.poll).equals(0), Reason.HOST, _NO_SITE, 0, 0, None)
 
@@ -87,7 +87,7 @@ def call(
     """Call a function of the program."""
     depth = machine.depth
     require(machine, depth + 1 < MAX_CALL_DEPTH, Reason.DEPTH, site)
-    give_if(~poll(machine), False)
+    return_if(~poll(machine), False)
     machine.depth = depth + 1
     result = FUNCTION.call(function, machine, arguments)
     machine.depth = depth
@@ -109,15 +109,15 @@ def call_value(
 
     After its `count` values, `arguments` has room for the most that any closure captures.
     """
-    with when(callee.data.equals(abi.HOST_FUNCTION)):
-        give(call_host(machine, out, callee, count, arguments, site))
+    with if_(callee.data.equals(abi.HOST_FUNCTION)):
+        return_(call_host(machine, out, callee, count, arguments, site))
     function, parameters = (
-        Row(table, POINTER)[callee.data * 2],
-        Row(table, I64)[callee.data * 2 + 1],
+        Array(table, POINTER)[callee.data * 2],
+        Array(table, I64)[callee.data * 2 + 1],
     )
     arity = parameters - callee.count
     require(machine, count.equals(arity), Reason.ARITY, site, count, arity)
-    c.copy_bytes(Row(arguments, POINTER).cell(count), callee.fields, callee.count * 8)
+    c.copy_bytes(Array(arguments, POINTER).cell(count), callee.fields, callee.count * 8)
     return call(machine, out, function, arguments, site)
 
 
@@ -126,7 +126,7 @@ def call_host(
     machine: Machine, out: Pointer, callee: Boxed, count: Int64, arguments: Pointer, site: Int64
 ) -> Flag:
     """Give the machine's `call_host` a function of the host, and its arguments as a tuple."""
-    give_if(~make(machine, out, Kind.TUPLE, count, arguments, 0, 0, site), False)
+    return_if(~make(machine, out, Kind.TUPLE, count, arguments, 0, 0, site), False)
     packed = result_in(out)
     result = _CALL_HOST.call(machine.call_host, machine, callee, packed)
     set_result(out, result)

@@ -8,7 +8,7 @@ from ....runtime.vm.bytecode import Kind
 from ....runtime.vm.failures import Reason
 from ..text import I64
 from .externals import copy_bytes
-from .language import Cell, Flag, Int64, Pointer, as_pointer, give, routine, variable, when
+from .language import Cell, Flag, Int64, Pointer, as_pointer, if_, return_, routine, variable
 from .values import Boxed, Machine, check, require, set_result, succeeded
 
 _SIGNED, _UNSIGNED, _BOOL = (DTYPE_CODES[name] % 256 for name in ("int8", "uint8", "bool"))
@@ -42,9 +42,9 @@ def unbox_integer(
 @routine
 def unbox_float(machine: Machine, out: Pointer, value: Boxed, site: Int64) -> Flag:
     """The bits of the double that a value is. An integer is converted."""
-    with when(value.kind.equals(Kind.FLOAT)):
+    with if_(value.kind.equals(Kind.FLOAT)):
         set_result(out, value.data)
-        give(True)
+        return_(True)
     is_integer = unbox_integer(machine, out, value, -INT64_MAX, INT64_MAX, site)
     set_result(out, Cell(out, I64).value.convert("sitofp", "double"))
     return is_integer
@@ -55,9 +55,9 @@ def load_element(
     machine: Machine, out: Pointer, value: Boxed, position: Int64, count: Int64, site: Int64
 ) -> Flag:
     """An element of a tensor of `count` integers or bools. An integer counts as a tensor of one."""
-    with when(value.kind.equals(Kind.INTEGER) & count.equals(1)):
+    with if_(value.kind.equals(Kind.INTEGER) & count.equals(1)):
         set_result(out, value.data)
-        give(True)
+        return_(True)
     code, bits = value.dtype & 255, value.dtype >> 8
     width = bits >> 3
     is_integral = code.equals(_SIGNED) | code.equals(_UNSIGNED) | code.equals(_BOOL)

@@ -1,5 +1,8 @@
 """The table of services that a kernel gets as its context. A host may replace any of them.
 
+The loader finds the table and `call_packed` in the same way in the artifacts of every version, so
+new services go at the end.
+
 int32 parallel_for(context, task, closure, int64 extent): the first failure, or zero
 void *allocate(int64 bytes): aligned to 64 bytes, or null
 void  release(void *): null is ignored

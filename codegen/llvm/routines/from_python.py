@@ -6,24 +6,24 @@ from ....runtime.vm.bytecode import Kind
 from ..text import I64, POINTER
 from . import externals as c
 from .language import (
+    Array,
     Int64,
     Pointer,
-    Row,
     as_integer,
-    counting,
-    give,
-    give_if,
+    for_range,
+    if_,
     is_null,
+    noinline_routine,
+    return_,
+    return_if,
     routine,
-    shared_routine,
     variable,
-    when,
 )
 from .python_objects import (
     CONTIGUOUS_AND_ALIGNED,
     WRITEABLE,
-    Array,
     Bridge,
+    NumPyArray,
     find_dtype,
     holding_the_gil,
     one_level_deeper,
@@ -35,8 +35,8 @@ from .values import Boxed, Machine, new, release
 def new_empty(kind: Int64, count: Int64) -> Boxed:
     """A value whose items are null, so that it can be released before they are all set."""
     value = new(kind, count, 0)
-    with when(is_null(value)):
-        give(c.PyErr_NoMemory())
+    with if_(is_null(value)):
+        return_(c.PyErr_NoMemory())
     c.clear_bytes(value.items, count * 8)
     return value
 
@@ -45,7 +45,7 @@ def new_empty(kind: Int64, count: Int64) -> Boxed:
 def hold(python: Pointer, kind: Int64, count: Int64) -> Boxed:
     """A new value that keeps a Python object alive."""
     value = new_empty(kind, count)
-    with when(~is_null(value)):
+    with if_(~is_null(value)):
         c.Py_IncRef(python)
         value.handle, value.finalizer = python, drop
     return value
@@ -58,65 +58,65 @@ def drop(python: Pointer) -> None:
         c.Py_DecRef(python)
 
 
-@shared_routine
+@noinline_routine
 def to_value(machine: Machine, python: Pointer) -> Boxed:
     """A new value for any Python object."""
-    bridge, its_type = Bridge(machine.bridge), Array(python).head[1]
-    with when(its_type.equals(bridge.array_type)):
-        give(from_array(machine, python))
-    with when(its_type.equals(bridge.tuple_type)):
-        give(from_tuple(machine, python))
-    with when(~its_type.equals(bridge.tensor_type)):
-        give(encode(machine, python))
+    bridge, its_type = Bridge(machine.bridge), NumPyArray(python).head[1]
+    with if_(its_type.equals(bridge.array_type)):
+        return_(from_array(machine, python))
+    with if_(its_type.equals(bridge.tuple_type)):
+        return_(from_tuple(machine, python))
+    with if_(~its_type.equals(bridge.tensor_type)):
+        return_(encode(machine, python))
     array = c.PyObject_GetAttr(python, bridge.array_attribute)
-    give_if(is_null(array), None)
+    return_if(is_null(array), None)
     value = to_value(machine, array)
     c.Py_DecRef(array)
     return value
 
 
-@shared_routine
+@noinline_routine
 def encode(machine: Machine, python: Pointer) -> Boxed:
     """Let Python make the value."""
     address = c.PyObject_CallFunctionObjArgs(
         Bridge(machine.bridge).encode, machine.engine, python, None
     )
-    give_if(is_null(address), None)
+    return_if(is_null(address), None)
     value = Boxed(c.PyLong_AsVoidPtr(address))
     c.Py_DecRef(address)
     return value
 
 
 @routine
-def from_array(machine: Machine, array: Array) -> Boxed:
+def from_array(machine: Machine, array: NumPyArray) -> Boxed:
     """A tensor over an array's own memory, if that is compact and of one of NumPy's own dtypes."""
     bridge = Bridge(machine.bridge)
     position = find_dtype(bridge.descriptors, as_integer(array.descriptor))
     is_compact = (array.flags & CONTIGUOUS_AND_ALIGNED).equals(CONTIGUOUS_AND_ALIGNED)
-    with when((position < 0) | ~is_compact):
-        give(encode(machine, array))
+    with if_((position < 0) | ~is_compact):
+        return_(encode(machine, array))
     rank = array.rank.resize("i64")
     tensor = hold(array, Kind.TENSOR, rank)
-    give_if(is_null(tensor), None)
+    return_if(is_null(tensor), None)
     tensor.dtype, tensor.data = bridge.codes[position], as_integer(array.elements)
     tensor.read_only = (array.flags & WRITEABLE).equals(0).resize("i64", signed=False)
     bits = tensor.dtype >> 8
     size = variable(I64, bits >> 3)
-    with counting(rank) as axis:
-        tensor.items[axis] = length = Row(array.sizes, I64)[axis]
+    with for_range(rank) as axis:
+        tensor.items[axis] = length = Array(array.sizes, I64)[axis]
         size.value *= length
     tensor.bytes = size.value
     return tensor
 
 
-@shared_routine
+@noinline_routine
 def from_tuple(machine: Machine, python: Pointer) -> Boxed:
     """A tuple of the values for a Python tuple's items."""
     with one_level_deeper():
         result = variable(POINTER, new_empty(Kind.TUPLE, count := c.PyTuple_Size(python)))
-        with counting(count) as i, when(~is_null(result.value)):
+        with for_range(count) as i, if_(~is_null(result.value)):
             Boxed(result.value).fields[i] = field = to_value(machine, c.PyTuple_GetItem(python, i))
-            with when(is_null(field)):
+            with if_(is_null(field)):
                 release(None, result.value)
                 result.value = None
     return Boxed(result.value)

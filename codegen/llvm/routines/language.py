@@ -1,15 +1,15 @@
 """Write a function of machine code as a Python function.
 
 The body of a `@routine` runs once, at compile time, and each operation on its arguments emits an
-instruction. So Python's own `if` and `for` decide what is emitted, while `when`, `counting`,
-`repeating` and `give` are the control flow of the result.
+instruction. So Python's own `if` and `for` decide what is emitted, while `if_`, `for_range`,
+`loop` and `return_` are the control flow of the result.
 
     @routine
     def greatest(numbers: Pointer, count: Int64) -> Int64:
         best = variable(I64, 0)
-        with counting(count) as i:
-            number = Row(numbers, I64)[i]
-            with when(number > best.value):
+        with for_range(count) as i:
+            number = Array(numbers, I64)[i]
+            with if_(number > best.value):
                 best.value = number
         return best.value
 """
@@ -166,13 +166,13 @@ class Routine:
 def routine(body: Callable[..., Any]) -> Routine:
     """Decorate a function whose annotations are `Flag`, `Int32`, `Int64`, `Pointer` or a `Struct`.
 
-    Its code is copied into each routine that calls it.
+    It is inlined into each routine that calls it.
     """
     return Routine(body, "alwaysinline")
 
 
-def shared_routine(body: Callable[..., Any]) -> Routine:
-    """Like `routine`, for one that is never copied: it is long, seldom run, or recursive."""
+def noinline_routine(body: Callable[..., Any]) -> Routine:
+    """Like `routine`, for one that is never inlined: it is long, seldom run, or recursive."""
     return Routine(body, "noinline")
 
 
@@ -207,43 +207,43 @@ def _return(result: Any) -> None:
     code.emit("ret void" if type == VOID else f"ret {operand(type, result)}")
 
 
-def give(result: Any = None) -> None:
+def return_(result: Any = None) -> None:
     """Return from the routine."""
     _return(result)
     _code().begin(_code().label("returned"))
 
 
-def give_if(condition: Value, result: Any = None) -> None:
+def return_if(condition: Value, result: Any = None) -> None:
     """Return if `condition` holds. `result` is computed before the test, as any argument is."""
-    with when(condition):
-        give(result)
+    with if_(condition):
+        return_(result)
 
 
-def when(condition: Value) -> AbstractContextManager[None]:
+def if_(condition: Value) -> AbstractContextManager[None]:
     """Run the statements inside only if `condition` holds."""
     return _code().when(operand(I1, condition))
 
 
 @contextmanager
-def counting(stop: Value | int, start: int = 0) -> Iterator[Value]:
+def for_range(stop: Value | int, start: int = 0) -> Iterator[Value]:
     """Run the statements inside for each 64-bit counter from `start` up to `stop`."""
-    with _code().loop(operand(I64, start), operand(I64, stop)) as loop:
-        yield loop.counter
+    with _code().loop(operand(I64, start), operand(I64, stop)) as counted:
+        yield counted.counter
 
 
 @contextmanager
-def repeating() -> Iterator[Callable[[Value], None]]:
-    """Run the statements inside again and again. This gives a function that is `break if`."""
+def loop() -> Iterator[Callable[[Value], None]]:
+    """Repeat the statements inside. The `as` target is a function that breaks on a condition."""
     code = _code()
     start, done = code.label("repeat"), code.label("done")
 
-    def stop_if(condition: Value) -> None:
-        with when(condition):
+    def break_if(condition: Value) -> None:
+        with if_(condition):
             code.leave(done)
 
     code.jump(start)
     code.begin(start)
-    yield stop_if
+    yield break_if
     code.jump(start)
     code.begin(done)
 
@@ -279,12 +279,12 @@ class Cell:
         _code().emit(f"store atomic {operand(self.type, new)}, {self._atomically(order)}")
 
     def update(self, operation: str, other: Any, order: str) -> Value:
-        """Atomically apply an operation such as "add", "and" or "xchg". Gives the old value."""
+        """Atomically apply an operation such as "add", "and" or "xchg". Returns the old value."""
         text = f"atomicrmw {operation} {self.address}, {operand(self.type, other)} {order}"
         return _code().assign(self.type, text)
 
     def replace(self, expected: Any, new: Any, order: str) -> Value:
-        """Atomically store `new` if the cell holds `expected`. Gives whether it did."""
+        """Atomically store `new` if the cell holds `expected`. Returns whether it did."""
         code, values = _code(), ", ".join(str(operand(self.type, x)) for x in (expected, new))
         outcome = code.assign(
             pair_of(self.type), f"cmpxchg {self.address}, {values} {order} monotonic"
@@ -305,7 +305,7 @@ def parts_of(pair: Value, type: Type) -> tuple[Value, Value]:
     return code.pure(type, f"extractvalue {pair}, 0"), code.pure(I1, f"extractvalue {pair}, 1")
 
 
-class Row:
+class Array:
     """An array in memory."""
 
     def __init__(self, address: Any, type: Type) -> None:
@@ -348,7 +348,7 @@ class Struct:
     def __getattr__(self, name: str) -> Any:
         cell = self.cell(name)
         is_array = issubclass(dict(self.layout._fields_)[name], ctypes.Array)
-        return Row(cell.address, cell.type) if is_array else cell.value
+        return Array(cell.address, cell.type) if is_array else cell.value
 
     def __setattr__(self, name: str, new: Any) -> None:
         self.cell(name).value = new
@@ -361,9 +361,9 @@ def variable(type: Type, initial: Any) -> Cell:
     return cell
 
 
-def local_row(type: Type, count: int) -> Row:
+def local_array(type: Type, count: int) -> Array:
     """An array in the routine's frame."""
-    return Row(_code().stack(f"[{count} x {type}]"), type)
+    return Array(_code().stack(f"[{count} x {type}]"), type)
 
 
 class Static:

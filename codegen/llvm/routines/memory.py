@@ -14,19 +14,19 @@ from .language import (
     Pointer,
     as_integer,
     as_pointer,
-    counting,
-    give,
-    give_if,
+    for_range,
+    if_,
     is_null,
+    noinline_routine,
+    return_,
+    return_if,
     routine,
-    shared_routine,
     variable,
-    when,
 )
 from .values import Boxed, Machine, new, require, result_in, retain, set_result, succeeded
 
 
-@shared_routine
+@noinline_routine
 def alloc_tensor(
     machine: Machine,
     out: Pointer,
@@ -57,12 +57,12 @@ def overlap(a: Boxed, b: Boxed) -> Int64:
 @routine
 def copy_if(machine: Machine, out: Pointer, copies: Flag, source: Boxed, site: Int64) -> Flag:
     """A copy of a tensor, or else another reference to it."""
-    with when(~copies):
+    with if_(~copies):
         retain(source)
         set_result(out, source)
-        give(True)
+        return_(True)
     made = alloc_tensor(machine, out, source.count, source.items, source.dtype, source.bytes, site)
-    with when(made):
+    with if_(made):
         c.copy_bytes(as_pointer(result_in(out).data), as_pointer(source.data), source.bytes)
     return made
 
@@ -71,9 +71,9 @@ def copy_if(machine: Machine, out: Pointer, copies: Flag, source: Boxed, site: I
 def take_spare(machine: Machine, size: Int64) -> Boxed:
     """Take the smallest spare block that has `size` bytes, or else the largest; null if none."""
     count = machine.spare_count
-    give_if(count.equals(0), None)
+    return_if(count.equals(0), None)
     best = variable(I64, 0)
-    with counting(count, start=1) as i:
+    with for_range(count, start=1) as i:
         ours, theirs = (Boxed(machine.spare[at]).capacity for at in (best.value, i))
         is_better = (ours < size).select(theirs > ours, (theirs >= size) & (theirs < ours))
         best.value = is_better.select(i, best.value)
@@ -90,14 +90,14 @@ def alloc_storage(machine: Machine, out: Pointer, size: Int64, site: Int64) -> F
     the largest call needs at one time.
     """
     block = take_spare(machine, size)
-    with when(~is_null(block)):
-        with when(block.capacity >= size):
+    with if_(~is_null(block)):
+        with if_(block.capacity >= size):
             block.references, block.bytes, block.items[0] = 1, size, size
             set_result(out, block)
-            give(True)
+            return_(True)
         c.free(block)
     made = alloc_tensor(machine, out, 1, variable(I64, size), DTYPE_CODES["uint8"], size, site)
-    with when(made):
+    with if_(made):
         result_in(out).capacity = size
     return made
 
@@ -105,6 +105,6 @@ def alloc_storage(machine: Machine, out: Pointer, size: Int64, site: Int64) -> F
 @routine
 def trim(machine: Machine) -> None:
     """Free a machine's spare blocks."""
-    with counting(machine.spare_count) as i:
+    with for_range(machine.spare_count) as i:
         c.free(machine.spare[i])
     machine.spare_count = 0

@@ -15,31 +15,31 @@ from ....runtime.native.code import MAX_THREADS
 from ..text import I32, I64, POINTER, Value
 from . import externals as c
 from .language import (
+    Array,
     Cell,
     Int32,
     Int64,
     Pointer,
-    Row,
     Signature,
     Static,
     Struct,
     as_integer,
     as_pointer,
-    counting,
-    give,
-    give_if,
+    for_range,
+    if_,
     is_null,
-    repeating,
+    loop,
+    noinline_routine,
+    return_,
+    return_if,
     routine,
-    shared_routine,
     string,
     target,
     variable,
-    when,
 )
 
 TASK = Signature(I32, POINTER, I64, I64, POINTER)
-"""`status = task(closure, begin, end, context)` runs some iterations, and gives zero on success."""
+"""`status = task(closure, begin, end, context)` runs some iterations. Zero means success."""
 
 _CHUNKS_PER_THREAD = 8
 _SPINS_BEFORE_YIELDING = 256
@@ -70,16 +70,16 @@ class _Job(Struct):
 
 
 _job = _Job(Static("job", ctypes.sizeof(_JobFields)))
-_cursors = Row(Static("cursors", MAX_THREADS * _WORDS_PER_CURSOR * 8), I64)
+_cursors = Array(Static("cursors", MAX_THREADS * _WORDS_PER_CURSOR * 8), I64)
 """The next iteration of each thread's share."""
-_user = Cell(Static("user"), I32)
+_owner = Cell(Static("owner"), I32)
 """The process whose thread is using the pool, or 0. After a fork, a parent's number is stale."""
 _workers_process = Cell(Static("workers_process"), I32)
 _wanted_threads = Cell(Static("wanted_threads"), I32)
 _planned_threads = Cell(Static("planned_threads"), I32)
 _started_threads = Cell(Static("started_threads"), I64)
-_crew = Cell(Static("crew"), I32)
-"""The number of the current set of workers. Those of an earlier crew exit when they notice."""
+_generation = Cell(Static("generation"), I32)
+"""The number of the current set of workers. Those of an earlier one exit when they notice."""
 _sleepers = Cell(Static("sleepers"), I32)
 _mutex, _wakeup = Static("mutex", 128), Static("wakeup", 128)
 
@@ -96,11 +96,11 @@ def set_num_threads(count: Int32) -> None:
 def thread_count() -> Int32:
     """The count that was set; else WEFT_NUM_THREADS; else the number of processors."""
     count = variable(I32, _wanted_threads.load("monotonic"))
-    with when(count.value <= 0):
+    with if_(count.value <= 0):
         text = c.getenv(string("WEFT_NUM_THREADS"))
-        with when(~is_null(text)):
+        with if_(~is_null(text)):
             count.value = c.atoi(text)
-        with when(count.value <= 0):
+        with if_(count.value <= 0):
             count.value = c.get_nprocs()
         set_num_threads(count.value)
     return count.value.intrinsic("smin", MAX_THREADS)
@@ -114,42 +114,42 @@ def run_alone(context: Pointer, task: Pointer, closure: Pointer, extent: Int64) 
 
 @routine
 def parallel_for(context: Pointer, task: Pointer, closure: Pointer, extent: Int64) -> Int32:
-    """Run `task` over `range(extent)`, and give the status of a failure, or zero."""
+    """Run `task` over `range(extent)`, and return the status of a failure, or zero."""
     wanted = thread_count()
-    with when((wanted > 1) & (extent > 1)):
-        process, user = c.getpid(), _user.load("monotonic")
-        with when(~user.equals(process)), when(_user.replace(user, process, "acquire")):
+    with if_((wanted > 1) & (extent > 1)):
+        process, owner = c.getpid(), _owner.load("monotonic")
+        with if_(~owner.equals(process)), if_(_owner.replace(owner, process, "acquire")):
             publish(context, task, closure, extent, ensure_workers(process, wanted))
             work(0)
             close()
             status = _job.status
-            _user.store(0, "release")
-            give(status)
+            _owner.store(0, "release")
+            return_(status)
     return run_alone(context, task, closure, extent)
 
 
 @routine
 def ensure_workers(process: Int32, wanted: Int32) -> Int64:
-    """Start a new crew after a fork or a change of the count. Gives its size, with the caller."""
+    """Start new workers after a fork or a change of the count. Returns their number plus one."""
     is_same_process = _workers_process.value.equals(process)
-    give_if(is_same_process & _planned_threads.value.equals(wanted), _started_threads.value)
-    with when(~is_same_process):
+    return_if(is_same_process & _planned_threads.value.equals(wanted), _started_threads.value)
+    with if_(~is_same_process):
         _workers_process.value, _state.value, _sleepers.value = process, 0, 0
         c.pthread_mutex_init(_mutex, None)
         c.pthread_cond_init(_wakeup, None)
     _planned_threads.value, _started_threads.value = wanted, 1
-    crew, handle = _crew.update("add", 1, "seq_cst") + 1, variable(I64, 0)
-    with counting(wanted.resize("i64"), start=1) as index:
-        error = c.pthread_create(handle, None, worker, as_pointer(_badge(crew, index)))
-        give_if(~error.equals(0), index)
+    generation, handle = _generation.update("add", 1, "seq_cst") + 1, variable(I64, 0)
+    with for_range(wanted.resize("i64"), start=1) as index:
+        error = c.pthread_create(handle, None, worker, as_pointer(_worker_id(generation, index)))
+        return_if(~error.equals(0), index)
         c.pthread_detach(handle.value)
         _started_threads.value = index + 1
     return _started_threads.value
 
 
-def _badge(crew: Value, index: Value) -> Value:
-    """What a worker is told when it starts: its crew and its index, as one number."""
-    return crew.resize("i64", signed=False) * MAX_THREADS + index
+def _worker_id(generation: Value, index: Value) -> Value:
+    """A worker's argument: its generation and its index, as one number."""
+    return generation.resize("i64", signed=False) * MAX_THREADS + index
 
 
 @routine
@@ -167,35 +167,35 @@ def publish(
     _job.task, _job.closure, _job.context = task, closure, context
     _job.extent, _job.threads, _job.status = extent, threads, 0
     _job.chunk = extent.apply("udiv", threads * _CHUNKS_PER_THREAD).intrinsic("smax", 1)
-    with counting(threads) as thread:
+    with for_range(threads) as thread:
         _cursors[thread * _WORDS_PER_CURSOR] = share_start(thread, extent, threads)
     _state.update("add", _ONE_LOOP + _OPEN, "seq_cst")
-    with when(~_sleepers.load("seq_cst").equals(0)):
+    with if_(~_sleepers.load("seq_cst").equals(0)):
         # A worker that holds the mutex has not yet begun to wait, and would miss the broadcast.
         c.pthread_mutex_lock(_mutex)
         c.pthread_mutex_unlock(_mutex)
         c.pthread_cond_broadcast(_wakeup)
 
 
-@shared_routine
+@noinline_routine
 def work(own: Int64) -> None:
     """Run chunks of this thread's share, then of each other's, until none is left or one fails."""
     task, closure, context = _job.task, _job.closure, _job.context
     extent, chunk, threads = _job.extent, _job.chunk, _job.threads
-    with counting(threads) as step:
+    with for_range(threads) as step:
         owner = (own + step < threads).select(own + step, own + step - threads)
         cursor = _cursors.cell(owner * _WORDS_PER_CURSOR)
         stop = share_start(owner + 1, extent, threads)
-        with repeating() as stop_if:
-            # A look is cheaper than a claim, which takes the cache line from its owner.
-            stop_if(~cursor.load("monotonic").below(stop))
+        with loop() as break_if:
+            # A load is cheaper than an update, which takes the cache line from its owner.
+            break_if(~cursor.load("monotonic").below(stop))
             begin = cursor.update("add", chunk, "monotonic")
-            stop_if(~begin.below(stop))
+            break_if(~begin.below(stop))
             end = (begin + chunk).intrinsic("umin", stop)
             status = TASK.call(task, closure, begin, end, context)
-            with when(~status.equals(0)):
+            with if_(~status.equals(0)):
                 _job.cell("status").replace(0, status, "monotonic")
-                give()
+                return_()
 
 
 @routine
@@ -203,8 +203,8 @@ def close() -> None:
     """Let no more workers join the loop, and wait for those that have."""
     _state.update("and", ~_OPEN, "seq_cst")
     spins = variable(I32, 0)
-    with repeating() as stop_if:
-        stop_if(_state.load("acquire").resize("i32").equals(0))
+    with loop() as break_if:
+        break_if(_state.load("acquire").resize("i32").equals(0))
         spins.value = spin(spins.value)
 
 
@@ -212,7 +212,7 @@ def close() -> None:
 def spin(spins: Int32) -> Int32:
     """Wait one step, and count it. Now and then give way, in case threads outnumber processors."""
     c.x86_pause() if target().architecture == "x86_64" else c.arm_instruction_barrier(15)
-    with when(((spins + 1) & (_SPINS_BEFORE_YIELDING - 1)).equals(0)):
+    with if_(((spins + 1) & (_SPINS_BEFORE_YIELDING - 1)).equals(0)):
         c.sched_yield()
     return spins + 1
 
@@ -222,18 +222,18 @@ def spin(spins: Int32) -> Int32:
 
 @routine
 def worker(argument: Pointer) -> Pointer:
-    """A thread that helps with each loop, until a new crew replaces its own."""
-    badge = as_integer(argument)
-    index = badge.apply("urem", MAX_THREADS)
-    with repeating() as stop_if:
+    """A thread that helps with each loop, until a new generation of workers replaces it."""
+    worker_id = as_integer(argument)
+    index = worker_id.apply("urem", MAX_THREADS)
+    with loop() as break_if:
         state = _state.update("add", 1, "seq_cst")
-        is_employed = badge.equals(_badge(_crew.load("monotonic"), index))
-        with when(is_employed & ~(state & _OPEN).equals(0)):
+        is_current = worker_id.equals(_worker_id(_generation.load("monotonic"), index))
+        with if_(is_current & ~(state & _OPEN).equals(0)):
             work(index)
         _state.update("sub", 1, "seq_cst")
-        stop_if(~is_employed)
+        break_if(~is_current)
         await_loop(_loop_number(state))
-    return as_pointer(badge.like(0))
+    return as_pointer(worker_id.like(0))
 
 
 def _loop_number(state: Value) -> Value:
@@ -248,14 +248,14 @@ def await_loop(seen: Int64) -> None:
         return ~_loop_number(_state.load("seq_cst")).equals(seen)
 
     spins = variable(I32, 0)
-    with repeating() as stop_if:
-        give_if(is_new())
+    with loop() as break_if:
+        return_if(is_new())
         spins.value = spin(spins.value)
-        stop_if(spins.value >= _SPINS_BEFORE_SLEEPING)
+        break_if(spins.value >= _SPINS_BEFORE_SLEEPING)
     c.pthread_mutex_lock(_mutex)
     _sleepers.update("add", 1, "seq_cst")
-    with repeating() as stop_if:
-        stop_if(is_new())
+    with loop() as break_if:
+        break_if(is_new())
         c.pthread_cond_wait(_wakeup, _mutex)
     _sleepers.update("sub", 1, "seq_cst")
     c.pthread_mutex_unlock(_mutex)

@@ -13,7 +13,7 @@ from ....runtime.dtypes import NUMPY_OWN_DTYPES
 from ....runtime.vm import abi
 from ..text import I64
 from . import externals as c
-from .language import Int64, Pointer, Row, Struct, counting, give_if, operand, routine, string
+from .language import Array, Int64, Pointer, Struct, for_range, operand, return_if, routine, string
 
 CONTIGUOUS_AND_ALIGNED, WRITEABLE = 0x101, 0x400
 """Flags of a NumPy array."""
@@ -23,7 +23,7 @@ class Bridge(Struct):
     layout = abi.Bridge
 
 
-class Array(Struct):
+class NumPyArray(Struct):
     layout = abi.Array
 
 
@@ -38,7 +38,7 @@ def holding_the_gil() -> Iterator[None]:
 @contextmanager
 def one_level_deeper() -> Iterator[None]:
     """Return null at Python's recursion limit. The statements inside must not return."""
-    give_if(~c.Py_EnterRecursiveCall(string(" in a nested tuple")).equals(0), None)
+    return_if(~c.Py_EnterRecursiveCall(string(" in a nested tuple")).equals(0), None)
     yield
     c.Py_LeaveRecursiveCall()
 
@@ -46,6 +46,6 @@ def one_level_deeper() -> Iterator[None]:
 @routine
 def find_dtype(table: Pointer, word: Int64) -> Int64:
     """The position of `word` in one of the bridge's tables of dtypes, or -1."""
-    with counting(len(NUMPY_OWN_DTYPES)) as position:
-        give_if(Row(table, I64)[position].equals(word), position)
+    with for_range(len(NUMPY_OWN_DTYPES)) as position:
+        return_if(Array(table, I64)[position].equals(word), position)
     return operand(I64, -1)

@@ -10,16 +10,16 @@ from .language import (
     Pointer,
     Signature,
     as_pointer,
-    counting,
-    give,
-    give_if,
+    for_range,
+    if_,
     is_null,
+    noinline_routine,
     operand,
+    return_,
+    return_if,
     routine,
-    shared_routine,
     string,
     variable,
-    when,
 )
 from .python_objects import CONTIGUOUS_AND_ALIGNED, WRITEABLE, Bridge, find_dtype, one_level_deeper
 from .values import Boxed, Machine, release, retain
@@ -29,21 +29,21 @@ _NEW_FROM_DESCR = Signature(POINTER, POINTER, POINTER, I32, POINTER, POINTER, PO
 _SET_BASE_OBJECT = Signature(I32, POINTER, POINTER)
 
 
-def _give_its_own_object(value: Boxed) -> None:
+def _return_original_object(value: Boxed) -> None:
     """A value that was made from a Python object goes back as that object."""
-    with when(~is_null(value.handle)):
+    with if_(~is_null(value.handle)):
         c.Py_IncRef(value.handle)
-        give(value.handle)
+        return_(value.handle)
 
 
-@shared_routine
+@noinline_routine
 def to_python(machine: Machine, value: Boxed) -> Pointer:
     """A new reference to a Python object for any value."""
-    with when(value.kind.equals(Kind.TENSOR)):
-        give(to_tensor(Bridge(machine.bridge), value))
-    with when(value.kind.equals(Kind.TUPLE)):
-        give(to_tuple(machine, value))
-    _give_its_own_object(value)
+    with if_(value.kind.equals(Kind.TENSOR)):
+        return_(to_tensor(Bridge(machine.bridge), value))
+    with if_(value.kind.equals(Kind.TUPLE)):
+        return_(to_tuple(machine, value))
+    _return_original_object(value)
     decode = Bridge(machine.bridge).decode
     return c.PyObject_CallFunction(decode, string("OK"), machine.engine, value)
 
@@ -51,7 +51,7 @@ def to_python(machine: Machine, value: Boxed) -> Pointer:
 @routine
 def to_tensor(bridge: Bridge, value: Boxed) -> Pointer:
     array = to_array(bridge, value)
-    give_if(is_null(array), None)
+    return_if(is_null(array), None)
     tensor = c.PyObject_CallFunctionObjArgs(bridge.tensor_type, array, None)
     c.Py_DecRef(array)
     return tensor
@@ -61,8 +61,8 @@ def to_tensor(bridge: Bridge, value: Boxed) -> Pointer:
 def to_descriptor(bridge: Bridge, dtype: Int64) -> Pointer:
     """A new reference to NumPy's object for the code of a dtype."""
     position = find_dtype(bridge.codes, dtype)
-    with when(position < 0):
-        give(c.PyObject_CallFunction(bridge.decode_dtype, string("L"), dtype))
+    with if_(position < 0):
+        return_(c.PyObject_CallFunction(bridge.decode_dtype, string("L"), dtype))
     descriptor = bridge.descriptors[position]
     c.Py_IncRef(descriptor)
     return descriptor
@@ -71,17 +71,17 @@ def to_descriptor(bridge: Bridge, dtype: Int64) -> Pointer:
 @routine
 def to_array(bridge: Bridge, value: Boxed) -> Pointer:
     """An array over a tensor's memory. Its base is a capsule with a reference to the value."""
-    _give_its_own_object(value)
+    _return_original_object(value)
     descriptor = to_descriptor(bridge, value.dtype)
-    give_if(is_null(descriptor), None)
+    return_if(is_null(descriptor), None)
     flags = value.read_only.equals(0).select(operand(I32, WRITEABLE), 0) | CONTIGUOUS_AND_ALIGNED
     memory = value.count.resize("i32"), value.items, None, as_pointer(value.data), flags
     array = _NEW_FROM_DESCR.call(bridge.new_array, bridge.array_type, descriptor, *memory, None)
-    give_if(is_null(array), None)
+    return_if(is_null(array), None)
     capsule = c.PyCapsule_New(value, None, release_capsule)
-    with when(~is_null(capsule)):
+    with if_(~is_null(capsule)):
         retain(value)
-        give_if(_SET_BASE_OBJECT.call(bridge.set_base, array, capsule).equals(0), array)
+        return_if(_SET_BASE_OBJECT.call(bridge.set_base, array, capsule).equals(0), array)
     c.Py_DecRef(array)
     return operand(POINTER, None)
 
@@ -91,16 +91,16 @@ def release_capsule(capsule: Pointer) -> None:
     release(None, c.PyCapsule_GetPointer(capsule, None))
 
 
-@shared_routine
+@noinline_routine
 def to_tuple(machine: Machine, value: Boxed) -> Pointer:
     """A Python tuple of the objects for a value's fields."""
     with one_level_deeper():
         result = variable(POINTER, c.PyTuple_New(value.count))
-        with counting(value.count) as i, when(~is_null(result.value)):
+        with for_range(value.count) as i, if_(~is_null(result.value)):
             item = to_python(machine, value.fields[i])
-            with when(~is_null(item)):
+            with if_(~is_null(item)):
                 c.PyTuple_SetItem(result.value, i, item)
-            with when(is_null(item)):
+            with if_(is_null(item)):
                 c.Py_DecRef(result.value)
                 result.value = None
     return result.value

@@ -1,7 +1,7 @@
-"""The counted values of a compiled program, and how its routines fail.
+"""The reference-counted values of a compiled program, and how its routines fail.
 
-A routine that gives a `Flag` gives false after it has recorded a failure in the machine, and puts
-its result in `out`. Counts are atomic, since the host may hold a value on another thread.
+A routine that can fail puts its result in `out`, and returns false if it has recorded a failure in
+the machine. Counts are atomic, since the host may hold a value on another thread.
 """
 
 from __future__ import annotations
@@ -15,22 +15,22 @@ from ....runtime.vm.failures import Reason
 from ..text import I1, POINTER, VOID, Value
 from . import externals as c
 from .language import (
+    Array,
     Cell,
     Flag,
     Int64,
     Pointer,
-    Row,
     Signature,
     Struct,
     as_integer,
-    counting,
-    give,
-    give_if,
+    for_range,
+    if_,
     is_null,
+    noinline_routine,
     operand,
+    return_,
+    return_if,
     routine,
-    shared_routine,
-    when,
 )
 
 HEADER_BYTES = ctypes.sizeof(abi.Value)
@@ -46,9 +46,9 @@ class Boxed(Struct):
     layout = abi.Value
 
     @property
-    def fields(self) -> Row:
+    def fields(self) -> Array:
         """The items of a tuple or a closure, which are values."""
-        return Row(self.items, POINTER)
+        return Array(self.items, POINTER)
 
     @property
     def has_fields(self) -> Value:
@@ -71,7 +71,7 @@ def succeeded() -> Value:
 # Failures
 
 
-@shared_routine
+@noinline_routine
 def fail(machine: Machine, reason: Int64, site: Int64, a: Int64, b: Int64, culprit: Boxed) -> Flag:
     """Record a failure, with a reference to `culprit` unless that is null."""
     machine.reason, machine.site, machine.a, machine.b = reason, site, a, b
@@ -85,7 +85,7 @@ def check(
     machine: Machine, holds: Flag, reason: Int64, site: Int64, a: Int64, b: Int64, culprit: Boxed
 ) -> Flag:
     """Fail unless `holds`."""
-    give_if(holds, True)
+    return_if(holds, True)
     return fail(machine, reason, site, a, b, culprit)
 
 
@@ -99,19 +99,19 @@ def require(
     culprit: Any = None,
 ) -> None:
     """Make the current routine fail unless `holds`."""
-    with when(~holds):
-        give(fail(machine, reason, site, a, b, culprit))
+    with if_(~holds):
+        return_(fail(machine, reason, site, a, b, culprit))
 
 
 # References
 
 
-@shared_routine
+@noinline_routine
 def new(kind: Int64, count: Int64, extra: Int64) -> Boxed:
     """A value with one reference, `count` items that are not set, and `extra` bytes; or null."""
     value = Boxed(c.malloc(count * 8 + HEADER_BYTES + extra))
-    give_if(is_null(value), None)
-    with when(~extra.below(_HUGE_BYTES)):
+    return_if(is_null(value), None)
+    with if_(~extra.below(_HUGE_BYTES)):
         # Ask for huge pages, as NumPy does: a large result would otherwise fault at every 4 KiB.
         first_page = (as_integer(value) + (_PAGE_BYTES - 1)) & -_PAGE_BYTES
         c.madvise(first_page, extra - 2 * _PAGE_BYTES, _MADV_HUGEPAGE)
@@ -123,36 +123,36 @@ def new(kind: Int64, count: Int64, extra: Int64) -> Boxed:
 @routine
 def retain(value: Boxed) -> None:
     """Add a reference. Null is ignored."""
-    with when(~is_null(value)):
+    with if_(~is_null(value)):
         value.cell("references").update("add", 1, "monotonic")
 
 
 @routine
 def release(machine: Machine, value: Boxed) -> None:
     """Drop a reference. The machine keeps the memory of storage for reuse. Either may be null."""
-    give_if(is_null(value))
-    with when(value.cell("references").update("sub", 1, "acq_rel").equals(1)):
+    return_if(is_null(value))
+    with if_(value.cell("references").update("sub", 1, "acq_rel").equals(1)):
         destroy(machine, value)
 
 
-@shared_routine
+@noinline_routine
 def release_all(machine: Machine, values: Pointer, count: Int64) -> None:
-    with counting(count) as i:
-        release(machine, Row(values, POINTER)[i])
+    with for_range(count) as i:
+        release(machine, Array(values, POINTER)[i])
 
 
-@shared_routine
+@noinline_routine
 def destroy(machine: Machine, value: Boxed) -> None:
     """Let go of all that a value holds, and free it or keep it as a spare block."""
     release_all(machine, value.fields, value.has_fields.select(value.count, 0))
     release(machine, value.owner)
     is_hosts = ~is_null(value.finalizer)
-    with when(~is_hosts & ~value.capacity.equals(0) & ~is_null(machine)):
+    with if_(~is_hosts & ~value.capacity.equals(0) & ~is_null(machine)):
         spares = machine.spare_count
-        with when(spares < abi.SPARE_BLOCKS):
+        with if_(spares < abi.SPARE_BLOCKS):
             machine.spare[spares], machine.spare_count = value, spares + 1
-            give()
-    with when(is_hosts):
+            return_()
+    with if_(is_hosts):
         _FINALIZER.call(value.finalizer, value.handle)
     c.free(value)
 
@@ -160,7 +160,7 @@ def destroy(machine: Machine, value: Boxed) -> None:
 # Making values
 
 
-@shared_routine
+@noinline_routine
 def make(
     machine: Machine,
     out: Pointer,
@@ -175,9 +175,9 @@ def make(
     value = new(kind, count, 0)
     require(machine, ~is_null(value), Reason.MEMORY, site, HEADER_BYTES)
     value.dtype, value.data = dtype, data
-    with counting(count) as i:
-        value.fields[i] = item = Row(items, POINTER)[i]
-        with when(kind >= Kind.TUPLE):
+    with for_range(count) as i:
+        value.fields[i] = item = Array(items, POINTER)[i]
+        with if_(kind >= Kind.TUPLE):
             retain(item)
     set_result(out, value)
     return succeeded()
@@ -197,7 +197,7 @@ def view(
 ) -> Flag:
     """A tensor over the `size` bytes that begin `offset` bytes into the tensor `source`."""
     made = make(machine, out, Kind.TENSOR, count, sizes, dtype, source.data + offset, site)
-    give_if(~made, False)
+    return_if(~made, False)
     result = result_in(out)
     result.bytes, result.read_only = size, source.read_only
     # A view of a view refers to the first owner, so that no chain grows with the program.

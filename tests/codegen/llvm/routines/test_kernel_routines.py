@@ -58,10 +58,10 @@ def test_a_kept_block_serves_its_whole_class_and_no_other(code):
 
 
 def test_a_shelf_holds_each_block_once_and_overflows_to_the_system(code):
-    blocks = [code.allocate(70_000) for _ in range(allocator.PLACES + 2)]
+    blocks = [code.allocate(70_000) for _ in range(allocator.SLOTS + 2)]
     for block in blocks:
         code.release(block)
-    assert [code.allocate(70_000) for _ in range(allocator.PLACES)] == blocks[: allocator.PLACES]
+    assert [code.allocate(70_000) for _ in range(allocator.SLOTS)] == blocks[: allocator.SLOTS]
 
 
 def test_too_much_memory_gives_null(code):

@@ -6,22 +6,22 @@ import pytest
 
 from support.routines import load, words
 from weft.codegen.llvm.routines.language import (
+    Array,
     Cell,
     Flag,
     Int32,
     Int64,
     Pointer,
-    Row,
     Static,
     Struct,
-    counting,
-    give_if,
+    for_range,
+    if_,
+    loop,
+    noinline_routine,
     object_text,
-    repeating,
+    return_if,
     routine,
-    shared_routine,
     variable,
-    when,
 )
 from weft.codegen.llvm.text import I64
 from weft.runtime.cpu import host_cpu
@@ -38,24 +38,24 @@ class Link(Struct):
 @routine
 def greatest(numbers: Pointer, count: Int64) -> Int64:
     best = variable(I64, 0)
-    with counting(count) as i:
-        number = Row(numbers, I64)[i]
-        with when(number > best.value):
+    with for_range(count) as i:
+        number = Array(numbers, I64)[i]
+        with if_(number > best.value):
             best.value = number
     return best.value
 
 
-@shared_routine
+@noinline_routine
 def factorial(n: Int64) -> Int64:
-    give_if(n <= 1, 1)
+    return_if(n <= 1, 1)
     return n * factorial(n - 1)
 
 
 @routine
 def halvings(n: Int64) -> Int64:
     rest, count = variable(I64, n), variable(I64, 0)
-    with repeating() as stop_if:
-        stop_if(rest.value.equals(0))
+    with loop() as break_if:
+        break_if(rest.value.equals(0))
         rest.value, count.value = rest.value >> 1, count.value + 1
     return count.value
 
