@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from ..runtime.native.system import native_code_problem
+from ..runtime.native.loader import native_code_problem
 from .output import print_error
 
 

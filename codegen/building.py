@@ -1,4 +1,4 @@
-"""The work of compiling: check a module, run the passes, and generate code."""
+"""The steps of a compile that misses the cache: check the module, run passes, generate code."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..runtime.vm.bytecode import ExternalFunction, Program
 from .cache_keys import context_settings
 from .kernel_jobs import KernelJobs
 from .llvm import CodegenError
-from .vm.native import compile_program
+from .vm.bytecode_to_llvm import compile_program
 from .vm.operators import TO_DEVICE
 from .vm.program import generate_program
 

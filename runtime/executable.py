@@ -14,7 +14,7 @@ from .external import ExternalModule
 from .remarks import Remark
 from .tensors import Tensor
 from .vm.bytecode import Program
-from .vm.listing import describe_constant, disassemble, signature
+from .vm.disassembly import describe_constant, disassemble, signature
 
 if TYPE_CHECKING:
     from .vm.linking import LinkedProgram

@@ -1,4 +1,4 @@
-"""The values of a running program besides tensors, and Python's values as such.
+"""The values of a running program other than tensors, and conversions from Python to them.
 
 A Relax tuple is a `tuple`, a scalar is an `int`, a `float` or a `bool`, and a function
 is any callable. Every other object passes through a program untouched.

@@ -14,7 +14,7 @@ import weft
 from support.without_posix import command
 from weft.cli import fallback, main
 from weft.runtime import cpu
-from weft.runtime.native import system
+from weft.runtime.native import loader
 
 NOTE = "note: Weft runs native code only on Linux, not on elsewhere; using the reference interp"
 DOUBLE = """
@@ -83,13 +83,13 @@ def test_a_program_is_compiled_for_linux(double):
 
 
 def another_processor(monkeypatch):
-    monkeypatch.setattr(system, "host_cpu", lambda: cpu.CPU("riscv64-linux-gnu", "", frozenset()))
+    monkeypatch.setattr(loader, "host_cpu", lambda: cpu.CPU("riscv64-linux-gnu", "", frozenset()))
     return "not on riscv64"
 
 
 def no_executable_memory(monkeypatch):
     refuse = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: -1)
-    monkeypatch.setattr(system, "find_symbol", lambda _: ctypes.cast(refuse, ctypes.c_void_p).value)
+    monkeypatch.setattr(loader, "find_symbol", lambda _: ctypes.cast(refuse, ctypes.c_void_p).value)
     return "cannot make memory executable"
 
 
@@ -100,7 +100,7 @@ def no_llvm(monkeypatch):
 
 @pytest.mark.parametrize("obstacle", [another_processor, no_executable_memory, no_llvm])
 def test_run_names_any_other_obstacle(obstacle, double, monkeypatch, capsys):
-    assert system.native_code_problem() is None
+    assert loader.native_code_problem() is None
     words = obstacle(monkeypatch)
     assert main(["run", double, "x.npy", "-o", "y.npy"]) == 0
     assert words in capsys.readouterr().err

@@ -1,4 +1,4 @@
-"""All that differs between OpenCL C and CUDA C++."""
+"""The differences between OpenCL C and CUDA C++, as one table for each language."""
 
 from __future__ import annotations
 

@@ -23,8 +23,8 @@ from ..failures import CodegenError, Failure, refusal
 from ..fma import as_multiply_add
 from .dialects import DYNAMIC_SHARED, Dialect
 from .expressions import Expressions, Pointer
+from .failure_votes import voting_statements
 from .scalars import c_type
-from .votes import voting_statements
 
 _MAX_UNROLLED = 64
 _ALIGNMENT = 16

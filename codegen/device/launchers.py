@@ -1,6 +1,6 @@
 """Turn launchers into plain host code, which holds its kernels' source and calls the driver.
 
-A launcher is whole by itself: the programs of `programs.py` only make building quicker.
+A launcher is self-contained. The combined programs of `programs.py` only make compiling quicker.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The patterns that vendor libraries share: a heavy operator, a bias, a residual, an activation."""
+"""The patterns that vendor libraries share: a main operator, a bias, a residual, an activation."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Emit calls of other code, and the intrinsics that deal in pointers."""
+"""Emit calls of kernels, C functions and packed functions, and the intrinsics on pointers."""
 
 from __future__ import annotations
 
@@ -152,7 +152,7 @@ def _call_prim_func(emitter: Emitter, call: tir.Call, func: tir.PrimFunc) -> Val
 
 
 def _call_packed(emitter: Emitter, call: tir.Call, name: str, args: list[tir.PrimExpr]) -> Value:
-    """Call a registered function; `runtime.native.packed` says how its arguments are laid out."""
+    """Call a registered function; `runtime.native.packed_calls` defines the arguments."""
     frame, code = emitter.frame, emitter.code
     kinds, slots = [_kind(call)], [code.constant(I64, 0)]
     for arg in args:

@@ -1,4 +1,4 @@
-"""The state of one LLVM function: its variables, its memory, and how it fails."""
+"""The state of the LLVM function that is being emitted: its variables, allocations and checks."""
 
 from __future__ import annotations
 

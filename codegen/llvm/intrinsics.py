@@ -1,4 +1,4 @@
-"""The intrinsics that are pure functions of their operands' values."""
+"""Emit the intrinsics that have no effects, such as `T.exp` and `T.popcount`."""
 
 from __future__ import annotations
 

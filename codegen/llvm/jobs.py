@@ -23,6 +23,6 @@ def compile_request(request: bytes) -> bytes:
 
 
 def _object_code(text: str, cpu: CPU) -> bytes:
-    from .machine import object_code
+    from .target_machine import object_code
 
     return object_code(text, cpu)

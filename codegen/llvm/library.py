@@ -177,7 +177,7 @@ def kernel_assembly(
     funcs: Mapping[str, tir.PrimFunc], target: TargetLike = "llvm"
 ) -> dict[str, str]:
     """The assembly of each lowered prim_func."""
-    from .machine import assembly
+    from .target_machine import assembly
 
     cpu = target_cpu(target)
     return {name: assembly(text, cpu) for name, text in kernel_ir(funcs, target).items()}

@@ -18,7 +18,7 @@ def cached_object(name: str, write: Callable[[], str], cpu: CPU, optimize: bool 
     """Like `compile_ir`, for IR that `name` determines. It is written only on a miss."""
 
     def build() -> bytes:
-        from .machine import object_code
+        from .target_machine import object_code
 
         return object_code(write(), cpu, optimize)
 

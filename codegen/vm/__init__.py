@@ -1,5 +1,5 @@
 """Generate the VM's bytecode from graph functions, and machine code from that bytecode.
 
-Start with `program.py`. `functions.py` generates the bytecode of one function, and `native.py`
-compiles bytecode to machine code.
+Start with `program.py`. `functions.py` generates the bytecode of one function, and
+`bytecode_to_llvm.py` compiles bytecode to machine code.
 """

@@ -1,4 +1,4 @@
-"""Collect one function's instructions, and remember what they have established so far."""
+"""Collect one function's instructions, and track what their checks have proved so far."""
 
 from __future__ import annotations
 

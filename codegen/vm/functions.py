@@ -10,9 +10,9 @@ from ...ir.relax import Binding, Call, Expr, StructInfo, Var
 from ...runtime.vm import bytecode as bc
 from ..llvm.convention import result_dtype
 from .kernel_calls import Unboxed, call_kernel
-from .matching import Matcher, copy_of
 from .operands import Operands, hint_for
 from .operators import OPERATORS, condition_of
+from .shape_checks import Matcher, copy_of
 from .tables import Tables
 
 

@@ -12,9 +12,9 @@ from ...runtime.vm import bytecode as bc
 from ...runtime.vm.bytecode import ANY_COUNT, Kind
 from ..llvm.convention import result_dtype
 from .assembler import Assembler
-from .matching import Facts, Matcher, check_type, unbox
 from .overlap import separated
 from .scalars import check_fits, evaluate
+from .shape_checks import Facts, Matcher, check_type, unbox
 
 
 class Unboxed(NamedTuple):

@@ -10,7 +10,8 @@ from ...ir.relax import Expr, StructInfo, Var
 from ...runtime.vm import bytecode as bc
 from ...runtime.vm.bytecode import Kind
 from .assembler import Assembler
-from .matching import (
+from .scalars import evaluate
+from .shape_checks import (
     Facts,
     check_type,
     facts_of,
@@ -18,7 +19,6 @@ from .matching import (
     record,
     sizes_of,
 )
-from .scalars import evaluate
 from .tables import Tables
 
 

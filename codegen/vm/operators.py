@@ -1,4 +1,4 @@
-"""The operators that become instructions, and not kernels."""
+"""Generate bytecode for the operators that the VM runs itself, such as allocations and views."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from ...runtime.vm import bytecode as bc
 from ...runtime.vm.bytecode import Kind
 from .assembler import Assembler
 from .kernel_calls import Unboxed, call_kernel
-from .matching import Facts, check_type, record, share_memory, sizes_of, unbox
 from .operands import Operands
 from .overlap import Region
 from .scalars import byte_count
+from .shape_checks import Facts, check_type, record, share_memory, sizes_of, unbox
 
 Sizes = tuple[bc.Scalar, ...]
 

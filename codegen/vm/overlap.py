@@ -1,4 +1,4 @@
-"""Emit the rule for arguments of a kernel that overlap, which `analysis/overlap.py` states.
+"""Emit the checks for overlap between a kernel's arguments, as `analysis/overlap.py` defines it.
 
 Tensors that the function itself allocated are told apart at compile time, so a model tests nothing.
 """

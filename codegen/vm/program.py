@@ -15,11 +15,11 @@ from ...runtime.vm import bytecode as bc
 from ..llvm import KernelLibrary, compile_kernels
 from ..llvm.library import CompiledKernel
 from ..remarks import kernel_remarks
+from .device_placement import place_allocations
 from .functions import generate_function
 from .kernel_calls import slot_layout, takes_tensor
-from .placement import place_allocations
 from .tables import Tables
-from .writes import written_values
+from .written_arguments import written_values
 
 
 class Declared(NamedTuple):

@@ -1,4 +1,4 @@
-"""The C that surrounds a program's machine code. Users' names and text enter it only escaped."""
+"""Generate the C sources of an exported library. Users' names and text in them are escaped."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from ..executable import Executable
 from ..tensors import ALIGNMENT, Tensor
 from ..vm import abi
 from ..vm.bytecode import ExternalFunction, Function, Kind
+from ..vm.disassembly import signature
 from ..vm.failures import NO_SITE, TEMPLATES, Reason
-from ..vm.listing import signature
 
 _TESTABLE_FEATURES = re.compile(r"sse.*|ssse3|avx.*|fma|bmi2?|popcnt")
 """Those that every version of `__builtin_cpu_supports` knows; they imply the others."""

@@ -12,7 +12,7 @@ from typing import Any
 from ..tensors import Tensor, empty
 from .cuda_graph import StepwiseEngine
 from .epilogue import Fused
-from .libraries import load_library
+from .find_library import load_library
 from .modules import ExternalError, ExternalModule
 
 _DTYPES = {"float32": 0, "float16": 2}

@@ -9,7 +9,7 @@ from ctypes import byref, c_float, c_int, c_int64, c_void_p
 from functools import cache
 from typing import Any
 
-from .libraries import load_library
+from .find_library import load_library
 from .modules import ExternalError
 
 SRC, DST, WEIGHTS, BIAS = 1, 17, 33, 41

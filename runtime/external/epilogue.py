@@ -1,4 +1,4 @@
-"""Read a composite as vendor libraries see it: one heavy operator, and the steps fused after it."""
+"""Split a composite function into its main operator and the elementwise steps fused after it."""
 
 from __future__ import annotations
 

@@ -16,6 +16,7 @@ Loader = Callable[["ExternalModule"], Callable[..., None]]
 """Makes a module ready to run: the result takes the inputs, and then the outputs to write."""
 
 _BUILT_IN = ("cudnn", "cutlass", "dnnl", "library", "tensorrt")
+"""The files of this folder that are runtimes. Artifacts store these names, so they must stay."""
 _registered: dict[str, Loader] = {}
 
 

@@ -12,8 +12,8 @@ from collections.abc import Callable, Sequence
 
 from ..cores import usable_cores
 from ..errors import WeftError
-from .packed import call_packed
-from .system import LoadedImage
+from .loader import LoadedImage
+from .packed_calls import call_packed
 
 MAX_THREADS = 256
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p)

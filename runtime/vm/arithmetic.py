@@ -1,4 +1,4 @@
-"""The meaning of scalar registers: their operations, and the numbers that they encode."""
+"""Arithmetic on the VM's scalar registers, and the encoding of numbers in them."""
 
 from __future__ import annotations
 

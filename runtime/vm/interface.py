@@ -1,4 +1,4 @@
-"""What a local and a remote virtual machine share: functions by name, and timing them."""
+"""The base class of the local and the remote virtual machine: calling and timing functions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The interface through which users run an executable."""
+"""`VirtualMachine`, through which users run an executable."""
 
 from __future__ import annotations
 

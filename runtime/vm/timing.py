@@ -1,4 +1,4 @@
-"""Time a function as a whole."""
+"""Measure the time of whole calls of a function, for `time_evaluator`."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from support.kernels import as_module
 from support.tiled_matmul import tiled_matmul
 from weft.codegen import cache, compiler_version
 from weft.codegen.cache import cached, open_file, store_file
-from weft.codegen.llvm import compile_kernels, machine
+from weft.codegen.llvm import compile_kernels, target_machine
 from weft.passes.loop import lower
 
 KEY = sha256(b"key").hexdigest()
@@ -29,7 +29,7 @@ def files(folder):
 def test_a_second_compilation_needs_no_llvm_unless_the_target_differs(monkeypatch):
     funcs = dict(lower(as_module(tiled_matmul(16, 4))).items())
     first = compile_kernels(funcs)
-    monkeypatch.setattr(machine, "object_code", lambda *_: b"compiled again")
+    monkeypatch.setattr(target_machine, "object_code", lambda *_: b"compiled again")
     assert compile_kernels(funcs).objects == first.objects
     assert compile_kernels(funcs, "llvm -mcpu=generic").objects == (b"compiled again",)
 

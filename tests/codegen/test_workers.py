@@ -6,7 +6,7 @@ import pytest
 from weft.codegen import workers
 from weft.codegen.llvm import CodegenError
 from weft.codegen.llvm.jobs import compile_request, submit_ir
-from weft.codegen.llvm.machine import object_code
+from weft.codegen.llvm.target_machine import object_code
 from weft.runtime.cpu import host_cpu
 
 TEXTS = [f"define i32 @f{n}() {{\n  ret i32 {n}\n}}\n" for n in range(4)]

@@ -10,7 +10,7 @@ from unittest import mock
 
 import weft
 from weft.codegen import kernel_jobs
-from weft.codegen.llvm import library, machine
+from weft.codegen.llvm import library, target_machine
 from weft.runtime.cpu import host_cpu
 from weft.runtime.executable import Executable
 
@@ -78,7 +78,7 @@ def _definition(found):
 
 def compile_emulated(mod, target, **options):
     """An executable that runs here, and the names of the intrinsics that it stands in for."""
-    real, host, used = machine.object_code, host_cpu(), set()
+    real, host, used = target_machine.object_code, host_cpu(), set()
 
     def object_code(text, cpu, optimize=True):
         used.update(found[3] for found in _DECLARATION.finditer(text))
@@ -90,7 +90,7 @@ def compile_emulated(mod, target, **options):
     support = library.kernel_support(host)
     with (
         mock.patch.dict(os.environ, WEFT_CACHE_DIR=""),
-        mock.patch.object(machine, "object_code", object_code),
+        mock.patch.object(target_machine, "object_code", object_code),
         mock.patch.object(library, "kernel_support", lambda _: support),
         mock.patch.object(library, "num_threads", lambda: 1),
         mock.patch.object(kernel_jobs, "num_threads", lambda: 1),

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from weft.codegen.llvm import compile_ir
 from weft.codegen.llvm.routines.language import Routine, object_text
 from weft.runtime.cpu import host_cpu
-from weft.runtime.native.system import LoadedImage
+from weft.runtime.native.loader import LoadedImage
 from weft.runtime.vm import abi
 
 _C_TYPES = {

@@ -1,4 +1,4 @@
-"""The memory of a compiled program's tensors."""
+"""Allocate and copy a compiled program's tensors, and keep freed storage for reuse."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What both directions of the bridge know about Python's and NumPy's objects.
+"""The layouts of Python's and NumPy's objects, and helpers that both conversions use.
 
 The bridge converts plain arrays, tensors and tuples itself, and calls back to Python for all else.
 As in CPython, a null result means that an exception is set.

@@ -8,7 +8,7 @@ import pytest
 
 import weft
 from support.kernels import KernelFailure, as_module, check, native
-from weft.codegen.llvm import kernel_ir, machine
+from weft.codegen.llvm import kernel_ir, target_machine
 from weft.runtime.cpu import host_cpu
 from weft.runtime.registry import register_func, remove_global_func
 
@@ -139,10 +139,10 @@ def main(A: T.Buffer((4,), "int32")):
 
 
 def test_the_optimiser_is_freed(monkeypatch):
-    library, freed = machine.llvm.ffi.lib, []
+    library, freed = target_machine.llvm.ffi.lib, []
     dispose = library.LLVMPY_DisposeNewModulePassManger
     monkeypatch.setitem(
         library._fntab, "LLVMPY_DisposeNewModulePassManger", lambda it: freed.append(dispose(it))
     )
-    machine.object_code("define void @nothing() {\n  ret void\n}", host_cpu())
+    target_machine.object_code("define void @nothing() {\n  ret void\n}", host_cpu())
     assert len(freed) == 1

@@ -9,7 +9,7 @@ from weft import WeftError
 from weft.codegen.llvm import compile_ir
 from weft.runtime.cpu import describe_cpu, host_cpu, missing_features
 from weft.runtime.native.linker import Image
-from weft.runtime.native.system import LoadedImage
+from weft.runtime.native.loader import LoadedImage
 
 COUNTER = """
 @count = global i32 0
@@ -81,7 +81,7 @@ def test_loading_code_needs_no_llvm(tmp_path):
     for number, content in enumerate(objects(host_cpu())):
         (tmp_path / str(number)).write_bytes(content)
     script = (
-        "import sys, pathlib; from weft.runtime.native.system import LoadedImage;"
+        "import sys, pathlib; from weft.runtime.native.loader import LoadedImage;"
         "LoadedImage([each.read_bytes() for each in pathlib.Path(sys.argv[1]).iterdir()]);"
         "sys.exit('llvmlite' in sys.modules)"
     )

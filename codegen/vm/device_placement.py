@@ -1,4 +1,4 @@
-"""Allocate each tensor where its first user runs."""
+"""Allocate each tensor on the device of the first kernel that uses it."""
 
 from __future__ import annotations
 

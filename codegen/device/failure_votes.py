@@ -1,8 +1,8 @@
 """Find where the threads of a block must agree on whether one of them has failed a check.
 
-A thread that fails goes on to its barriers without touching memory, so it reads zeros. If what it
-reads then decided a loop or a branch around a barrier, it would go another way than the rest. So
-the block votes before each such decision, and ends as a whole if any of its threads has failed.
+A thread that fails continues to its barriers without accessing memory, so its loads give zero. If
+such a value decided a loop or a branch around a barrier, that thread would diverge from the others.
+So the block votes before each such decision, and exits as a whole if any of its threads has failed.
 """
 
 from __future__ import annotations

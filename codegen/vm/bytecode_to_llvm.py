@@ -1,7 +1,7 @@
 """Compiled mode: lower bytecode to LLVM, an instruction at a time.
 
 Registers live in a frame on the heap, so the code needs no optimiser and compiles in linear
-time. A view that only kernels see is never made: they get its address, a sum.
+time. A view that only kernels use is never built: they are passed its address.
 """
 
 from __future__ import annotations
