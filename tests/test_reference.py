@@ -1,4 +1,4 @@
-"""The examples of the API reference run.
+"""The API reference is complete, and its examples run.
 
 A page of `docs/api/` lists objects in `:::` directives. The examples in their docstrings may use
 the names that the page's own Python blocks define.
@@ -10,6 +10,7 @@ import pkgutil
 import re
 import runpy
 import textwrap
+from enum import Enum
 from functools import cached_property
 
 import pytest
@@ -52,6 +53,45 @@ def contents(page):
     for path, settings in DIRECTIVE.findall(page.read_text()):
         options = (yaml.safe_load(textwrap.dedent(settings)) or {}).get("options", {})
         yield from documented(path, pkgutil.resolve_name(path), options)
+
+
+def undocumented_arguments(value):
+    """The public arguments that have no entry, like `name: ...`, in a section of the docstring."""
+    try:
+        parameters = inspect.signature(value).parameters
+    except (TypeError, ValueError):  # a property, or a class with a built-in constructor
+        return []
+    if inspect.isclass(value) and issubclass(value, (Enum, Exception)):
+        return []  # users do not construct these
+    described = set(re.findall(r"^    \*{0,2}(\w+): \S", inspect.getdoc(value) or "", re.MULTILINE))
+    if inspect.isclass(value) and not described >= set(parameters):
+        fields = r"^    (\w+): .*\n    r?\"\"\""  # a field may have a docstring of its own
+        described.update(re.findall(fields, inspect.getsource(value), re.MULTILINE))
+    return [n for n in parameters if n not in described and n != "self" and not n.startswith("_")]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_everything_is_documented_with_its_arguments(page):
+    objects = dict(contents(page))
+    assert objects
+    gaps = {
+        path: undocumented_arguments(value) if inspect.getdoc(value) else "no docstring"
+        for path, value in objects.items()
+    }
+    report = "\n".join(f"{path}: {gap}" for path, gap in gaps.items() if gap)
+    assert not report, f"these lack a docstring, or an entry under `Args:`\n{report}"
+
+
+def test_an_undocumented_argument_is_found():
+    def split(loop, factors, *others, exact=False):
+        """Split `loop` by `factors`.
+
+        Args:
+            loop: The loop.
+            *others: More loops.
+        """
+
+    assert undocumented_arguments(split) == ["factors", "exact"]
 
 
 @pytest.mark.parametrize(

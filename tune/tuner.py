@@ -116,11 +116,28 @@ def tune_tasks(
     seed: int | None = None,
     progress: Progress | None = None,
 ) -> None:
-    """Run trials until the tasks have had `max_trials_global`, those in `database` included.
+    """Run trials of some tasks, and record them in a database.
 
-    Each round goes to the task with the most weight times time for each trial that it has had, or
-    with `round_robin` to the one with the fewest trials. The `strategy` "evolutionary" ranks
-    mutations by a cost model, "unguided" mutates without one, and "random" only samples.
+    Each round of trials goes to the task with the greatest product of weight and time, divided by
+    the number of trials that it has had.
+
+    Args:
+        tasks: Results of `extract_tasks`.
+        database: Where the trials are recorded.
+        executor: What builds and measures the candidates.
+        target: What to tune for.
+        max_trials_global: The total number of trials, including those that the database has
+            already.
+        max_trials_per_task: The most trials for one kernel.
+        num_trials_per_iter: The number of trials in one round.
+        seed: The seed of the search.
+        strategy: "evolutionary" mutates the best candidates and ranks the results with a cost
+            model, "unguided" mutates without one, and "random" only samples.
+        round_robin: Whether each round goes to the task that has had the fewest trials instead.
+        progress: A function `(task, record, trials_done)` that is called after each trial.
+
+    Raises:
+        TuningError: If a number of trials or the strategy is invalid.
     """
     limit = max_trials_global if max_trials_per_task is None else max_trials_per_task
     for count in (max_trials_global, limit, num_trials_per_iter - 1):
