@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import kv_cache
+from . import kv_cache, sampling
 from .dtypes import numpy_dtype
 from .errors import WeftError
 from .random import RANDOM_KEY, RandomKeys
@@ -105,4 +105,5 @@ BUILTINS: dict[str, Callable[..., Any]] = {
     "vm.builtin.tuple_getitem": tuple_getitem,
     "vm.builtin.view": view,
     **kv_cache.FUNCTIONS,
+    **sampling.FUNCTIONS,
 }
