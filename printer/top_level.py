@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from ..analysis import free_vars
 from ..ir import BaseFunc, IRModule, relax, tir
 from ..ir.serialize_arrays import encode_entry
 from . import attributes, buffers, constants, graph_values, statements, tvm_metadata
@@ -16,6 +17,10 @@ from .graph_functions import GraphPrinter
 from .literals import quoted
 from .names import Names, identifier
 from .prim_funcs import prim_func
+from .struct_info import struct_info
+
+_VALUES = (tir.PrimExpr, tir.Buffer, tir.BufferRegion, tir.IterVar, relax.Expr, relax.StructInfo)
+_COMPOUND_VALUES = (relax.Function, relax.SeqExpr, relax.If)
 
 
 def document(context: Context, root: Any) -> list[Line]:
@@ -30,11 +35,18 @@ def document(context: Context, root: Any) -> list[Line]:
         _function(context, root, Naming(name, name))
     else:
         _fragment(context, root)
-    if context.readable or (isinstance(root, tir.PrimExpr) and not context.options.verbose_expr):
+    if not _has_declarations(context, root):
         return context.lines
     preamble = [*(_header(context, root) if whole else ()), *_table(context)]
     preamble += [Line(0, doc) for _, doc in context.declarations]
     return preamble + context.lines
+
+
+def _has_declarations(context: Context, root: Any) -> bool:
+    """Whether the text declares the variables that `root` uses and does not define."""
+    is_value = isinstance(root, _VALUES) and not isinstance(root, _COMPOUND_VALUES)
+    is_bare = is_value and not (context.options.verbose_expr or context.constants)
+    return not (context.readable or is_bare)
 
 
 def _header(context: Context, root: Any) -> list[Line]:
@@ -122,6 +134,12 @@ def _function(context: Context, func: BaseFunc, naming: Naming) -> None:
 
 def _fragment(context: Context, root: Any) -> None:
     graph = GraphPrinter(context, root)
+    if _has_declarations(context, root):
+        for var in free_vars(root):
+            if var.struct_info is not relax.UNDEDUCED:
+                annotation = struct_info(context, var.struct_info)
+                name = graph_values.expression(context, var)
+                context.declarations.append((var, concat(name, ": ", annotation)))
     match root:
         case tir.Stmt():
             statements.body(context, tir.statements(root))

@@ -82,6 +82,16 @@ def test_html_keeps_text_as_text():
     assert html.unescape(re.sub(r"<[^>]*>", "", page)).strip() == script(func)
 
 
+def test_a_value_alone_is_declared_only_on_request():
+    x = relax.Var("x", relax.TensorStructInfo([tir.Var("n", "int64")], "float32"))
+    assert script(x.struct_info) == 'R.Tensor((n,), dtype="float32")'
+    assert script(relax.Tuple([x]), verbose_expr=True).splitlines() == [
+        "n = T.int64()",
+        'x: R.Tensor((n,), dtype="float32")',
+        "(x,)",
+    ]
+
+
 def test_dump_ast_spells_a_variable_out_once():
     x = tir.Var("x", "int64")
     assert dump_ast(tir.Add(x, x * 2), indent_str="  ").splitlines() == [
