@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from .. import codegen, passes, runtime
@@ -78,6 +79,10 @@ class BuiltModule(runtime.Executable):
         return "\n".join(generate(self._kernels, self._target).values())
 
     inspect_source = get_source
+
+    def write_to_file(self, file_name: str | os.PathLike[str], fmt: str = "") -> None:
+        """Save the source in the format `fmt`, which by default is the file's suffix."""
+        Path(file_name).write_text(self.get_source(fmt or Path(file_name).suffix[1:]), "utf-8")
 
     @property
     def imported_modules(self) -> list[DeviceModule]:

@@ -63,8 +63,8 @@ _GRAPH_NODES = Path(
     ("ir.relax",),
     names_from(
         "compat.nodes.graphs",
-        "Call Constant DataflowVar ExternFunc Function Var const extern=ExternFunc get_shape_of "
-        "prim_value _update_struct_info=update_struct_info",
+        "Call Constant DataflowVar ExternFunc Function PrimValue Var const extern=ExternFunc "
+        "get_shape_of prim_value _update_struct_info=update_struct_info",
     )
     | names_from("compat.nodes.values", "Span")
     | names_from("compat.nodes.types", "PackedFuncType ShapeType TensorType")

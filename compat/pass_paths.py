@@ -27,7 +27,7 @@ _GRAPH_PASSES = Path(
 _LOOP_PASSES = Path(
     ("passes.loop",),
     names_from("passes", "PrimFuncPass prim_func_pass")
-    | names_from("passes.loop", "StmtSimplify=Simplify")
+    | names_from("compat.loop_steps", "Simplify StmtSimplify=Simplify UnrollLoop")
     | names_from("passes.loop.common_subexpr", "CommonSubexprElimTIR=CommonSubexprElim")
     | names_from("compat.dlight", "DefaultGPUSchedule=ApplyDefaultSchedule"),
 )
@@ -41,8 +41,9 @@ _KERNEL_ANALYSES = Path(
         "get_sblock_read_write_region=get_block_read_write_region",
     )
     | names_from("compat.nodes.structural_equal", "expr_deep_equal verify_well_formed")
-    | names_from("compat.pass_steps", "OOBChecker"),
+    | names_from("compat.pass_steps", "OOBChecker verify_gpu_code"),
 )
+_INTRINSICS = Path(("compat.tensor_intrinsics",))
 _KERNEL_PATHS = {
     ".analysis": _KERNEL_ANALYSES,
     ".analysis.analysis": _KERNEL_ANALYSES,
@@ -52,6 +53,7 @@ _KERNEL_PATHS = {
     ".schedule.testing": Path(("schedule.testing",)),
     ".schedule.trace": Path((), names_from("schedule", "Trace")),
     ".schedule.transform": Path((), names_from("schedule", "tile_with_tensor_intrin")),
+    **{f".tensor_intrin{rest}": _INTRINSICS for rest in ("", ".arm_cpu", ".x86")},
     ".transform": _LOOP_PASSES,
     ".transform.transform": _LOOP_PASSES,
 }

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 from .. import analysis, passes
-from ..ir import GlobalVar, IRModule
+from ..ir import DiagnosticError, GlobalVar, IRModule, tir
 from ..ops.registry import operator_names
+from ..passes import loop
+from ..passes.loop.devices.verify_limits import DEFAULT_LIMITS
 from .facade import facade
 from .nodes.operators import registered_legalizations
 from .target import current_target
@@ -18,9 +21,12 @@ _WITHOUT_EFFECT = {
     "tir.Simplify": None,
     "tir.StmtSimplify": None,
     "tir.LoopPartition": {"unroll_loop_with_partition_hint_no_interval"},
+    "tir.UnrollLoop": {"auto_max_depth", "auto_max_extent", "unroll_local_access"},
     "tir.RemoveNoOp": {"max_simplification_steps", "ignore_profiler_call"},
 }
 """Options, or entries of options, that only tune the provers and heuristics that TVM has."""
+
+passes.register_config("tir.UnrollLoop", dict)
 
 _UNARY = (
     "abs acos acosh asin asinh atan atanh bitwise_not ceil clip cos cosh exp floor isfinite isinf "
@@ -129,6 +135,28 @@ def OOBChecker() -> passes.Pass:
         return mod
 
     return passes.module_pass(check, 0, "tir.OOBChecker")
+
+
+def verify_gpu_code(func: tir.PrimFunc, constraints: Mapping[str, int]) -> bool:
+    """Whether each kernel that `func` launches stays within the limits that are named."""
+    limits = dict.fromkeys(DEFAULT_LIMITS, sys.maxsize) | dict(constraints)
+    limits.setdefault("max_local_memory_per_block", sys.maxsize)
+    limits["max_local_memory_per_thread"] = limits["max_local_memory_per_block"]
+    steps = [
+        loop.PlanAndUpdateBufferAllocationLocation(),
+        loop.CompactBufferAllocation(),
+        loop.LowerOpaqueBlock(),
+        loop.UnifyThreadBinding(),
+        loop.AnnotateDeviceRegions(),
+        loop.SplitHostDevice(),
+    ]
+    with passes.PassContext():
+        kernels = passes.Sequential(steps)(IRModule({"main": func}))
+        try:
+            loop.VerifyGPUCode(limits)(kernels)
+        except DiagnosticError:
+            return False
+    return True
 
 
 def collect_call_map(module: IRModule) -> dict[GlobalVar, list[GlobalVar]]:

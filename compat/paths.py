@@ -112,6 +112,8 @@ _RUNNING = {
         | names_from("compat.nodes.scalars", "const")
         | names_from("compat.nodes.values", "DataType DataTypeCode Object String convert")
         | names_from("compat.runtime_objects", "PackedFunc=Function enabled")
+        | names_from("compat.parameter_files", "load_param_dict load_param_dict_from_file")
+        | names_from("compat.parameter_files", "save_param_dict save_param_dict_to_file")
         | _TENSORS
         | _MACHINE,
     ),
@@ -121,6 +123,7 @@ _RUNNING = {
         names_from(
             "compat.target",
             "llvm_cpu_has_features=target_has_features llvm_get_cpu_features llvm_get_system_cpu "
+            "llvm_get_intrinsic_name "
             "llvm_get_system_triple llvm_get_vector_width llvm_version_major target_has_features",
         )
         | names_from("dsl.tir", "llvm_lookup_intrinsic_id"),
@@ -194,7 +197,7 @@ _TUNING = {
     "tvm.relax.transform.tuning_api": Path((), names_from("tune", "Choice Knob Trace")),
 }
 
-_AST = names_from("printer", "dump_ast") | names_from("compat.utilities", "ASTPrinter")
+_AST = names_from("compat.testing.ast_printer", "ASTPrinter dump_ast")
 _TESTING = {
     "tvm.relax.testing": Path((), _AST),
     "tvm.relax.testing.ast_printer": Path((), _AST),

@@ -133,6 +133,11 @@ class _Module:
 
     mod = property(lambda executable: executable)
 
+    kind = type_key = "llvm"
+
+    def is_runnable(self) -> bool:
+        return True
+
     def jit(self, **options: Any) -> Any:
         return self
 
@@ -141,6 +146,13 @@ class _Module:
 
     def implements_function(self: Any, name: str, query_imports: bool = False) -> bool:
         return name in self.function_names
+
+
+@extends(runtime.VirtualMachine)
+class _Machine:
+    module = property(lambda machine: machine)
+    _get_function_arity = runtime.VirtualMachine.get_function_arity
+    _get_function_param_name = runtime.VirtualMachine.get_function_param_name
 
 
 @facade(runtime.VirtualMachine, NAIVE_ALLOCATOR=1, POOLED_ALLOCATOR=2)

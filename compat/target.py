@@ -10,17 +10,21 @@ from typing import Any
 from .. import ir
 from ..runtime.cpu import CPU, host_cpu
 from .facade import facade
-from .members import extends
+from .members import as_programs_see, extends
 from .nodes.values import DictAttrs
+from .runtime_objects import device
 
 _OPEN: ContextVar[tuple[ir.Target, ...]] = ContextVar("weft_compat_targets", default=())
 
-_KEYS = {"llvm": ("cpu",), "cuda": ("cuda", "gpu"), "opencl": ("opencl", "gpu")}
+_GPUS = ("cuda", "opencl", "metal", "rocm", "vulkan", "webgpu")
+_KEYS = {"llvm": ("cpu",), "c": ("cpu",)} | {kind: (kind, "gpu") for kind in _GPUS}
 _DEFAULT_OPTIONS: dict[str, dict[str, Any]] = {
-    "llvm": {"mcpu": "", "mtriple": "", "mattr": ()},
+    "metal": {"max_num_threads": 256, "thread_warp_size": 16},
+    "vulkan": {"max_num_threads": 256, "thread_warp_size": 1},
     "cuda": {"max_num_threads": 1024, "thread_warp_size": 32},
     "opencl": {"max_num_threads": 256, "thread_warp_size": 1},
 }
+_UNSET_OPTIONS = {"mcpu": "", "mtriple": "", "mattr": (), "model": "unknown", "libs": ()}
 _TAGS = {"nvidia/": "cuda", "apple/": "metal"}
 
 
@@ -78,16 +82,25 @@ def _exported(target: ir.Target) -> dict[str, Any]:
     return {"kind": target.kind, **target.options, **host}
 
 
+def _with_defaults(target: ir.Target) -> dict[str, Any]:
+    return {**_DEFAULT_OPTIONS.get(target.kind, {}), **target.options}
+
+
 @extends(ir.Target)
 class _Target:
     kind = property(lambda target: _Kind(target.kind))
-    attrs = property(lambda target: DictAttrs(target.options))
+    attrs = property(lambda target: DictAttrs(_with_defaults(target)))
     keys = property(lambda target: list(target.options.get("keys", _KEYS.get(target.kind, ()))))
     tag = property(lambda target: target.options.get("tag", ""))
     export = _exported
 
     def with_host(self: Any, host: Any = None) -> ir.Target:
         return read_target(self, host)
+
+    def get_target_device_type(self: Any) -> int:
+        return as_programs_see(
+            device("cpu" if self.kind == "c" else self.kind), "dlpack_device_type"
+        )()
 
     def __enter__(self: Any) -> ir.Target:
         _OPEN.set((*_OPEN.get(), self))
@@ -98,7 +111,7 @@ class _Target:
 
     def __getattr__(self: Any, name: str) -> Any:
         """`target.max_num_threads` and the like: an option, or its default for the kind."""
-        known = {**_DEFAULT_OPTIONS.get(self.kind, {}), **self.options}
+        known = _UNSET_OPTIONS | _with_defaults(self)
         if name not in known:
             raise AttributeError(f"the target {self.kind!r} has no option `{name}`")
         return known[name]
@@ -134,6 +147,11 @@ def llvm_get_system_cpu() -> str:
     from llvmlite.binding import get_host_cpu_name
 
     return get_host_cpu_name()
+
+
+def llvm_get_intrinsic_name(intrin_id: str) -> str:
+    """The name that `llvm_lookup_intrinsic_id` was given, which in Weft is also its result."""
+    return intrin_id
 
 
 def llvm_get_system_triple() -> str:

@@ -103,15 +103,6 @@ def get_cc() -> str | None:
     return next(filter(None, map(shutil.which, ("cc", "gcc", "clang"))), None)
 
 
-class ASTPrinter:
-    """`dump_ast`, with its options given beforehand."""
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        from ..printer import dump_ast
-
-        self.visit_expr = lambda expr: dump_ast(expr, *args, **options)
-
-
 class OpError(WeftError):
     """The base of the errors that a program's own importer raises about an operator."""
 

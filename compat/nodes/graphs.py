@@ -12,6 +12,7 @@ from ...builder import BlockBuilder
 from ...ir import IRError, relax, tir
 from ...ir.node import set_field
 from ...ir.relax import UNDEDUCED
+from ...ops.base import ShapedByOperand, TypedOperator, tensors_in
 from ..facade import facade
 from ..members import extends
 from .operators import Op, with_attributes
@@ -114,6 +115,12 @@ class _Constant:
     data = property(lambda constant: attribute(constant.data))
 
 
+@facade(relax.PrimValue)
+def PrimValue(value: Any, span: Any = None) -> Any:
+    """A scalar. Until TVM 0.25 a Python float is float32 here, where Weft makes it float64."""
+    return relax.PrimValue(tir.convert(value) if isinstance(value, float) else value, span=span)
+
+
 def prim_value(value: Any, dtype: str | None = None) -> tir.PrimExpr:
     """A scalar expression, which from 0.26 is a value of Relax too."""
     return relax.PrimValue(value if dtype is None else tir.cast(value, dtype)).value
@@ -194,6 +201,28 @@ class _Builder:
     _begin_binding_block = BlockBuilder.begin_binding_block
     _begin_dataflow_block = BlockBuilder.begin_dataflow_block
     _end_block = BlockBuilder.end_block
+
+    def normalize(self: Any, expr: Any) -> Any:
+        """As in TVM, an operator's result does not take the sizes that a shape variable has."""
+        normal = self.normalize(expr)
+        if not (isinstance(normal, relax.Call) and isinstance(normal.op, TypedOperator)):
+            return normal
+        shapes = {info.shape for info in tensors_in([arg.struct_info for arg in normal.args])}
+        shapes |= set(normal.args if isinstance(normal.op, ShapedByOperand) else ())
+        opaque: dict[relax.Expr, relax.Expr] = {}
+        for var in shapes:
+            match var:
+                case relax.Var(struct_info=relax.ShapeStructInfo(values=tuple(), ndim=ndim)):
+                    opaque[var] = relax.Var(var.name_hint, relax.ShapeStructInfo(ndim=ndim))
+        if not opaque:
+            return normal
+        args = [
+            opaque.get(arg) or relax.Var("operand", ir.substitute(arg.struct_info, opaque))
+            for arg in normal.args
+        ]
+        deduced = normal.op.deduce(normal.replace(args=args))
+        originals = {twin: var for var, twin in opaque.items()}
+        return normal.replace(struct_info=ir.substitute(deduced, originals))
 
     def call_te_with_grad(
         self: Any,

@@ -43,14 +43,26 @@ class _IndexMap:
         """The map back, for indices within `shape`, which must fill the new shape."""
         if self.inverse_index_map is not None:
             return self.inverse_index_map
+        inverse, is_padding = _IndexMap.non_surjective_inverse(self, shape)
+        if not tir.is_const(is_padding, 0):
+            raise IRError(f"{self!r} has no inverse on the shape {tuple(shape)}: it adds padding")
+        return inverse
+
+    def non_surjective_inverse(
+        self: Any, shape: Sequence[Any]
+    ) -> tuple[tir.IndexMap, tir.PrimExpr]:
+        """The map back, and the condition under which a new index is padding."""
         sizes = [each.extent if isinstance(each, tir.Range) else each for each in shape]
         places = [tir.Var(f"axis{n}", index.dtype) for n, index in enumerate(self.final_indices)]
         new_sizes, analyzer = _IndexMap.map_shape(self, sizes), Analyzer()
         for var, size in zip((*self.initial_indices, *places), (*sizes, *new_sizes), strict=True):
             analyzer.bind(var, tir.Range(0, size))
         solved = analyzer.solve(zip(self.final_indices, places, strict=True), self.initial_indices)
-        fills = can_prove_equal(math.prod(sizes), math.prod(new_sizes))
-        if len(solved) < len(self.initial_indices) or not fills:
+        if len(solved) < len(self.initial_indices):
             raise IRError(f"{self!r} has no inverse on the shape {tuple(shape)}")
         values = [analyzer.simplify(solved[var].astype(var.dtype)) for var in self.initial_indices]
-        return tir.IndexMap(places, values)
+        if can_prove_equal(math.prod(sizes), math.prod(new_sizes)):
+            return tir.IndexMap(places, values), tir.convert(False)
+        outside = [tir.logical_or(x < 0, size <= x) for x, size in zip(values, sizes, strict=True)]
+        skipped = map(tir.not_equal, self.map_indices(values), places)
+        return tir.IndexMap(places, values), analyzer.simplify(tir.logical_or(*outside, *skipped))

@@ -81,6 +81,9 @@ class AffineGrid(TypedOperator):
         return te.compute((data.shape[0], len(sides), *sides), element, "affine_grid")
 
 
+_COORDINATES_FIRST = "if the coordinates are last, as in PyTorch, move them with R.permute_dims"
+
+
 @node
 class GridSample(TypedOperator):
     """Interpolate `data` at the coordinates of `grid`, which is (batch, 2 or 3, ...)."""
@@ -112,7 +115,7 @@ class GridSample(TypedOperator):
             return tensor_info(None, data.dtype, arrangement.ndim)
         require_equal(self, dims[0], grid.dims[0], "needs one batch size in {} and {}", data, grid)
         problem = f"needs a grid of {rank} coordinates along axis 1, not {{}}"
-        require_equal(self, grid.dims[1], rank, problem, grid)
+        require_equal(self, grid.dims[1], rank, problem, grid, help=_COORDINATES_FIRST)
         require(self, product(dims[2:]) > 0, "cannot sample the empty images of {}", data)
         return tensor_info(arrangement.arranged_shape((*dims[:2], *grid.dims[2:])), data.dtype)
 

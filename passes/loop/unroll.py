@@ -1,22 +1,49 @@
-"""Choose the loops that `pragma_auto_unroll_max_step` asks to unroll."""
+"""Choose the loops that `pragma_auto_unroll_max_step` asks to unroll, and copy their bodies."""
 
 from __future__ import annotations
 
 import math
 
-from ...ir import children, tir
-from ..manager import Pass
-from .rewriting import body_pass, constant_extent, map_statements
+from ...ir import children, substitute, tir
+from ..manager import Pass, pass_factory
+from .rewriting import (
+    body_pass,
+    constant_extent,
+    fresh_copy,
+    jumps,
+    map_statements,
+    rewrite_statements,
+)
 
 _PRAGMA = "pragma_auto_unroll_max_step"
+_MOST_COPIED_STORES = 4096
 
 
-def UnrollLoop() -> Pass:
+@pass_factory
+def UnrollLoop(auto_max_step: int = 0, explicit_unroll: bool = False) -> Pass:
     """Mark inner loops as unrolled, if they run no more stores than the enclosing pragma allows.
 
-    The code generator makes the copies, which keeps the IR small.
+    Args:
+        auto_max_step: The limit outside any pragma.
+        explicit_unroll: Whether to replace each unrolled loop of up to 4,096 stores with copies of
+            its body. By default the code generator makes the copies, which keeps the IR small.
     """
-    return body_pass("UnrollLoop", lambda func: _mark(func.body, 0))
+
+    def unrolled(func: tir.PrimFunc) -> tir.Stmt:
+        body = _mark(func.body, auto_max_step)
+        return rewrite_statements(body, _copied) if explicit_unroll else body
+
+    return body_pass("UnrollLoop", unrolled)
+
+
+def _copied(stmt: tir.Stmt) -> tir.Stmt:
+    if not (isinstance(stmt, tir.For) and stmt.kind is tir.ForKind.UNROLLED):
+        return stmt
+    is_counted = stmt.step is None and isinstance(stmt.min, tir.IntImm) and not jumps(stmt.body)
+    if not is_counted or _steps(stmt) > _MOST_COPIED_STORES:
+        return stmt
+    values = (stmt.min + step for step in range(constant_extent(stmt) or 0))
+    return tir.seq(fresh_copy(substitute(stmt.body, {stmt.loop_var: each})) for each in values)
 
 
 def _mark(stmt: tir.Stmt, limit: int) -> tir.Stmt:

@@ -124,3 +124,30 @@ def test_the_layers_for_tests_make_a_model(tvm):
     assert builder.get().script().count("R.grad.start_checkpoint") == 1
     x, w, b = (np.random.default_rng(0).normal(size=s).astype("f") for s in ((2, 3), (3, 4), 4))
     np.testing.assert_allclose(tvm.compile(builder.get())(x, w, b), (x @ w + b).clip(0), atol=1e-6)
+
+
+def test_a_python_float_has_the_dtype_of_the_release_with_that_spelling(tvm):
+    assert tvm.relax.PrimValue(0.5).value.dtype == "float32"
+    assert tvm.relax.prim_value(0.5).dtype == "float64"
+
+
+def test_normalize_does_not_look_into_a_shape_variable(tvm):
+    relax = tvm.relax
+    shape = relax.Var("shape", relax.ShapeStructInfo([2, 3]))
+    x, builder = relax.Var("x", relax.TensorStructInfo(shape)), relax.BlockBuilder()
+    assert builder.normalize(relax.op.sum(x, 0)).struct_info == relax.TensorStructInfo(ndim=1)
+    assert builder.normalize(relax.op.exp(x)).struct_info == x.struct_info
+    assert builder.normalize(relax.op.ones(shape, "float32")).struct_info == x.struct_info
+
+
+def test_dump_ast_names_tvms_fields(tvm):
+    x = tvm.relax.Var("x", tvm.relax.TensorStructInfo([2]))
+    text = tvm.relax.testing.dump_ast(tvm.relax.op.flip(x, 0), " ", False)
+    assert text.splitlines() == [
+        "Call(",
+        ' op=Op(name="relax.flip"),',
+        ' args=[Var(name_hint="x")],',
+        ' attrs={"axis": 0}',
+        ")",
+    ]
+    assert "values=[PrimExpr(value=`T.int64(2)`)]" in tvm.relax.testing.dump_ast(x)

@@ -177,3 +177,27 @@ def test_the_analyzer_takes_tvms_arguments(tvm):
         assert tuple(analyzer.const_int_bound(x * 2)) == (2 * bounds[0], 2 * bounds[1])
     assert analyzer.can_prove(x < 21, tvm.arith.ProofStrength.SYMBOLIC_BOUND)
     assert tuple(analyzer.modular_set(x * 4 + 6)) == (4, 2)
+
+
+def test_the_inverse_of_a_padding_map_says_where_the_padding_is(tvm):
+    shifted = tvm.tir.IndexMap.from_func(lambda i: ((i + 1) // 4, (i + 1) % 4))
+    inverse, is_padding = shifted.non_surjective_inverse([14])
+    simplify = tvm.arith.Analyzer().simplify
+    for place in range(16):
+        at = dict(zip(inverse.initial_indices, divmod(place, 4), strict=True))
+        index, padded = tvm.tir.stmt_functor.substitute((*inverse.final_indices, is_padding), at)
+        assert (int(simplify(index)), bool(simplify(padded))) == (place - 1, place in (0, 15))
+
+
+def test_simplify_and_unroll_give_what_tvms_give(tvm):
+    def kernel(*lines):
+        head = "@T.prim_func\ndef main(A: T.Buffer((4,), 'int32'), n: T.int32):"
+        return tvm.IRModule({"main": tvm.script.from_source("\n  ".join([head, *lines]))})
+
+    before = kernel("for i in range(2):", "  if n + 1 > n:", "    A[i] = i", "A[3] = A[1 + 2]")
+    # `n + 1` may wrap, so the test stays.
+    simplified = kernel("for i in range(2):", "  if n < n + 1:", "    A[i] = i")
+    unrolled = kernel("if n < n + 1:", "  A[0] = 0", "if n < n + 1:", "  A[1] = 1")
+    tvm.ir.assert_structural_equal(tvm.tir.transform.Simplify()(before), simplified)
+    with tvm.transform.PassContext(config={"tir.UnrollLoop": {"auto_max_step": 2}}):
+        tvm.ir.assert_structural_equal(tvm.tir.transform.UnrollLoop()(simplified), unrolled)

@@ -158,3 +158,46 @@ def test_tvms_search_arguments_choose_wefts(tvm, given, expected, monkeypatch):
     assert ms.tune_tir(None, "llvm", None, 1, database="memory", **given(ms)) == expected
     with pytest.raises(tvm.TVMError, match="`cost_model` is one of"):
         ms.tune_tir(None, "llvm", None, 1, cost_model=object())
+
+
+def test_parameters_are_saved_and_loaded(tvm, tmp_path):
+    given = {"w": np.arange(6, dtype="float16").reshape(2, 3), "b": tvm.runtime.tensor(np.int8(3))}
+    tvm.runtime.save_param_dict_to_file(given, tmp_path / "model.params")
+    loaded = tvm.runtime.load_param_dict_from_file(tmp_path / "model.params")
+    np.testing.assert_array_equal(loaded["w"].numpy(), given["w"], strict=True)
+    assert (loaded["b"].shape, loaded["b"].numpy()) == ((), 3)
+    with pytest.raises(tvm.TVMError, match="cannot read the parameters"):
+        tvm.runtime.load_param_dict(tvm.runtime.save_param_dict(given)[:-1])
+
+
+@pytest.mark.parametrize(
+    ("name", "left"), [("dot_16x4_vnni", "uint8"), ("dot_4x4_i8i8s32_sdot", "int8")]
+)
+def test_the_dot_product_intrinsics_run_on_any_processor(tvm, name, left):
+    from tvm import te
+    from tvm.tir.tensor_intrin.x86 import dot_product_16x4_u8i8i32_desc  # noqa: F401
+
+    x, w = te.placeholder((2, 8), left), te.placeholder((32, 8), "int8")
+    k = te.reduce_axis((0, 8))
+    product = lambda i, j: te.sum(x[i, k].astype("int32") * w[j, k].astype("int32"), axis=k)  # noqa: E731
+    sch = tvm.tir.Schedule(te.create_prim_func([x, w, te.compute((2, 32), product, "product")]))
+    _, j, k = sch.get_loops("product")
+    _, lanes = sch.split(j, [None, 16 if "16" in name else 4])
+    steps, depth = sch.split(k, [None, 4])
+    sch.reorder(steps, lanes, depth)
+    sch.decompose_reduction("product", steps)
+    sch.tensorize(lanes, name)
+    assert "T.dot_product" in sch.mod.script()
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, 256, (2, 8)).astype(left), rng.integers(-128, 128, (32, 8), "int8")
+    tvm.compile(sch.mod, "llvm")(a, b, result := np.zeros((2, 32), "int32"))
+    np.testing.assert_array_equal(result, a.astype("int32") @ b.T)
+
+
+def test_limits_of_a_device_are_verified(tvm):
+    x = tvm.te.placeholder((64,))
+    sch = tvm.tir.Schedule(tvm.te.create_prim_func([x, tvm.te.compute((64,), x.__call__, "copy")]))
+    sch.bind(*sch.get_loops("copy"), "threadIdx.x")
+    verify = tvm.tir.analysis.verify_gpu_code
+    assert verify(sch.mod["main"], {"max_threads_per_block": 64})
+    assert not verify(sch.mod["main"], {"max_threads_per_block": 63})
