@@ -12,11 +12,13 @@ import runpy
 import textwrap
 from enum import Enum
 from functools import cached_property
+from unittest import mock
 
 import pytest
 import yaml
 
 from support.manual import ROOT, python_blocks
+from weft.passes.pipelines import PIPELINES
 
 PAGES = sorted((ROOT / "docs" / "api").glob("*.md"))
 DIRECTIVE = re.compile(r"^::: (\S+)\n((?: +.*\n)*)", re.MULTILINE)
@@ -72,6 +74,8 @@ def undocumented_arguments(value):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_everything_is_documented_with_its_arguments(page):
+    if "::: weft.frontends" in page.read_text():
+        pytest.importorskip("torch")
     objects = dict(contents(page))
     assert objects
     gaps = {
@@ -94,6 +98,7 @@ def test_an_undocumented_argument_is_found():
     assert undocumented_arguments(split) == ["factors", "exact"]
 
 
+@mock.patch.dict(PIPELINES)  # an example registers one
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if python_blocks(page)], ids=lambda page: page.stem
 )
