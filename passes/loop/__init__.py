@@ -10,6 +10,14 @@ if TYPE_CHECKING:
     from ..safety.overlapping_arguments import SeparateCallArguments
     from ..safety.races import SerializeDependentLoops
     from .block_long_sums import BlockLongSums
+    from .block_steps import (
+        CanonicalizeLoop,
+        ConvertBlocksToOpaque,
+        ConvertForLoopsToSerial,
+        LowerInitBlock,
+        LowerMatchBuffer,
+    )
+    from .common_subexpr import CommonSubexprElim
     from .compact_buffers import CompactBufferAllocation
     from .devices.barriers import ThreadSync
     from .devices.cross_thread_reduction import LowerCrossThreadReduction
@@ -23,16 +31,29 @@ if TYPE_CHECKING:
     from .eliminate_tail_masks import FillSpareLanes
     from .flatten_buffers import FlattenBuffer, Simplify
     from .form_dot_products import FormDotProducts
+    from .hints import RemoveAssume, RemoveStoreUndef, RewriteUnsafeSelect, SkipAssert
     from .hoist_divisions import HoistDivisions
+    from .kernel_set import (
+        AnnotateEntryFunc,
+        Apply,
+        BindTarget,
+        ConvertSSA,
+        Filter,
+        InlinePrivateFunctions,
+    )
     from .lower_blocks import LowerOpaqueBlock
     from .mark_wrapping import MarkWrapping
+    from .narrow_indices import ForceNarrowIndexToInt32, NarrowDataType
     from .normalize_vector_loops import NormalizeVectorLoops
+    from .partition import LoopPartition
     from .partition_vector_loops import PartitionVectorLoops
     from .pipeline import lower, lowering_passes, target_cpu
     from .place_allocations import PlanAndUpdateBufferAllocationLocation
+    from .remove_no_op import RemoveNoOp
     from .skip_masked_tiles import SkipMaskedTiles
     from .transpose_tiles import TransposeTiles
     from .unroll import UnrollLoop
+    from .unswitch import HoistedConditionals, HoistedLetBindings, HoistExpression, HoistIfThenElse
     from .vectorize import VectorizeLoop
     from .version_tiles import VersionTiles
 
@@ -40,26 +61,50 @@ __getattr__, __dir__ = lazy_exports(__name__)
 
 __all__ = [
     "AnnotateDeviceRegions",
+    "AnnotateEntryFunc",
+    "Apply",
+    "BindTarget",
     "BlockLongSums",
+    "CanonicalizeLoop",
     "ClearAllocations",
+    "CommonSubexprElim",
     "CompactBufferAllocation",
+    "ConvertBlocksToOpaque",
+    "ConvertForLoopsToSerial",
+    "ConvertSSA",
     "DecorateDeviceScope",
     "FillSpareLanes",
+    "Filter",
     "FlattenBuffer",
+    "ForceNarrowIndexToInt32",
     "FormDotProducts",
     "HoistDivisions",
+    "HoistExpression",
+    "HoistIfThenElse",
+    "HoistedConditionals",
+    "HoistedLetBindings",
     "InitializeAllocations",
+    "InlinePrivateFunctions",
     "InsertBoundChecks",
     "InstrumentBoundCheckers",
+    "LoopPartition",
     "LowerCrossThreadReduction",
+    "LowerInitBlock",
+    "LowerMatchBuffer",
     "LowerOpaqueBlock",
     "MarkWrapping",
+    "NarrowDataType",
     "NormalizeVectorLoops",
     "PartitionVectorLoops",
     "PlanAndUpdateBufferAllocationLocation",
+    "RemoveAssume",
+    "RemoveNoOp",
+    "RemoveStoreUndef",
+    "RewriteUnsafeSelect",
     "SeparateCallArguments",
     "SerializeDependentLoops",
     "Simplify",
+    "SkipAssert",
     "SkipMaskedTiles",
     "SplitHostDevice",
     "ThreadSync",
