@@ -1,7 +1,7 @@
 """CPU code for lowered prim_funcs, through LLVM.
 
 Start with `kernel.py`, which emits one kernel through `statements.py` and `expressions.py`.
-`convention.py` defines the calling convention, and `target_machine.py` runs LLVM.
+`calling_convention.py` defines the calling convention, and `target_machine.py` runs LLVM.
 """
 
 from typing import TYPE_CHECKING

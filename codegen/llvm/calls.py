@@ -9,12 +9,12 @@ from ...ir import dtype_info, tir
 from ...passes.loop.buffer_layout import symbolic_sizes
 from ...passes.loop.rewriting import walk_code
 from ..failures import Failure, refusal
-from .convention import MAX_NESTED_CALLS, from_slot, result_dtype, to_slot
+from .arithmetic import convert, from_memory, memory_type, register_type
+from .calling_convention import MAX_NESTED_CALLS, from_slot, result_dtype, to_slot
 from .frame import Frame, Service
+from .ir_builder import I8, I32, I64, VOID, Function, Value
 from .memory import Location
-from .numbers import convert, from_memory, memory_type, register_type
-from .prefetching import prefetch
-from .text import I8, I32, I64, VOID, Function, Value
+from .prefetch import prefetch
 
 PACKED_CALLS = ("tvm_call_packed", "tvm_call_cpacked")
 _HINTS = ("assume", "ignore_loop_partition", "start_profile_intrinsic", "end_profile_intrinsic")

@@ -8,8 +8,8 @@ from ...analysis.narrow_values import greatest_product, has_values_of
 from ...ir import dtype_info, tir
 from ...ir.tir.dot_products import dot_operands, expanded_dot_product
 from ...runtime.cpu import DotProduct
-from .numbers import convert
-from .text import Type, Value
+from .arithmetic import convert
+from .ir_builder import Type, Value
 
 Emit = Callable[[tir.PrimExpr], Value]
 

@@ -12,11 +12,11 @@ from ...passes.loop.buffer_layout import flat_index, is_flat
 from ...passes.loop.rewriting import eager_operands, fold_expression, is_integer_division, is_stable
 from ..failures import Failure, refusal
 from ..fma import as_multiply_add
-from . import calls, dot_products, intrinsics, memory, numbers
+from . import arithmetic, calls, dot_products, intrinsics, memory
+from .arithmetic import register_type
 from .frame import Frame, any_lane
+from .ir_builder import I1, I32, Value
 from .memory import Location
-from .numbers import register_type
-from .text import I1, I32, Value
 
 _VALUE_CALLS = frozenset(
     {
@@ -72,7 +72,7 @@ class Expressions:
         return fold_expression(expr, self._emit, _operands)
 
     def value_as(self, expr: tir.PrimExpr, dtype: str) -> Value:
-        return numbers.convert(self.value(expr), expr.dtype, dtype)
+        return arithmetic.convert(self.value(expr), expr.dtype, dtype)
 
     def element_count(self, count: tir.PrimExpr) -> Value:
         """An int64 product of sizes. It is -1 if one is negative, or if the product would wrap."""
@@ -131,11 +131,11 @@ class Expressions:
                     mask = active if mask is None else active & mask.splat(active.type.lanes)
                 return memory.load(self.frame, self.location(expr), mask)
             case tir.FloatImm():
-                return numbers.float_constant(code, expr.value, expr.dtype)
+                return arithmetic.float_constant(code, expr.value, expr.dtype)
             case tir.StringImm():
                 return code.string(expr.value)
             case tir.Cast() if "void" not in (expr.dtype, expr.value.dtype):
-                return numbers.convert(operands[0], expr.value.dtype, expr.dtype)
+                return arithmetic.convert(operands[0], expr.value.dtype, expr.dtype)
             case tir.Not():
                 return ~operands[0]
             case tir.Select() if expr.dtype != "void":
@@ -181,7 +181,7 @@ class Expressions:
                 b = active.select(b, 1)
             failure = Failure("integer division by zero", "ZeroDivisionError", expr)
             self.frame.require(b.compare("ne", 0), failure)
-        return numbers.combine(type(expr), a, b, info)
+        return arithmetic.combine(type(expr), a, b, info)
 
     def _lanes_below(self, first: Value, end: Value, lanes: int) -> Value:
         """A mask of the indices from `first` that are below `end`; 32 bits compare more quickly."""
@@ -194,9 +194,9 @@ class Expressions:
         if info.is_integer:
             steps = self.code.vector(base.type, range(lanes))
         else:
-            steps = numbers.convert(self.code.vector(I32, range(lanes)), "int32", ramp.dtype)
-        offsets = numbers.combine(tir.Mul, steps, stride.splat(ramp.lanes), info)
-        return numbers.combine(tir.Add, base.splat(ramp.lanes), offsets, info)
+            steps = arithmetic.convert(self.code.vector(I32, range(lanes)), "int32", ramp.dtype)
+        offsets = arithmetic.combine(tir.Mul, steps, stride.splat(ramp.lanes), info)
+        return arithmetic.combine(tir.Add, base.splat(ramp.lanes), offsets, info)
 
     def _shuffle(self, shuffle: tir.Shuffle, vectors: list[Value]) -> Value:
         sources = [(vector, lane) for vector in vectors for lane in range(vector.type.lanes)]
@@ -214,16 +214,16 @@ class Expressions:
         lanes, dtypes = dtype_info(call.dtype).lanes, [arg.dtype for arg in call.args]
         match call.op, operands:
             case "if_then_else", [condition] if dtypes[1:] == [call.dtype] * 2:
-                return self._lazy_choice(numbers.convert(condition, dtypes[0], "bool"), call)
+                return self._lazy_choice(arithmetic.convert(condition, dtypes[0], "bool"), call)
             case "reinterpret", [value] if _size(dtypes[0]) == _size(call.dtype) > 0:
-                return numbers.reinterpret(value, dtypes[0], call.dtype)
+                return arithmetic.reinterpret(value, dtypes[0], call.dtype)
             case ("q_multiply_shift", [_, _, _, _]) | (
                 "q_multiply_shift_per_axis",
                 [_, _, _, _, _, _, _],
             ):
                 return intrinsics.fixed_point_multiply(call, operands)
             case "get_active_lane_mask", [_, _]:
-                base, limit = map(numbers.convert, operands, dtypes, ["int64"] * 2)
+                base, limit = map(arithmetic.convert, operands, dtypes, ["int64"] * 2)
                 return self._lanes_below(base, limit, lanes)
             case "vectorlow" | "vectorhigh", [vector] if vector.type.lanes == 2 * lanes:
                 first = lanes if call.op == "vectorhigh" else 0

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from ...analysis.call_graph import CallGraph
 from ...ir import Node, tir
 from ..failures import Failure
+from .ir_builder import I32, I64, POINTER, VOID, Function, Module, Type, Value
 from .loop_survey import LoopSurvey
-from .prefetching import Prefetcher
-from .text import I32, I64, POINTER, VOID, Function, Module, Type, Value
+from .prefetch import Prefetcher
 
 _LARGEST_ON_STACK = 64 << 10
 _LARGEST_ALLOCATION = 1 << 56

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from ...ir import DataType, dtype_info, tir
 from ...ir.tir.intrinsics import ELEMENTWISE_INTRINSICS
-from .numbers import convert, is_narrow, narrowed, widened
-from .text import I1, Value
+from .arithmetic import convert, is_narrow, narrowed, widened
+from .ir_builder import I1, Value
 from .vector_math import POLYNOMIALS
 
 _INSTRUCTIONS = {

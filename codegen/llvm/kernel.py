@@ -8,11 +8,11 @@ from ...passes.loop.buffer_layout import symbolic_sizes
 from ...passes.loop.rewriting import escaping_pointers
 from ...runtime.cpu import CPU
 from ..failures import Failure, refusal
-from .convention import from_slot, result_dtype, to_slot
+from .arithmetic import from_memory, memory_type, register_type
+from .calling_convention import from_slot, result_dtype, to_slot
 from .frame import Frame, Unit
-from .numbers import from_memory, memory_type, register_type
+from .ir_builder import I32, I64, LIGHT_OPTIMIZATION, POINTER, Function, Module
 from .statements import Statements
-from .text import I32, I64, LIGHT_OPTIMIZATION, POINTER, Function, Module
 
 _KERNEL_STACK_BYTES = 128 << 10
 _CALLEE_STACK_BYTES = 2 << 10

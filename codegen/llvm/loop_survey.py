@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ...ir import dtype_info, tir
 from ...passes.loop.rewriting import constant_extent, walk_statements
-from .text import SCALAR_LOOP, Function, Type, Value
+from .ir_builder import SCALAR_LOOP, Function, Type, Value
 
 _MIN_WIDENED_EXTENT = 32
 _NARROW = ("i8", "i16")

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from ...ir import dtype_info, tir
 from ...runtime.cpu import CPU
 from ...schedule.primitives.annotate import WIDEST_SHUFFLED_STRIDE
+from .arithmetic import from_memory, memory_type, to_memory
 from .frame import Frame, any_lane
+from .ir_builder import I32, I64, POINTER, VOID, Type, Value
 from .loop_survey import Memory
-from .numbers import from_memory, memory_type, to_memory
-from .text import I32, I64, POINTER, VOID, Type, Value
 
 _AVX_BITS = 256
 

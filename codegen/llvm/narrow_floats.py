@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from typing import Literal, NamedTuple
 
-from .text import Value
+from .ir_builder import Value
 
 _SIGN, _MAGNITUDE, _INFINITY = 1 << 31, (1 << 31) - 1, 0xFF << 23
 

@@ -7,12 +7,12 @@ from ...passes.loop.buffer_layout import allocated_memory
 from ...passes.loop.lower_blocks import without_step
 from ...passes.loop.rewriting import constant_extent, defined_in, jumps, walk_code
 from ..failures import CodegenError, Failure, refusal
+from .arithmetic import to_memory
 from .calls import PACKED_CALLS
 from .expressions import Expressions
 from .frame import Frame, Service, Unit
-from .numbers import to_memory
-from .registers import in_registers
-from .text import I32, I64, POINTER, VOID, Function, Loop, Value, global_name
+from .ir_builder import I32, I64, POINTER, VOID, Function, Loop, Value, global_name
+from .promote_accumulators import in_registers
 
 _MOST_UNROLLED_COPIES = 1024
 _STATEMENTS_PER_BLOCK = 32

@@ -14,7 +14,7 @@ import llvmlite.binding as llvm
 from ...runtime.cpu import CPU
 from ...runtime.forking import llvm_lock
 from ..failures import CodegenError
-from .text import LIGHT_OPTIMIZATION, SCALAR_LOOP
+from .ir_builder import LIGHT_OPTIMIZATION, SCALAR_LOOP
 
 _ARCHITECTURES = {"x86_64": "x86-64", "aarch64": "generic", "hexagon": "hexagonv67"}
 """The processor that each supported architecture starts from, before its features."""

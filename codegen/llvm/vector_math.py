@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from .frame import any_lane
-from .text import Operand, Value
+from .ir_builder import Operand, Value
 
 # ln 2 in two parts, the first so short that its product with an exponent is exact.
 _LN2_HIGH = 0.693359375

@@ -8,7 +8,7 @@ from ...analysis import prim_func_struct_info
 from ...ir import Span, relax, tir
 from ...ir.relax import Binding, Call, Expr, StructInfo, Var
 from ...runtime.vm import bytecode as bc
-from ..llvm.convention import result_dtype
+from ..llvm.calling_convention import result_dtype
 from .kernel_calls import Unboxed, call_kernel
 from .operands import Operands, hint_for
 from .operators import OPERATORS, condition_of

@@ -10,7 +10,7 @@ from ...ir import Span, dtype_info, tir
 from ...passes.loop.buffer_layout import fits_in, symbolic_sizes
 from ...runtime.vm import bytecode as bc
 from ...runtime.vm.bytecode import ANY_COUNT, Kind
-from ..llvm.convention import result_dtype
+from ..llvm.calling_convention import result_dtype
 from .assembler import Assembler
 from .overlap import separated
 from .scalars import check_fits, evaluate

@@ -10,7 +10,7 @@ null. The C library's own aligned allocators are slower, and fragment the heap.
 
 from __future__ import annotations
 
-from ..text import I64, POINTER, Value
+from ..ir_builder import I64, POINTER, Value
 from .externals import count_leading_zeros, free, malloc, malloc_on_32_bits
 from .language import (
     Array,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ....runtime.vm.failures import Reason
-from ..text import I64, Value
+from ..ir_builder import I64, Value
 from .language import Flag, Int64, Pointer, external, if_, pair_of, parts_of, return_, routine
 from .values import Machine, check, require, set_result, succeeded
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ....runtime.vm import abi
 from ....runtime.vm.bytecode import MAX_CALL_DEPTH, Kind
 from ....runtime.vm.failures import Reason
-from ..text import I32, I64, POINTER
+from ..ir_builder import I32, I64, POINTER
 from . import externals as c
 from .language import (
     Array,

@@ -6,7 +6,7 @@ from ....runtime.dtypes import DTYPE_CODES
 from ....runtime.vm.arithmetic import INT64_MAX
 from ....runtime.vm.bytecode import Kind
 from ....runtime.vm.failures import Reason
-from ..text import I64
+from ..ir_builder import I64
 from .externals import copy_bytes
 from .language import Cell, Flag, Int64, Pointer, as_pointer, if_, return_, routine, variable
 from .values import Boxed, Machine, check, require, set_result, succeeded

@@ -11,7 +11,7 @@ int32 call_packed(name, kinds, slots): not zero on failure
 
 from __future__ import annotations
 
-from ..text import I32
+from ..ir_builder import I32
 from .allocator import allocate, release
 from .language import Int32, Pointer, Static, operand, routine, target
 from .pool import parallel_for, run_alone

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..text import I1, I8, I32, I64, POINTER, VOID
+from ..ir_builder import I1, I8, I32, I64, POINTER, VOID
 from .language import external
 
 malloc = external("malloc", POINTER, I64)

@@ -23,7 +23,7 @@ from contextvars import ContextVar
 from typing import Annotated, Any, ClassVar, get_type_hints
 
 from ....runtime.cpu import CPU
-from ..text import (
+from ..ir_builder import (
     I1,
     I8,
     I32,

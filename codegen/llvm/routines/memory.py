@@ -6,7 +6,7 @@ from ....runtime.dtypes import DTYPE_CODES
 from ....runtime.tensors import ALIGNMENT
 from ....runtime.vm.bytecode import Kind
 from ....runtime.vm.failures import Reason
-from ..text import I64
+from ..ir_builder import I64
 from . import externals as c
 from .language import (
     Flag,

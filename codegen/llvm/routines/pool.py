@@ -12,7 +12,7 @@ from __future__ import annotations
 import ctypes
 
 from ....runtime.native.code import MAX_THREADS
-from ..text import I32, I64, POINTER, Value
+from ..ir_builder import I32, I64, POINTER, Value
 from . import externals as c
 from .language import (
     Array,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ....runtime.vm.failures import Reason
-from ..text import POINTER
+from ..ir_builder import POINTER
 from . import externals as c
 from .calls import FUNCTION
 from .from_python import from_tuple, to_value

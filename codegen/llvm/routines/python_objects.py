@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from ....runtime.dtypes import NUMPY_OWN_DTYPES
 from ....runtime.vm import abi
-from ..text import I64
+from ..ir_builder import I64
 from . import externals as c
 from .language import Array, Int64, Pointer, Struct, for_range, operand, return_if, routine, string
 

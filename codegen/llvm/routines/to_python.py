@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ....runtime.vm.bytecode import Kind
-from ..text import I32, POINTER
+from ..ir_builder import I32, POINTER
 from . import externals as c
 from .language import (
     Int64,

@@ -12,7 +12,7 @@ from typing import Any
 from ....runtime.vm import abi
 from ....runtime.vm.bytecode import Kind
 from ....runtime.vm.failures import Reason
-from ..text import I1, POINTER, VOID, Value
+from ..ir_builder import I1, POINTER, VOID, Value
 from . import externals as c
 from .language import (
     Array,

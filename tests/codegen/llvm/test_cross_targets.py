@@ -11,7 +11,7 @@ from support.kernels import as_module, assert_same, floats, interpreted
 from support.tiled_matmul import pack, tiled_matmul
 from weft import WeftError
 from weft.codegen.llvm import compile_ir, compile_kernels
-from weft.codegen.llvm.text import quoted
+from weft.codegen.llvm.ir_builder import quoted
 from weft.passes.loop import lower
 from weft.runtime.native.elf import read_object
 from weft.runtime.native.linker import Image

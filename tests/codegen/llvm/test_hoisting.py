@@ -5,7 +5,7 @@ import pytest
 
 import weft
 from weft.codegen.llvm import kernel_ir
-from weft.codegen.llvm.text import LIGHT_OPTIMIZATION
+from weft.codegen.llvm.ir_builder import LIGHT_OPTIMIZATION
 from weft.passes.loop import lower
 
 HEADING = """@T.prim_func

@@ -10,9 +10,9 @@ import pytest
 
 import weft
 from support.routines import address_of, items_of, load, routines_of, value_at, words
+from weft.codegen.llvm.ir_builder import I32, I64
 from weft.codegen.llvm.routines import from_python, python_calls, python_objects, to_python
 from weft.codegen.llvm.routines.language import Cell, Pointer, external, routine
-from weft.codegen.llvm.text import I32, I64
 from weft.runtime import Tensor
 from weft.runtime.dtypes import DTYPE_CODES, NUMPY_OWN_DTYPES
 from weft.runtime.vm import abi, compiled

@@ -5,6 +5,7 @@ import ctypes
 import pytest
 
 from support.routines import load, words
+from weft.codegen.llvm.ir_builder import I64
 from weft.codegen.llvm.routines.language import (
     Array,
     Cell,
@@ -23,7 +24,6 @@ from weft.codegen.llvm.routines.language import (
     routine,
     variable,
 )
-from weft.codegen.llvm.text import I64
 from weft.runtime.cpu import host_cpu
 
 

@@ -8,8 +8,8 @@ The kernel returns 0, or the number of the check that failed, counted from 1.
 from __future__ import annotations
 
 from ...ir import dtype_info, tir
-from .numbers import convert
-from .text import Value
+from .arithmetic import convert
+from .ir_builder import Value
 
 MAX_NESTED_CALLS = 256
 

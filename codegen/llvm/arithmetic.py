@@ -8,7 +8,7 @@ from ...ir import DataType, dtype_info, tir
 from ...ir.dtype import truncation_bits
 from ..failures import CodegenError
 from . import narrow_floats
-from .text import Function, Type, Value
+from .ir_builder import Function, Type, Value
 
 _MOST_LANES = 1024
 _NATIVE = {"float32": "float", "float64": "double", "bool": "i1", "handle": "ptr", "void": "void"}

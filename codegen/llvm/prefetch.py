@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...ir import tir
 from ...schedule.primitives.annotate import PREFETCH_AHEAD, PREFETCH_PANELS
-from .text import I8, I64, VOID, Function, Value
+from .ir_builder import I8, I64, VOID, Function, Value
 
 _CACHE_LINE = 64
 

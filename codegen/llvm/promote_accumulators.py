@@ -19,7 +19,7 @@ from ...passes.loop.rewriting import (
     walk_statements,
 )
 from .frame import Frame
-from .text import I1, I64, VOID, Function, Value
+from .ir_builder import I1, I64, VOID, Function, Value
 
 _LARGEST_TILE_BYTES = 32 * 64
 _MAX_SHORT_STEPS = 16
