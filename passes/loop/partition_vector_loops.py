@@ -2,19 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 from ...analysis.arith import Analyzer, analyzer_for, conjuncts
 from ...ir import find_all, rewrite, tir
+from ...schedule.rules.streaming import has_few_long_periods
 from ..manager import Pass
-from .rewriting import body_pass, fresh_copy, is_stable, may_fail, rewrite_statements, variables_in
+from .rewriting import (
+    body_pass,
+    fresh_copy,
+    is_stable,
+    may_fail,
+    rewrite_statements,
+    variables_in,
+    walk_code,
+)
 
 _MAX_LOOPS = 16
 """A loop becomes about this many at most; the rest of its choices are left to masks."""
 
 
+class _Choice(NamedTuple):
+    """An expression that equals `if_then_else(condition, inside, outside)`."""
+
+    whole: tir.PrimExpr
+    condition: tir.PrimExpr
+    inside: tir.PrimExpr
+    outside: tir.PrimExpr
+
+
 def PartitionVectorLoops() -> Pass:
-    """Split each vectorised loop around one store where an `if_then_else` in it changes its value.
+    """Split each vectorised loop around one store where a choice in it changes its value.
 
     The loops of a register tile are left alone, since they must keep a constant extent.
     """
@@ -43,21 +63,38 @@ class _Partitioner:
         return {*self._sizes, *(loop.loop_var for loop in find_all(self._func.body, tir.For))}
 
     def partitioned(self, loop: tir.Stmt) -> tir.Stmt:
-        if not isinstance(loop, tir.For) or not _choices(loop) or not _is_plain_row(loop):
+        if not isinstance(loop, tir.For) or not _is_plain_row(loop):
             return loop
         pending, done = [loop], []
         for _ in range(4 * _MAX_LOOPS):
             if not pending or len(pending) + len(done) >= _MAX_LOOPS:
                 break
             first = pending.pop(0)
-            parts = next(filter(None, (self._parts(first, x) for x in _choices(first))), [])
+            parts = next(filter(None, (self._parts(first, x) for x in self._choices(first))), [])
             pending[:0] = parts
             done += [] if parts else [first]
         return loop if done == [loop] else tir.seq(map(fresh_copy, [*done, *pending]))
 
-    def _parts(self, loop: tir.For, choice: tir.Call) -> list[tir.For]:
+    def _choices(self, loop: tir.For) -> Iterator[_Choice]:
+        """The choices in the loop's store, outermost first. A clamp is one, as is a remainder."""
+        for node in walk_code(loop.body):
+            match node:
+                case tir.Call(op="if_then_else"):
+                    yield _Choice(node, *node.args)
+                case tir.Min(dtype="int64"):
+                    yield _Choice(node, node.a < node.b, node.a, node.b)
+                case tir.Max(dtype="int64"):
+                    yield _Choice(node, node.a < node.b, node.b, node.a)
+                case tir.FloorMod(dtype="int64", a=a, b=period) if has_few_long_periods(
+                    loop.extent, period
+                ):
+                    yield _Choice(node, tir.And(a >= 0, a < period), a, (a - period) % period)
+
+    def _parts(self, loop: tir.For, choice: _Choice) -> list[tir.For]:
         """The loops before, in and after the range where `choice` may take its first value."""
-        (condition, inside, outside), simplify = choice.args, self._analyzer.simplify
+        (whole, condition, inside, outside), simplify = choice, self._analyzer.simplify
+        if loop.loop_var not in variables_in(condition):
+            return []
         if not is_stable(condition) or may_fail(condition):
             return []
         first, end = loop.min, simplify(loop.min + loop.extent)
@@ -78,7 +115,7 @@ class _Partitioner:
         middle = tir.if_then_else(tir.logical_and(*others), inside, outside)
 
         def part(begin: tir.PrimExpr, finish: tir.PrimExpr, value: tir.PrimExpr) -> tir.For:
-            body = rewrite(loop.body, before=lambda node: value if node is choice else None)
+            body = rewrite(loop.body, before=lambda node: value if node is whole else None)
             return loop.replace(min=begin, extent=simplify(finish - begin), body=body)
 
         parts = part(first, start, outside), part(start, stop, middle), part(stop, end, outside)
@@ -103,17 +140,12 @@ class _Partitioner:
         return None if var in variables_in(limit) else (limit, is_upper)
 
 
-def _choices(loop: tir.For) -> list[tir.Call]:
-    """The choices in a vectorised loop around one store, outermost first."""
-    if loop.kind is not tir.ForKind.VECTORIZED or not isinstance(loop.body, tir.BufferStore):
-        return []
-    return [each for each in find_all(loop.body, tir.Call) if each.op == "if_then_else"]
-
-
 def _is_plain_row(loop: tir.For) -> bool:
     """Whether each iteration stores an element of its own, and none touches a register tile."""
-    store = loop.body
-    assert isinstance(store, tir.BufferStore)
+    if loop.kind is not tir.ForKind.VECTORIZED or not isinstance(
+        store := loop.body, tir.BufferStore
+    ):
+        return False
     is_counted = loop.step is None and loop.loop_var.dtype == "int64"
     return (
         is_counted

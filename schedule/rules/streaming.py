@@ -8,11 +8,13 @@ from functools import partial
 from ...analysis.arith import Analyzer
 from ...ir import find_all, tir
 from ..handles import BlockRV, LoopRV
+from ..nest_builders import domain
 from ..primitives.annotate import TRANSPOSED_SIDE, WIDEST_SHUFFLED_STRIDE
 from .match_contraction import product_operands
 from .stage import Axis, Plan, arrange, is_worth_threads, own_axes, variables_of, volume, work_of
 
 _ELEMENTS_PER_TASK = 4096
+_MIN_PERIOD, _MAX_PERIODS = 16, 8
 _MIN_TRANSPOSED_ELEMENTS = 1024
 _SQUARES_PER_BLOCK = 8
 """A large transpose goes through blocks of this many squares each way, which stay in cache."""
@@ -247,7 +249,22 @@ def _scalar_divisions(block: tir.Block, vector: Axis) -> int:
         for each in find_all(block.body, kind)
         if each.dtype in ("int64", "uint64") and vector.var in variables_of(each)
     ]
-    return sum(not (isinstance(x.b, tir.IntImm) and x.b.value.bit_count() == 1) for x in divisions)
+    (axis,) = [each for each in block.iter_vars if each.var is vector.var]
+
+    def is_cheap(x: tir.BinaryOp) -> bool:
+        is_cycle = isinstance(x, tir.FloorMod) and x.a is axis.var
+        is_shift = isinstance(x.b, tir.IntImm) and x.b.value.bit_count() == 1
+        return is_shift or (is_cycle and has_few_long_periods(domain(axis).extent, x.b))
+
+    return sum(not is_cheap(each) for each in divisions)
+
+
+def has_few_long_periods(extent: tir.PrimExpr, period: tir.PrimExpr) -> bool:
+    """Whether a vector loop is worth splitting where the remainder by `period` starts again."""
+    analyzer = Analyzer()
+    analyzer.assume_sizes([period])
+    is_short = isinstance(period, tir.IntImm) and period.value < _MIN_PERIOD
+    return not is_short and analyzer.can_prove(extent <= period * _MAX_PERIODS)
 
 
 def _vector_axis(block: tir.Block, axes: list[Axis]) -> Axis:

@@ -78,7 +78,7 @@ class LayoutChoice:
             and _prefers_channels_first(op, weight, shapes[2])
         ):
             return None
-        if is_alone and not is_forward and not op.out_layout:
+        if is_alone and not is_forward and not op.out_layout and op.groups == 1:
             return last, kernel, "default"  # The stage that interleaves its phases transposes too.
         has_few_channels = isinstance(data[1], tir.IntImm) and data[1].value <= _FEW_CHANNELS
         return ("default", kernel, last) if has_few_channels and op.groups == 1 else (last, kernel)
