@@ -26,7 +26,7 @@ _ABSENT: Any = object()
 _IN_SCRIPT = Evaluator._member.__code__
 """The parser reads attributes here on behalf of a program's decorated functions."""
 
-_extensions: list[tuple[type, dict[str, Any]]] = []
+_extensions: list[tuple[type, dict[str, Any], bool]] = []
 _is_lent = False
 
 
@@ -113,25 +113,25 @@ def lend(cls: type, name: str, outside: Any, *, everywhere: bool = False) -> Non
         setattr(cls, name, kind(cls, name, outside))
 
 
-def _lend_all(native: type, members: dict[str, Any]) -> None:
+def _lend_all(native: type, members: dict[str, Any], everywhere: bool) -> None:
     for name, outside in members.items():
         for cls in _family(native):
             # Only a field is lent again where a subclass declares it; an overriding method stays.
             if cls is native or (isinstance(outside, property) and name in vars(cls)):
-                lend(cls, name, outside, everywhere=name in _FOR_ALL_CODE)
+                lend(cls, name, outside, everywhere=everywhere or name in _FOR_ALL_CODE)
 
 
-def extends(*natives: type) -> Callable[[_C], _C]:
-    """Lend the members of the decorated class to each of `natives`."""
+def extends(*natives: type, everywhere: bool = False) -> Callable[[_C], _C]:
+    """Lend the members of the decorated class to each of `natives`. See `lend`."""
 
     def register(extension: _C) -> _C:
         members = {k: v for k, v in vars(extension).items() if k not in _BOOKKEEPING}
         if members.get("__hash__", True) is None:
             del members["__hash__"]
         for native in natives:
-            _extensions.append((native, members))
+            _extensions.append((native, members, everywhere))
             if _is_lent:
-                _lend_all(native, members)
+                _lend_all(native, members, everywhere)
         return extension
 
     return register
@@ -141,15 +141,15 @@ def lend_members() -> None:
     """Put every extension into effect, those that are loaded later included."""
     global _is_lent
     _is_lent = True
-    for native, members in _extensions:
-        _lend_all(native, members)
+    for extension in _extensions:
+        _lend_all(*extension)
 
 
 def take_back() -> None:
     """Restore Weft's classes to their native form."""
     global _is_lent
     _is_lent = False
-    for cls in {each for native, _ in _extensions for each in _family(native)}:
+    for cls in {each for native, *_ in _extensions for each in _family(native)}:
         for name, member in list(vars(cls).items()):
             if isinstance(member, _Lent):
                 if member.native is _ABSENT:

@@ -16,6 +16,7 @@ from ...ops.base import ShapedByOperand, TypedOperator, tensors_in
 from ..facade import facade
 from ..members import extends
 from .operators import Op, with_attributes
+from .results import result_struct_info
 from .scalars import call_tir
 from .values import attribute
 
@@ -83,7 +84,9 @@ def Function(
     ret_ty: Any = None,
 ) -> Any:
     """A graph function. Its result's struct info is by default that of `body`."""
-    result = _described(ret_struct_info, ret_ty, relax.as_expr(body).struct_info)
+    result = result_struct_info(
+        _described(ret_struct_info, ret_ty), relax.as_expr(body).struct_info
+    )
     return relax.Function(params, body, result, is_pure, attrs, span=span)
 
 

@@ -151,3 +151,24 @@ def test_dump_ast_names_tvms_fields(tvm):
         ")",
     ]
     assert "values=[PrimExpr(value=`T.int64(2)`)]" in tvm.relax.testing.dump_ast(x)
+
+
+def test_a_results_annotation_gives_way_to_the_deduced_one(tvm):
+    def result(annotation):
+        text = f"@R.function\ndef f(x: R.Tensor((2,))) -> {annotation}:\n    return x"
+        return repr(tvm.script.from_source(text).ret_struct_info)
+
+    assert result("R.Tensor(ndim=1)") == "R.Tensor((2,))"
+    assert result('R.Tensor((2,), "int8")') == 'R.Tensor((2,), dtype="int8")'
+    with pytest.warns(UserWarning, match="is ignored") as caught:
+        assert result("R.Tensor((3,))") == "R.Tensor((2,))"
+    assert caught[0].lineno == 2
+    compat.uninstall()
+    assert (
+        repr(
+            weft.parse(
+                "@R.function\ndef f(x: R.Tensor((2,))) -> R.Tensor:\n    return x"
+            ).ret_struct_info
+        )
+        == "R.Tensor"
+    )
