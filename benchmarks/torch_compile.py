@@ -1,13 +1,15 @@
 """`torch.compile(backend="weft")` beside Inductor, on DistilBERT and ResNet-50 at batch 1.
 
-python benchmarks/torch_compile.py
+python benchmarks/torch_compile.py [--threads 1 2]
 
 The time to the first result runs from the call of `torch.compile`, in a fresh process: once with
 empty caches, and once more with the caches that the first process left. Both back ends have their
 default options. Inductor needs a C++ compiler.
 """
 
+import argparse
 import json
+import logging
 import sys
 import tempfile
 import time
@@ -30,6 +32,11 @@ MODELS = {
 }
 
 
+def forbid_fallback(record):
+    """The back end warns if PyTorch runs a part of the model, which would spoil the timing."""
+    sys.exit(record.getMessage())
+
+
 def first_result(model, x, backend):
     start = time.perf_counter()
     compiled = torch.compile(model, backend=backend, fullgraph=True)
@@ -44,6 +51,7 @@ def measure(name, task):
     """The seconds to the first result of one back end, or the latencies of all."""
     torch.set_num_threads(threads())
     torch.set_grad_enabled(False)
+    logging.getLogger("weft.torch").addFilter(forbid_fallback)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     model, x = (make() for make in MODELS[name])
@@ -51,7 +59,7 @@ def measure(name, task):
         return first_result(model, x, task)[1]
     functions = {each: first_result(model, x, each)[0] for each in BACKENDS} | {"eager": model}
     calls = {key: lambda function=function: function(x) for key, function in functions.items()}
-    return race(calls, seconds=0.6, pause=0.2)
+    return race(calls, rounds=5, seconds=0.6, pause=0.2)
 
 
 def rows_of(name, count):
@@ -61,7 +69,8 @@ def rows_of(name, count):
         caches = {each: f"{folder}/{each}" for each in variables} | {"TMPDIR": folder}
 
         def run(task):
-            return in_fresh_process(__file__, name, task, threads=count, environment=caches)[0]
+            arguments = "--measure", name, task
+            return in_fresh_process(__file__, *arguments, threads=count, environment=caches)[0]
 
         for measured in ("first result, cold (s)", "first result, warm (s)"):
             ours, theirs = map(run, BACKENDS)
@@ -71,10 +80,17 @@ def rows_of(name, count):
 
 
 def main():
-    rows = [row for count in thread_counts() for name in MODELS for row in rows_of(name, count)]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--threads", type=int, nargs="+", default=thread_counts())
+    parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.measure:
+        print(json.dumps(measure(*arguments.measure)))
+        return
+    rows = [row for count in arguments.threads for name in MODELS for row in rows_of(name, count)]
     columns = ["model", "threads", "measure", "Weft", "Inductor", "eager", "Weft / Inductor"]
     print_table("torch.compile", columns, rows)
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(*sys.argv[1:]))) if sys.argv[1:] else main()
+    main()
