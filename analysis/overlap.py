@@ -28,7 +28,7 @@ _WITH_EFFECTS = (tir.Stmt, tir.Let, tir.Call)
 
 
 class Use(enum.IntEnum):
-    """The most that a kernel does to the memory of a parameter."""
+    """The strongest kind of access that a kernel makes to a parameter's memory."""
 
     READ = 0
     EXPOSED = 1
@@ -37,7 +37,7 @@ class Use(enum.IntEnum):
 
 
 class OverlapRule(NamedTuple):
-    """What a caller does before it calls one kernel. Parameters are named by position."""
+    """The checks and copies before a call of one kernel. Parameters are identified by position."""
 
     conflicts: list[tuple[int, int]]
     """The pairs that are an error if they overlap."""
@@ -96,14 +96,14 @@ class ParameterUses:
                 f: _Effects(f, self.calls) for f in (func, *self.calls.reached_from(func.body))
             }
             uses = {each: [Use.READ] * len(each.params) for each in group}
-            # Kernels may call each other in a circle, so this goes on until nothing changes.
+            # Kernels may be mutually recursive, so iterate to a fixed point.
             while (newer := {f: effects.uses(uses) for f, effects in group.items()}) != uses:
                 uses = newer
             self._known |= uses
         return self._known[func]
 
     def declare(self, func: tir.PrimFunc, uses: list[Use]) -> None:
-        """Give the uses of a kernel whose body is not here, and which no other kernel calls."""
+        """Declare the uses of a kernel that has no body here, and that no other kernel calls."""
         self._known[func] = uses
 
     def rule(self, func: tir.PrimFunc) -> OverlapRule:

@@ -66,8 +66,8 @@ def as_array_data(array: Any) -> ArrayData:
 class Attrs(NodeMap, Mapping[str, Any]):
     """An immutable map from names to values. Its order matters only to the printer.
 
-    Values have one form each: lists become tuples, dictionaries become `Attrs`, and
-    constants such as `T.bool(True)` and `T.int64(2)` become Python's own.
+    Values are canonicalised: lists become tuples, dictionaries become `Attrs`, and constants such
+    as `T.bool(True)` and `T.int64(2)` become Python's own.
     """
 
     __slots__ = ("_entries",)
@@ -139,7 +139,7 @@ def canonical_key(key: str) -> str:
 
 
 def as_annotations(entries: Mapping[str, Any] | None) -> Attrs:
-    """The attributes of a module, a function or a statement, whose names have one form each."""
+    """Build the attributes of a module, a function or a statement, with canonical names."""
     attrs = as_attrs(entries)
     if attrs is NO_ATTRS or not any(key.startswith("tirx.") for key in attrs):
         return attrs
@@ -147,7 +147,7 @@ def as_annotations(entries: Mapping[str, Any] | None) -> Attrs:
 
 
 def attribute_value(value: Any) -> Any:
-    """The one form in which the IR holds `value`."""
+    """Convert `value` to the canonical form in which the IR holds it."""
     if isinstance(value, Node):
         return value.as_attribute()
     if value is None or isinstance(value, (bool, int, str, ArrayData, Attrs)):

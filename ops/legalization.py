@@ -36,7 +36,7 @@ def _new_sizes(name: str, count: int) -> Dims:
 
 
 def with_named_sizes(builder: BlockBuilder, value: Expr) -> Expr:
-    """`value` with a symbolic variable for each size or scalar that its struct info leaves open."""
+    """Cast `value` so that each unknown size or scalar in its struct info gets a variable."""
     name = value.name_hint if isinstance(value, relax.Var) else "size"
     match value.struct_info:
         case TensorStructInfo(dims=None) as info:

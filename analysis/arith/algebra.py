@@ -13,7 +13,7 @@ _MAX_CASE_SPLITS = 3
 
 
 class Algebra:
-    """Interns atoms, and makes as few of them as the prover's knowledge allows."""
+    """Builds polynomials with as few atoms as the known facts allow, and interns the atoms."""
 
     def __init__(self, prover: Prover, atoms: dict[Hashable, Atom]) -> None:
         self._prover = prover
@@ -51,7 +51,7 @@ class Algebra:
         return Polynomial.of(least) if least == greatest else value
 
     def nonnegative(self, value: Polynomial) -> bool:
-        """Whether `value >= 0` can be shown, taking extrema apart first, which loses nothing."""
+        """Whether `value >= 0` can be proved. Extrema are first split into exact cases."""
         return all(map(self._prover.nonnegative, self._cases(value, _MAX_CASE_SPLITS)))
 
     def assume(self, nonnegative: Polynomial) -> None:
@@ -75,7 +75,7 @@ class Algebra:
                 continue
             if scale == 1 and any(each.kind is AtomKind.MINIMUM for each in a.atoms()):
                 return self._cases(a + rest * b, splits - 1)
-            # A quotient rises with its dividend, so it is least for one of the dividend's cases.
+            # A quotient grows with its dividend, so its minimum is at one of the dividend's cases.
             if (dividends := self._cases(a, splits - 1)) != [a]:
                 return [self.recombined(rest.plus(self.quotient(x, b), scale)) for x in dividends]
         return [value]
@@ -198,7 +198,7 @@ class Algebra:
         return (dividend, times) if not rest.terms and self._prover.nonnegative(times) else None
 
     def recombined(self, value: Polynomial) -> Polynomial:
-        """Join the digits of one number, as in `x // 4 * 4 + x % 4`."""
+        """Recombine the quotient and remainder of one number, as in `x // 4 * 4 + x % 4`."""
         while len(value.terms) > 1 and (joined := self._join_two_digits(value)):
             value = joined
         return value

@@ -26,12 +26,12 @@ _NODES = {
 
 
 def is_huge(value: Polynomial, dtype: str) -> bool:
-    """A constant near the end of its dtype marks a hash or a limit, which may well overflow."""
+    """Whether a constant is near its dtype's limit, as in a hash, and so likely to overflow."""
     return value.magnitude >= _HUGE[dtype]
 
 
 class Reader:
-    """Reads integer expressions. What is no index arithmetic goes through `simplify_parts`."""
+    """Converts integer expressions to polynomials. Other nodes go through `simplify_parts`."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class Reader:
             return Polynomial({(): expr.value} if expr.value else {})
         answers = self._prover.known.answers
         if (answer := answers.get(id(expr))) is None:
-            # The answer holds on to `expr`, so that no other object can come to have its identity.
+            # The cached answer keeps `expr` alive, so its `id` is not reused.
             answer = answers[id(expr)] = self._read_anew(expr), expr
         return answer[0]
 
@@ -177,7 +177,7 @@ def _choices(expr: tir.PrimExpr) -> tuple[tir.PrimExpr, ...] | None:
 
 
 def write(value: Polynomial, dtype: str) -> tir.PrimExpr:
-    """`value` as an expression: what is added, then what is subtracted, then the constant.
+    """Convert `value` to an expression: positive terms, negative terms, and then the constant.
 
     Raises `IRError` if a coefficient does not fit in `dtype`.
     """

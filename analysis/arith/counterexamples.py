@@ -29,7 +29,7 @@ class Sample:
         self._values: dict[Atom, int | None] = known.recall(("sample", size, is_last), dict)
 
     def refutes(self, nonnegative: Polynomial) -> bool:
-        """Whether the point meets all that is known, and `nonnegative` is negative there."""
+        """Whether the point satisfies all known facts, and `nonnegative` is negative there."""
         try:
             return self._value(nonnegative) < 0 and all(
                 self._value(fact) >= 0 for fact in self._known.facts
@@ -71,6 +71,6 @@ class Sample:
 
 
 def samples_of(known: Knowledge, interval: Callable[[Polynomial], Interval]) -> Iterator[Sample]:
-    """The points that refute most of what is asked about a loop nest."""
+    """Choose the points that refute most false claims about a loop nest."""
     choices = (1, False), (_WHOLE_TILES, True), (_WHOLE_TILES, False)
     return (Sample(known, interval, size, is_last) for size, is_last in choices)

@@ -17,7 +17,7 @@ _T = TypeVar("_T")
 
 @dataclass(slots=True, eq=False)
 class Knowledge:
-    """Never changes. Learning the same thing twice leads to the same object, answers and all."""
+    """An immutable set of facts. Adding the same fact twice gives one object, with its cache."""
 
     ranges: Mapping[tir.Var, tuple[Polynomial, Polynomial, int]] = field(default_factory=dict)
     """Each bound variable's least and greatest value, and how deeply it is nested."""
@@ -36,7 +36,7 @@ class Knowledge:
         return answer
 
     def learning(self, lesson: Hashable, changes: Callable[[], dict[str, Any]]) -> Knowledge:
-        """What is known after `lesson`, which makes `changes` to the fields."""
+        """Return the facts after adding `lesson`, which makes `changes` to the fields."""
         if (after := self.answers.get(lesson)) is None:
             kept = self.ranges, self.limits, self.facts, self.values, self.data
             after = Knowledge(*kept, self.depth + 1, {})

@@ -22,20 +22,20 @@ class AtomKind(enum.IntEnum):
 
 @dataclass(slots=True, eq=False)
 class Atom:
-    """A factor that is no sum or product. Atoms are interned, so equal ones are identical."""
+    """A factor that is not a sum or a product. Atoms are interned, so equal ones are identical."""
 
     kind: AtomKind
     serial: int
     """The order of creation, in which an atom comes after its operands."""
     variables: frozenset[tir.Var]
     operands: tuple[Polynomial, ...] = ()
-    """Those of a division or an extremum; for an opaque choice, the values it chooses from."""
+    """The operands of a division or an extremum, or the values that an opaque atom may take."""
     expr: tir.PrimExpr | None = None
     """What a variable or an opaque atom stands for."""
     magnitude: int = 0
-    """That of the greatest constant inside it."""
+    """The magnitude of the greatest constant inside it."""
     written: dict[str, tir.PrimExpr] = field(default_factory=dict)
-    """Its expression in each dtype. Results share that, so it is read again only once."""
+    """Its expression in each dtype. Results share it, so it is converted back only once."""
 
 
 Monomial = tuple[Atom, ...]
@@ -112,7 +112,7 @@ class Polynomial:
 
     @property
     def magnitude(self) -> int:
-        """That of the greatest constant inside it."""
+        """The magnitude of the greatest constant inside it."""
         greatest = 0
         for monomial, coefficient in self.terms.items():
             if abs(coefficient) > greatest:

@@ -31,7 +31,7 @@ def _floor_divide(a: Any, positive: Any) -> Any:
 
 
 class Prover:
-    """What is known at one place of a program. A failed proof says nothing."""
+    """Proves inequalities from the facts at one program point. A failed proof means unknown."""
 
     def __init__(self, known: Knowledge) -> None:
         self.known = known
@@ -171,7 +171,7 @@ class Prover:
         return max(orders, default=0), bool(atom.operands), atom.serial
 
     def _prove_by_elimination(self, value: Polynomial, facts: tuple[Polynomial, ...]) -> bool:
-        """Replace one atom with its worst case."""
+        """Try a proof that replaces one atom with its worst-case bound."""
         bounded = [
             atom for atom in value.atoms() if atom.operands or atom.expr in self.known.ranges
         ]

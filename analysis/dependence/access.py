@@ -22,16 +22,16 @@ class Loop(NamedTuple):
 
 @dataclass(eq=False)
 class Place:
-    """The loops around a statement, and the conditions under which it runs."""
+    """A program point: the loops around a statement, and the conditions under which it runs."""
 
     func: tir.PrimFunc
     loops: tuple[Loop, ...] = ()
     conditions: tuple[tir.PrimExpr, ...] = ()
     values: Mapping[tir.Var, tir.PrimExpr] = field(default_factory=dict)
-    """What block axes and bound variables stand for."""
+    """The values of block axes and bound variables."""
 
     def resolve(self, value: _T) -> _T:
-        """`value` in terms of loop variables."""
+        """Express `value` in terms of loop variables."""
         return substitute(value, self.values)
 
     def looping(self, var: tir.Var, span: tir.Range) -> Place:
@@ -62,7 +62,7 @@ class Place:
         return {loop.var: loop.range for loop in self.loops[depth:]}
 
     def analyzer(self, depth: int | None = None) -> Analyzer:
-        """What holds here; with `depth`, only the ranges of that many outer loops."""
+        """Return an analyzer for this point. With `depth`, it knows only that many outer loops."""
         analyzer = analyzer_for(self.func)
         for var, span in self.loops[:depth]:
             analyzer.enter_loop(var, span)
@@ -73,7 +73,7 @@ class Place:
     def solve(
         self, exprs: Sequence[tir.PrimExpr], depth: int
     ) -> tuple[list[tir.Var], dict[tir.Var, tir.PrimExpr]]:
-        """Variables for the values of `exprs`, and the loops from `depth` on that they decide."""
+        """Solve `exprs` for the loops from `depth` on, with new variables for their values."""
         analyzer = self.analyzer()
         targets = [tir.Var(f"value{index}", "int64") for index in range(len(exprs))]
         equations = [
@@ -98,7 +98,7 @@ class Place:
             return False
         targets, solved = self.solve(exprs, depth)
         given = dict(zip(targets, wanted, strict=True))
-        # The iteration is only a candidate: every claim about it is then proved.
+        # The iteration is only a candidate, and every claim about it is then proved.
         iteration: dict[tir.Var, tir.PrimExpr] = {}
         for var, span in self.loops[depth:]:
             span = substitute(span, iteration)
@@ -128,20 +128,20 @@ class Access:
 
     buffer: tir.Buffer
     given_indices: tuple[tir.PrimExpr, ...]
-    """As the statement has them; for a matched buffer, translated to its source."""
+    """The indices as written, or for a matched buffer, translated to its source."""
     writes: bool
     place: Place
     path: tuple[tir.Stmt, ...]
     """The statements from the function's body down to the one that makes the access."""
     order: int
-    """Its position among the function's accesses, in the order of the text."""
+    """Its position among the function's accesses, in program order."""
     starts: tir.Block | None = None
     """The block whose `init` it is in, if any."""
     opaque: bool = False
 
     @cached_property
     def indices(self) -> tuple[tir.PrimExpr, ...]:
-        """In terms of loop variables."""
+        """The indices in terms of loop variables."""
         return self.place.resolve(self.given_indices)
 
     @property
@@ -160,7 +160,7 @@ class Access:
 
     @property
     def is_beside_pointer(self) -> bool:
-        """Whether its statement passes a pointer, whose use is known only from a block."""
+        """Whether its statement passes a pointer, whose accesses only a block describes."""
         calls = find_all(self.path[-1], tir.Call)
         return any(argument.dtype == "handle" for call in calls for argument in call.args)
 

@@ -16,9 +16,9 @@ class Dialect(NamedTuple):
     preamble: str
     kernel: str
     block_size: str
-    """A format of a block's three sizes and their `total`."""
+    """A format string for a block's three sizes and their `total`."""
     helper: str
-    """What precedes a function that kernels call."""
+    """The qualifiers of a function that kernels call."""
     pointer_spaces: Mapping[str, str]
     shared_array: str
     max_static_shared: float
@@ -29,7 +29,7 @@ class Dialect(NamedTuple):
     """Formats of the `axis` name and its `number`."""
     barrier: str
     float_suffix: str
-    """What turns the name of a function of doubles into that of floats."""
+    """The suffix that turns the name of a function of doubles into that for floats."""
     half: str
     """The definitions of `from_float16` and `to_float16`."""
 

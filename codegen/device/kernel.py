@@ -145,7 +145,10 @@ class _Emitter(Expressions):
         return KernelSource(dialect, *code, signature, self.failures, self._dynamic_bytes)
 
     def _block_size(self) -> str:
-        """A compiler that is not told may use more registers than a large block can have."""
+        """Declare the block size.
+
+        A compiler might otherwise use too many registers for a large block.
+        """
         extents = {launch.thread_tag: launch.extent for launch in launches_in(self._func.body)}
         one = tir.const(1, "int64")
         sizes = [extents.get(tag, one) for tag in THREAD_AXES if tag.startswith("threadIdx")]

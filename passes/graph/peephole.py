@@ -1,4 +1,4 @@
-"""The base of passes that replace a few neighbouring operators with others."""
+"""The base class of peephole passes, which replace a few neighbouring operators with others."""
 
 from __future__ import annotations
 
@@ -16,9 +16,10 @@ from .simplify.canonicalize import canonicalize
 
 
 class Peephole(BindingRewriter):
-    """Override `replacement`. It may use any variable that the call's operands were made from.
+    """A rewriter of local patterns. Subclasses override `replacement`.
 
-    Bindings that lose their users are removed afterwards, and the outputs of blocks settled.
+    A replacement may use any variable that the call's operands were computed from. Afterwards,
+    unused bindings are removed and the outputs of dataflow blocks are updated.
     """
 
     def __init__(self, mod: IRModule) -> None:
@@ -28,7 +29,7 @@ class Peephole(BindingRewriter):
         self._uses: UseDef | None = None
 
     def replacement(self, call: Call, var: Var) -> Expr | None:
-        """What computes `var` better than `call` does; None to keep that."""
+        """Return a better expression for `var` than `call`, or None to keep the call."""
         raise NotImplementedError
 
     @cached_property
@@ -36,7 +37,10 @@ class Peephole(BindingRewriter):
         return Aliases(self.mod)
 
     def source(self, operand: Expr, names: Container[str], *users: Expr) -> Call | None:
-        """The call of one of `names` that gives `operand`; with `users`, if no other reads it."""
+        """Return the call that produces `operand`, if its operator is one of `names`.
+
+        If `users` are given, they must be the only users of `operand`.
+        """
         value = self.lookup(operand)
         if not isinstance(value, Call) or operator_name(value) not in names:
             return None

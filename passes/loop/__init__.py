@@ -1,4 +1,8 @@
-"""Loop passes: from blocks and schedules to flat buffers, vectors and plain loops."""
+"""Loop passes, which lower blocks and schedules to flat buffers, vectors and plain loops.
+
+Start with `pipeline.py`, which lists them in order. `rewriting.py` has their shared helpers, and
+`unroll.py` is a short example. `devices/` has the passes for accelerators.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""The order of the loop passes."""
+"""The pipeline of loop passes that lowers a scheduled kernel for code generation."""
 
 from __future__ import annotations
 

@@ -148,7 +148,7 @@ def _allocate(size: int, index: int) -> tuple[Any, ...]:
 
 
 def _free(pointer: Any, index: int, is_pooled: bool) -> None:
-    # After a kernel has faulted, every call fails, and there is nobody to tell here.
+    # After a kernel has faulted every call fails, and there is no caller to report that to.
     with suppress(DeviceError), selected(index):
         if is_pooled:
             cu.cuMemFreeAsync(pointer, _DEFAULT_STREAM)

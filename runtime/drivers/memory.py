@@ -74,7 +74,7 @@ class DeviceTensor(Tensor):
 
 
 def byte_count(shape: Iterable[int], dtype: str) -> int:
-    """How much to allocate for a tensor: never nothing, which drivers refuse."""
+    """Return the bytes to allocate for a tensor. It is never zero, which drivers reject."""
     return max(math.prod(shape) * numpy_dtype(dtype).itemsize, 1)
 
 

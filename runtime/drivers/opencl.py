@@ -22,7 +22,7 @@ from .memory import DeviceError, DeviceTensor, byte_count, require_shared_memory
 cl = import_extra("pyopencl", "opencl")
 
 _OFFSET_BITS = 36
-"""OpenCL has no addresses, so one is made of a buffer's number above a byte offset."""
+"""OpenCL has no addresses, so one is formed from a buffer's number and a byte offset."""
 _MAX_BUFFERS = (1 << (63 - _OFFSET_BITS)) - 1
 _serials = itertools.count()
 _buffers: weakref.WeakValueDictionary[int, _Buffer] = weakref.WeakValueDictionary()
@@ -132,7 +132,7 @@ def load_program(program: DeviceProgram) -> list[Callable[..., None]]:
 
 
 def _fitting(kernel: Any) -> Any:
-    """OpenCL promises only 32 KiB of shared memory, and PoCL crashes past what it has."""
+    """Check a kernel's shared memory. OpenCL promises only 32 KiB, and PoCL crashes on too much."""
     device = _queue(0).device
     needed = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device)
     require_shared_memory(needed, device.local_mem_size)

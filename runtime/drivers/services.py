@@ -22,7 +22,7 @@ class _Temporaries(threading.local):
 
 
 class Offer:
-    """While this lives, the first launch of a kernel of `programs` builds its whole program."""
+    """While this exists, the first launch of a kernel of `programs` builds its whole program."""
 
     def __init__(self, programs: Iterable[DeviceProgram]) -> None:
         self.programs = {digest: each for each in programs for digest in each.names}

@@ -17,7 +17,7 @@ from .stage import Axis, Plan, arrange, own_axes, variables_of, work_of
 from .streaming import is_window_over_vectors
 
 _ROWS_PER_CHUNK = 48
-"""So many rows go through all the stages at a time."""
+"""The number of rows that go through all the stages at a time."""
 _LONGEST_SHORT_ROW, _SHORT_ROWS_PER_TASK = 320, 8
 """Each stage of a short row waits for the one before it, unless it has other rows to work on."""
 

@@ -1,4 +1,4 @@
-"""A block with the loops that hold nothing else, as the rules see it."""
+"""`Stage`: a block together with the loops that contain only it."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ..schedule import Schedule
 from .choices import Choices
 
 TYPICAL_SIZE = 128
-"""What a symbolic size is taken to be where a rule must guess."""
+"""The value that a rule assumes for a symbolic size when it must guess."""
 
 _LEAST_PARALLEL_WORK = 16_384
 """Below this many operations, waking the threads costs more than it saves."""
@@ -65,7 +65,10 @@ class Plan:
 
     @contextmanager
     def attempt(self, rule: str, block: BlockRV) -> Iterator[None]:
-        """Run some steps of a rule. If one refuses, undo them all, and make a remark of why."""
+        """Run some steps of a rule.
+
+        If one is rejected, undo them all and record why in a remark.
+        """
         stmt, count, packings = self.sch.get(block), len(self.remarks), dict(self.packings)
         try:
             with self.sch.all_or_nothing():
@@ -92,7 +95,7 @@ class Plan:
         self.remark("applied", rule, stmt, message, lanes=lanes, parallel=parallel, **details)
 
     def parallelize(self, loops: Sequence[LoopRV], work: int) -> bool:
-        """Fuse `loops` and share them among the threads, if `work` operations repay that."""
+        """Fuse `loops` and run them in parallel, if `work` operations are enough for that."""
         is_single = all(tir.is_const(self.sch.get(loop).extent, 1) for loop in loops)
         if is_single or not is_worth_threads(work):
             return False
