@@ -233,7 +233,9 @@ class _AddressCollector(Evaluator):
             try:
                 indices.append(self.access_indices([index])[0])
             except _Unknown:
-                indices.append(along_axis(np.arange(np.max(size)), len(self._levels) + axis))
+                # An index into an empty axis is out of bounds, which running the loop reports.
+                choices = np.arange(np.max(size, initial=1))
+                indices.append(along_axis(choices, len(self._levels) + axis))
         private_to = self._allocated_inside.get(id(view.pointer.memory), 0)
         noted = _Access(view, view.terms(indices), conditions, writes)
         self._accesses.append((noted, tuple(self._levels[private_to:])))

@@ -234,3 +234,16 @@ def test_a_size_is_solved_for_its_one_unknown():
     np.testing.assert_array_equal(b, a[::2])
     with pytest.raises(InterpreterError, match="axis 0 of argument `A` must be 6, not 7"):
         run_prim_func(halve, floats(7), b)
+
+
+def test_a_scatter_into_an_empty_axis_is_out_of_bounds():
+    func = parse("""
+@T.prim_func
+def main(At: T.Buffer((4,), "int32"), b: T.handle):
+    m = T.int64()
+    B = T.match_buffer(b, (m, 4), "int32")
+    for i in range(4):
+        B[At[i], i] = 1
+""")
+    with pytest.raises(InterpreterError, match="out of bounds"):
+        interpret(func)(np.zeros(4, "int32"), np.zeros((0, 4), "int32"))
