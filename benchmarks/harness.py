@@ -60,13 +60,13 @@ def thread_counts():
     return sorted({1, host_cpu().cores})
 
 
-def in_fresh_process(script, *arguments, threads=None, environment=None):
+def in_fresh_process(script, *arguments, threads=None, environment=None, python=sys.executable):
     """Run a Python file, and return the JSON on its last line and the process's wall time."""
     variables = {**os.environ, **(environment or {})}
     if threads is not None:
         variables |= dict.fromkeys(THREAD_VARIABLES, str(threads))
     start = time.perf_counter()
-    command = [sys.executable, str(script), *map(str, arguments)]
+    command = [python, str(script), *map(str, arguments)]
     done = subprocess.run(command, env=variables, stdout=subprocess.PIPE, text=True, check=True)
     return json.loads(done.stdout.splitlines()[-1]), time.perf_counter() - start
 

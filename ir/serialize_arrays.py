@@ -1,4 +1,4 @@
-"""Constants as bytes and as text, for the formats that store them."""
+"""Encode constant arrays as bytes and as text, for the formats that store them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which nodes a saved file may name, and what their fields may hold, from their declarations."""
+"""Validate the nodes of a JSON file against the declarations of their classes."""
 
 from __future__ import annotations
 

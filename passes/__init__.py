@@ -66,6 +66,7 @@ if TYPE_CHECKING:
     from .graph.simplify.dataflow_blocks import ConvertToDataflow, ToNonDataflow
     from .graph.simplify.dead_code import DeadCodeElimination, RemoveUnusedFunctions
     from .graph.simplify.fold_constant import FoldConstant, FoldLayoutTransforms
+    from .graph.simplify.kernel_sizes import SimplifyKernelSizes
     from .graph.simplify.simplify_ops import SimplifyOps
     from .graph.simplify.topological_sort import TopologicalSort
     from .instruments import (
@@ -202,6 +203,7 @@ __all__ = [
     "RewriteWinograd",
     "ScheduleRule",
     "Sequential",
+    "SimplifyKernelSizes",
     "SimplifyOps",
     "StaticPlanBlockMemory",
     "ToMixedPrecision",

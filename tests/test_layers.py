@@ -44,7 +44,7 @@ BACKWARD_IMPORTS = {
     ("passes/patterns/match.py", "passes/patterns/language.py"),
     ("passes/patterns/uses.py", "passes/patterns/language.py"),
     ("passes/patterns/uses.py", "passes/patterns/graph.py"),
-    # The grammar of the IR is mutually recursive.
+    # The grammar of the IR is mutually recursive, so the types of its fields are too.
     ("ir/relax/expr.py", "ir/relax/operator.py"),
     ("ir/relax/struct_info.py", "ir/relax/expr.py"),
     ("ir/tir/expr.py", "ir/relax/expr.py"),

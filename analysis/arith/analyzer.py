@@ -1,4 +1,4 @@
-"""Simplify expressions and answer questions about them, given what holds around them."""
+"""The arithmetic analyzer: simplify, bound and compare expressions under known constraints."""
 
 from __future__ import annotations
 

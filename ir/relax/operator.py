@@ -1,4 +1,4 @@
-"""The base of the Relax operators. One subclass says everything about one operator."""
+"""The base class of the Relax operators. Each operator is defined by one subclass."""
 
 from __future__ import annotations
 
