@@ -10,6 +10,7 @@ holds for the same kernel at other lines, and errors and remarks show those.
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 from collections.abc import Iterable
@@ -82,6 +83,9 @@ class _Job(NamedTuple):
         warnings_before, result = WARNING_COUNT.value, self.run()
         if WARNING_COUNT.value == warnings_before:
             store_entry(key, result)
+        if gc.isenabled():
+            # This is cheapest now, while the job's garbage is still in the processor's cache.
+            gc.collect(0)
         return result
 
     def request(self, key: str, settings: Any) -> bytes:

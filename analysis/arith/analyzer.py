@@ -5,11 +5,22 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 from weakref import proxy
 
-from ...ir import Node, children, dtype_info, map_children, may_hold, rewrite, structural_equal, tir
+from ...ir import (
+    Node,
+    children,
+    dtype_info,
+    map_children,
+    may_hold,
+    rewrite,
+    structural_equal,
+    structural_key,
+    tir,
+)
 from ...ir.tir.intrinsics import PURE_INTRINSICS
 from .algebra import Algebra
 from .conversion import INDEX_DTYPES, Reader, is_huge, try_write, write, write_atom
@@ -431,13 +442,25 @@ def _fold(expr: Any) -> Any:
 def simplify(expr: Any) -> tir.PrimExpr:
     """Simplify with no knowledge of the variables."""
     expr = tir.convert(expr)
-    return expr if isinstance(expr, (tir.IntImm, tir.Var)) else _simplified(expr)
+    if isinstance(expr, (tir.IntImm, tir.Var)):
+        return expr
+    if may_hold(expr, (tir.BufferLoad, tir.Call, tir.Let)):
+        return Analyzer().simplify(expr)
+    simpler = _simpler(_Question(structural_key(expr), expr))
+    return expr if simpler is None else simpler
 
 
-@lru_cache(maxsize=1024)
-def _simplified(expr: tir.PrimExpr) -> tir.PrimExpr:
-    """The tensors of a graph share their sizes, so the same ones come again and again."""
-    return Analyzer().simplify(expr)
+@dataclass(frozen=True, slots=True)
+class _Question:
+    key: Hashable
+    expr: tir.PrimExpr = field(compare=False)
+
+
+@lru_cache(maxsize=2048)
+def _simpler(question: _Question) -> tir.PrimExpr | None:
+    """A model repeats its layers, so shape inference asks the same again and again."""
+    result = Analyzer().simplify(question.expr)
+    return None if result is question.expr else result
 
 
 def simplify_value(expr: Any) -> tir.PrimExpr:
@@ -447,7 +470,7 @@ def simplify_value(expr: Any) -> tir.PrimExpr:
 
 def can_prove(condition: Any) -> bool:
     """Whether `condition` holds for all values of its variables, as far as can be shown."""
-    return Analyzer().can_prove(condition)
+    return tir.is_const(simplify(condition), 1)
 
 
 def can_prove_equal(a: Any, b: Any) -> bool:

@@ -34,6 +34,10 @@ _VALUE_CALLS = frozenset(
 """The calls whose result follows from their operands' values."""
 
 
+_INDEX_OPCODES: dict[type, str] = {tir.Add: "add", tir.Sub: "sub", tir.Mul: "mul"}
+"""Most of a kernel is this arithmetic, so it takes a short path."""
+
+
 def _is_tail_mask(expr: tir.PrimExpr) -> bool:
     """Whether `expr` says which of some consecutive indices are below a limit."""
     return (
@@ -49,8 +53,10 @@ def _is_tail_mask(expr: tir.PrimExpr) -> bool:
 def _operands(expr: tir.PrimExpr) -> Sequence[tir.PrimExpr]:
     """The operands that are emitted before `expr`; it emits the others itself."""
     match expr:
-        case tir.BufferLoad():
+        case tir.Var() | tir.IntImm() | tir.BufferLoad():
             return ()
+        case tir.Add() | tir.Mul() | tir.Sub():
+            return expr.a, expr.b
         case tir.LT(a=tir.Ramp() as ramp, b=tir.Broadcast() as limit) if _is_tail_mask(expr):
             return ramp.base, limit.value
         case tir.Call() if expr.op not in _VALUE_CALLS:
@@ -121,6 +127,8 @@ class Expressions:
                 return self.frame.values[expr]
             case tir.IntImm():
                 return code.constant(register_type(expr.dtype), expr.value)
+            case tir.Add() | tir.Mul() | tir.Sub() if expr.dtype == "int64":
+                return operands[0].apply(_INDEX_OPCODES[type(expr)], operands[1])
             case tir.Logical() if len(operands) == 1:
                 return self._lazy_choice(operands[0], tir.as_choice(expr))
             case tir.BinaryOp():

@@ -65,7 +65,7 @@ POINTER, VOID = Type("ptr"), Type("void")
 class Value:
     """An operand. Python's arithmetic emits wrapping or IEEE instructions; `<` is signed."""
 
-    __slots__ = ("code", "known", "name", "type")
+    __slots__ = ("_text", "code", "known", "name", "type")
 
     def __init__(self, code: Function, type: Type, name: str, known: int | None = None) -> None:
         self.code = code
@@ -73,9 +73,10 @@ class Value:
         self.name = name
         self.known = known
         """The value of an integer constant, in every lane."""
+        self._text = f"{type} {name}"
 
     def __str__(self) -> str:
-        return f"{self.type} {self.name}"
+        return self._text
 
     @property
     def is_number(self) -> bool:
@@ -94,6 +95,8 @@ class Value:
                 return self.like(_FOLDED[opcode](self.known, right.known))
             if right.known == (opcode == "mul"):
                 return self
+        if opcode == "add" and self.known == 0:
+            return right
         may_trap = opcode in _DIVISIONS and right.known in (None, 0, -1)
         return self.code.pure(self.type, f"{opcode} {self}, {right.name}", may_trap)
 
@@ -287,6 +290,7 @@ class Function:
         self._lines: list[str | _OpenLoop] = []
         self._computed: dict[str, Value] = {}
         """The results of pure instructions that dominate the current block, by their text."""
+        self._integers: dict[tuple[Type, int], Value] = {}
         self._loops: list[_OpenLoop] = []
         self._depths: dict[str, int] = {}
         """The number of loops around the definition of each local value."""
@@ -312,6 +316,13 @@ class Function:
         return value
 
     def constant(self, type: Type, number: int | float) -> Value:
+        if not isinstance(number, int):
+            return self._constant(type, number)
+        if (value := self._integers.get((type, number))) is None:
+            value = self._integers[type, number] = self._constant(type, number)
+        return value
+
+    def _constant(self, type: Type, number: int | float) -> Value:
         if type.scalar == "ptr":
             return Value(self, type, "null" if type.lanes == 1 else "zeroinitializer")
         if type.is_float:

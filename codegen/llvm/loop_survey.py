@@ -43,6 +43,8 @@ class LoopSurvey:
         self._written: set[tir.Var] = set()
         """The pointers that the current loop stores through."""
         self._is_innermost = False
+        self._follows_straight_loop = False
+        """Whether the last innermost loop was straight vector code."""
         self._multiply_adds = 0
         self._needs_passes = False
         self._invariant_on_stack: set[str] = set()
@@ -67,7 +69,11 @@ class LoopSurvey:
         is_scalar = not any(dtype_info(store.value.dtype).is_vector for store in stores)
         if self._is_innermost:
             self.has_product_tile |= not is_scalar and self._multiply_adds > multiply_adds + 1
-            self.has_irregular_loop |= is_scalar or self._code.block != first_block
+            # A loop that starts where another has stopped runs only the last, partial tile.
+            is_remainder = self._follows_straight_loop and not isinstance(loop.min, tir.IntImm)
+            is_straight = not is_scalar and self._code.block == first_block
+            self.has_irregular_loop |= not (is_straight or is_remainder)
+            self._follows_straight_loop = is_straight
         is_long = (constant_extent(loop) or _MIN_WIDENED_EXTENT) >= _MIN_WIDENED_EXTENT
         if is_scalar and is_long and not loops:
             self._code.emit(SCALAR_LOOP)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -14,6 +15,7 @@ from ...ir import node, substitute, tir, walk
 from ...ir.node import set_field
 from ...ir.relax import Call, Expr, Fusion, StructInfo, TensorStructInfo
 from ...ir.tir import IndexMap, PrimExpr
+from ...runtime.tensors import empty
 from ..attributes import python_value
 from ..base import TypedOperator
 from ..rules import ZERO, Dims, require_rank, tensor_info
@@ -96,22 +98,8 @@ class LayoutTransform(TypedOperator):
         return tuple(map(widened, self.index_map.final_indices))
 
     def _mapped_dims(self, dims: Dims) -> list[PrimExpr]:
-        ranges = {tir.Var("i", "int64"): tir.Range(ZERO, size) for size in dims}
-        analyzer = Analyzer()
-        sizes = []
-        for index in self._forward(list(ranges)):
-            if isinstance(index, tir.FloorMod) and not any(v in ranges for v in walk(index.b)):
-                sizes.append(index.b)
-                continue
-            # Symbolic extents keep the analyzer from treating an empty axis as a contradiction.
-            names = [tir.Var("n", "int64") for _ in dims]
-            bounds = analyzer.bounds(
-                index, {v: tir.Range(ZERO, n) for v, n in zip(ranges, names, strict=True)}
-            )
-            if bounds is None:
-                self.refuse(f"cannot tell how far the index `{index!r}` reaches")
-            sizes.append(substitute(bounds[1], dict(zip(names, dims, strict=True))) + 1)
-        return sizes
+        names, sizes = _symbolic_dims(self)
+        return substitute(list(sizes), dict(zip(names, dims, strict=True)))
 
     def infer(self, x: TensorStructInfo) -> StructInfo:
         require_rank(self, x, len(self.index_map.initial_indices))
@@ -153,7 +141,10 @@ class LayoutTransform(TypedOperator):
             padded = np.full(padded_shape, self.pad_value or 0, x.dtype)
             padded[tuple(map(slice, x.shape))] = x
             x = padded
-        return x.reshape([shape[at] for at in order]).transpose(np.argsort(order)).copy()
+        # The runtime takes a constant without a copy if it is aligned as its own tensors are.
+        result = np.asarray(empty(shape, x.dtype.name))
+        result[...] = x.reshape([shape[at] for at in order]).transpose(np.argsort(order))
+        return result
 
     def _backward(self, dims: Dims, indices: Dims) -> list[PrimExpr] | None:
         """Invert a map that only splits indices by division, and reorders the parts."""
@@ -196,3 +187,22 @@ class LayoutTransform(TypedOperator):
             return tir.if_then_else(holds, x(*at), padding)
 
         return te.compute(shape, element, "T_layout_transform")
+
+
+@lru_cache(maxsize=256)
+def _symbolic_dims(op: LayoutTransform) -> tuple[list[tir.Var], list[PrimExpr]]:
+    """Variables for the sizes of the operand, and the sizes of the result in terms of them.
+
+    With variables, the analyzer does not treat an empty axis as a contradiction.
+    """
+    names = [tir.Var("n", "int64") for _ in op.index_map.initial_indices]
+    ranges = {tir.Var("i", "int64"): tir.Range(ZERO, name) for name in names}
+    analyzer, sizes = Analyzer(), []
+    for index in op._forward(list(ranges)):
+        if isinstance(index, tir.FloorMod) and not any(v in ranges for v in walk(index.b)):
+            sizes.append(index.b)
+        elif bounds := analyzer.bounds(index, ranges):
+            sizes.append(bounds[1] + 1)
+        else:
+            op.refuse(f"cannot tell how far the index `{index!r}` reaches")
+    return names, sizes

@@ -201,13 +201,14 @@ def fold_expression(
 ) -> _T:
     """Compute `combine(expr, results of its operands)` from the leaves up, without recursion."""
     results: list[_T] = []
-    pending: list[tuple[tir.PrimExpr, int | None]] = [(root, None)]
+    # An expression stays on the stack, under the number of its operands, while they are computed.
+    pending: list[Any] = [root]
     while pending:
-        expr, count = pending.pop()
-        if count is None and (parts := operands(expr)):
-            pending.append((expr, len(parts)))
-            pending += [(part, None) for part in reversed(parts)]
-            continue
-        first = len(results) - (count or 0)
-        results[first:] = [combine(expr, results[first:])]
+        current = pending.pop()
+        if type(current) is int:
+            results[-current:] = [combine(pending.pop(), results[-current:])]
+        elif parts := operands(current):
+            pending += current, len(parts), *parts[::-1]
+        else:
+            results.append(combine(current, []))
     return results[0]
