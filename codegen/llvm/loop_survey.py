@@ -1,9 +1,10 @@
 """Hoist loads out of loops, and find out whether a kernel needs LLVM's full pipeline.
 
-The writer of IR already hoists arithmetic and reuses values. LLVM's passes therefore gain nothing
-on loops of straight vector code, and they take as long as making the machine code does. They do
-gain where an innermost loop is scalar, has branches, decodes narrow types, or accesses one element
-again and again. This was measured on x86-64; other processors always get the full pipeline.
+The IR builder already hoists arithmetic and reuses values. LLVM's passes therefore gain nothing on
+straight loops over vectors of floats, and they take as long as making the machine code does. They
+do gain where an innermost loop is scalar, branches, gathers, works on integers or narrow types, or
+updates one element again and again. This was measured on x86-64, so other processors always get
+the full pipeline.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from ...passes.loop.rewriting import constant_extent, walk_statements
 from .ir_builder import SCALAR_LOOP, Function, Type, Value
 
 _MIN_WIDENED_EXTENT = 32
+_MIN_PRODUCT_DEPTH = 16
 _NARROW = ("i8", "i16")
 
 
@@ -36,16 +38,16 @@ class LoopSurvey:
 
     def __init__(self, code: Function) -> None:
         self.has_product_tile = False
-        """Whether an innermost loop has several multiply-adds, as that of a product does."""
+        """Whether an innermost loop is long and has several multiply-adds, as in a product."""
         self.has_irregular_loop = False
-        """Whether an innermost loop is scalar or has branches."""
+        """Whether an innermost loop is anything but straight code on vectors of floats."""
         self._code = code
         self._written: set[tir.Var] = set()
         """The pointers that the current loop stores through."""
         self._is_innermost = False
         self._follows_straight_loop = False
         """Whether the last innermost loop was straight vector code."""
-        self._multiply_adds = 0
+        self._multiply_adds = self._irregular_accesses = 0
         self._needs_passes = False
         self._invariant_on_stack: set[str] = set()
         self._indexed: set[str] = set()
@@ -64,24 +66,34 @@ class LoopSurvey:
         loops = [each for each in statements if isinstance(each, tir.For)]
         self._written = {store.buffer.data for store in stores}
         self._is_innermost = all(each.kind is tir.ForKind.UNROLLED for each in loops)
-        first_block, multiply_adds = self._code.block, self._multiply_adds
+        first_block, multiply_adds, irregular = (
+            self._code.block,
+            self._multiply_adds,
+            self._irregular_accesses,
+        )
         yield
-        is_scalar = not any(dtype_info(store.value.dtype).is_vector for store in stores)
+        infos = [dtype_info(store.value.dtype) for store in stores]
+        is_scalar, extent = not any(info.is_vector for info in infos), constant_extent(loop)
         if self._is_innermost:
-            self.has_product_tile |= not is_scalar and self._multiply_adds > multiply_adds + 1
+            is_product = self._multiply_adds > multiply_adds + 1 and not is_scalar
+            self.has_product_tile |= is_product and (extent is None or extent >= _MIN_PRODUCT_DEPTH)
+            is_straight = self._code.block == first_block and self._irregular_accesses == irregular
+            is_straight = is_straight and not is_scalar and all(info.is_float for info in infos)
             # A loop that starts where another has stopped runs only the last, partial tile.
             is_remainder = self._follows_straight_loop and not isinstance(loop.min, tir.IntImm)
-            is_straight = not is_scalar and self._code.block == first_block
             self.has_irregular_loop |= not (is_straight or is_remainder)
             self._follows_straight_loop = is_straight
-        is_long = (constant_extent(loop) or _MIN_WIDENED_EXTENT) >= _MIN_WIDENED_EXTENT
-        if is_scalar and is_long and not loops:
+        if is_scalar and not loops and (extent is None or extent >= _MIN_WIDENED_EXTENT):
             self._code.emit(SCALAR_LOOP)
             self._needs_passes = True
         self._written, self._is_innermost = outer
 
     def note_multiply_add(self) -> None:
         self._multiply_adds += 1
+
+    def note_gather(self) -> None:
+        """Count a vector access whose elements are not next to each other."""
+        self._irregular_accesses += 1
 
     def note_while_loop(self) -> None:
         self._needs_passes = True
@@ -96,6 +108,9 @@ class LoopSurvey:
         return self._code.load(type, address, align)
 
     def store(self, value: Value, address: Value, align: int, memory: Memory) -> None:
+        self._irregular_accesses += memory.stack_slot is not None and self._code.is_invariant(
+            address
+        )
         self._note_access(address, memory)
         self._code.store(value, address, align)
 
