@@ -17,8 +17,9 @@ def main(A: T.Buffer((4, 64), "int32"), B: T.Buffer((4, 64), "int32"), n: T.int3
 LANES = "for v in T.vectorized(8): B[i, j * 8 + v] = "
 
 
-def kernel(*lines):
-    return weft.parse(HEADING + "".join(f"            {line}\n" for line in lines))
+def kernel(*lines, dtype="int32"):
+    heading = HEADING.replace('"int32"', f'"{dtype}"')
+    return weft.parse(heading + "".join(f"            {line}\n" for line in lines))
 
 
 @pytest.mark.parametrize(
@@ -43,15 +44,17 @@ def test_nothing_moves_past_a_store_a_guard_or_the_test_for_an_empty_loop(lines)
         np.testing.assert_array_equal(actual, expected)
 
 
-def text_of(*lines):
+def text_of(*lines, dtype="float32"):
     with weft.passes.PassContext(config={"tir.checked": False}):
         target = "llvm -mtriple=x86_64-unknown-linux-gnu -mcpu=haswell"
-        return kernel_ir(dict(lower(kernel(*lines), target=target).items()), target)["main"]
+        return kernel_ir(dict(lower(kernel(*lines, dtype=dtype), target=target).items()), target)[
+            "main"
+        ]
 
 
 def test_a_load_and_the_arithmetic_on_it_go_before_the_loop():
-    text = text_of(LANES + "A[i, j * 8 + v] + A[i, 0] * 12345")
-    assert text.index(", 12345") < text.rindex("\nloop")
+    text = text_of(LANES + "A[i, j * 8 + v] + T.sqrt(A[i, 0])")
+    assert text.rindex("llvm.sqrt") < text.rindex("\nloop")
     assert text.startswith(LIGHT_OPTIMIZATION)
 
 
@@ -59,9 +62,10 @@ def test_a_load_and_the_arithmetic_on_it_go_before_the_loop():
     "lines",
     [
         ["B[i, j] = A[i, j]"],
+        [LANES + "A[i, j + v * 5]"],
         ["if j < d:", "    " + LANES + "1"],
         ["for v in T.vectorized(8): B[i, v] = B[i, v] + A[i, j * 8 + v]"],
     ],
 )
-def test_scalar_loops_branches_and_sums_in_memory_get_the_full_pipeline(lines):
+def test_scalar_loops_gathers_branches_and_sums_in_memory_get_the_full_pipeline(lines):
     assert not text_of(*lines).startswith(LIGHT_OPTIMIZATION)
