@@ -91,7 +91,8 @@ class _Combine(BindingRewriter):
             return {}
         self.builder.begin_dataflow_block()
         with self.builder.located(calls[0].span):
-            result = calls[0].op(data, _joined(weights))
+            product = calls[0].op.replace(out_dtype=calls[0].struct_info.dtype or None)
+            result = product(data, _joined(weights))
             for call in calls[1:]:
                 result = result + _joined(biases) if call.op.name == "add" else call.op(result)
             ends = list(accumulate(branch.width for branch in branches))

@@ -203,7 +203,7 @@ class _Fuse(BindingRewriter):
         ranks = [self._kernels[callee].prominence for callee in callees]
         chief = calls[max(reversed(range(len(calls))), key=ranks.__getitem__)]
         span = chief.value.span or chief.span
-        function, arguments = self._outline(group, {"Primitive": 1})
+        function, arguments = self._outline(group, {"Primitive": True})
         callee = self.add_function(function, name[:_LONGEST_NAME])
         call = Call(callee, arguments, struct_info=last.value.struct_info, span=span)
         return last.replace(value=call)

@@ -22,7 +22,8 @@ def module(body, outputs="p, q"):
 def test_a_shared_bias_and_activation_are_applied_once():
     before = module("p = R.nn.relu(x @ u + b)\nq = R.nn.relu(c + x @ v)")
     expected = module("""
-        wide = R.nn.relu(x @ R.concat((u, v), axis=1) + R.concat((b, c), axis=0))
+        product = R.matmul(x, R.concat((u, v), axis=1), out_dtype="float32")
+        wide = R.nn.relu(product + R.concat((b, c), axis=0))
         parts = R.split(wide, [2], axis=1)
         p = parts[0]
         q = parts[1]

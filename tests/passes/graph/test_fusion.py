@@ -85,7 +85,7 @@ def test_a_group_becomes_a_function_and_then_a_kernel():
     grouped = module(KERNEL, """
         @R.function(private=True)
         def fused_twice_twice(x: R.Tensor(("n",), "float32")):
-            R.func_attr({"Primitive": 1})
+            R.func_attr({"Primitive": True})
             n = T.int64()
             with R.dataflow():
                 a = R.call_tir(Module.twice, (x,), R.Tensor((n,), "float32"))
