@@ -93,6 +93,12 @@ def expand_dims(a: te.Tensor, axis: int, num_newaxis: int = 1) -> te.Tensor:
     return lowered("expand_dims", a, range(first, first + num_newaxis))
 
 
+def squeeze(a: te.Tensor, axis: Any = None) -> te.Tensor:
+    """By default, drop the axes of the constant size 1. A symbolic size stays."""
+    units = [position for position, size in enumerate(a.shape) if tir.is_const(size, 1)]
+    return lowered("squeeze", a, units if axis is None else axis)
+
+
 def concatenate(a_tuple: Sequence[te.Tensor], axis: int = 0) -> te.Tensor:
     return lowered("concat", a_tuple, axis)
 

@@ -55,3 +55,8 @@ def test_operator_that_is_not_one_kernel_is_refused():
     with pytest.raises(weft.WeftError, match="not one kernel"):
         topi.unique(te.placeholder((3,)))
     assert not hasattr(topi, "no_such_operator")
+
+
+def test_squeeze_keeps_a_symbolic_size():
+    n = te.var("n", "int64")
+    assert topi.squeeze(te.placeholder((n, 1))).shape == (n,)
