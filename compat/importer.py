@@ -8,10 +8,10 @@ from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 from ..runtime.errors import WeftError
-from .paths import INSTEAD, PATHS
+from .paths import INSTEAD, INTERNALS, PATHS
 
 _WEFT = __name__.partition(".")[0]
 _PACKAGES = ("tvm", "tvm_ffi")
@@ -93,6 +93,22 @@ class _Module(ModuleType):
         return _names(self.__name__)
 
 
+class _Internal(ModuleType):
+    """One of TVM's internals. A file can import it and fails where it is used, so the rest runs."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(name) if name.startswith("__") else _MissingAttribute(self.__name__)
+
+    def __call__(self, *args: Any, **keywords: Any) -> NoReturn:
+        raise NotInWeft(self.__name__)
+
+    __mro_entries__ = __call__
+
+
+def _is_internal(path: str) -> bool:
+    return any(f"{path}.".startswith(f"{each}.") for each in INTERNALS)
+
+
 class _Importer:
     def __init__(self) -> None:
         self.displaced: dict[str, ModuleType] = {}
@@ -102,16 +118,17 @@ class _Importer:
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> Any:
         if name.partition(".")[0] not in _PACKAGES:
             return None
-        if name not in PATHS:
+        if name not in PATHS and not _is_internal(name):
             raise _MissingModule(name)
         loader: Any = self
         return ModuleSpec(name, loader, origin="weft.compat", is_package=True)
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
-        return _Module(spec.name)
+        return (_Module if spec.name in PATHS else _Internal)(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
-        row = PATHS[module.__name__]
+        if (row := PATHS.get(module.__name__)) is None:
+            return
         if module.__name__ in _PACKAGES:
             _native("compat.adaptation:adapt")()
         # As in TVM, importing a module may register patterns, functions or attributes.

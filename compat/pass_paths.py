@@ -18,7 +18,8 @@ _GRAPH_PASSES = Path(
     names_from("passes", "UpdateParamType=UpdateParamStructInfo")
     | names_from(
         "compat.pass_steps",
-        "ConvertToDataflow EliminateCommonSubexpr FastMathTransform LegalizeOps RewriteCUDAGraph",
+        "ConvertToDataflow EliminateCommonSubexpr FastMathTransform FoldConstant LegalizeOps "
+        "RewriteCUDAGraph RewriteDataflowReshape",
     )
     | names_from("codegen.external", "RunCodegen")
     | names_from("nn", "AttachExternModules")

@@ -102,6 +102,26 @@ def ConvertToDataflow(min_size: int = 2) -> passes.Pass:
     )
 
 
+def _keeping_kernels(step: passes.Pass) -> passes.Pass:
+    """`step`, after which the kernels that it no longer calls stay in the module, as in TVM."""
+
+    def run(mod: IRModule, context: passes.PassContext) -> IRModule:
+        result = step.apply(mod, context)
+        return result.with_functions({name: f for name, f in mod.items() if name not in result})
+
+    return passes.module_pass(run, step.info.opt_level, step.name)
+
+
+def FoldConstant() -> passes.Pass:
+    """Weft's `FoldConstant`, which leaves unused kernels to `DeadCodeElimination`."""
+    return _keeping_kernels(passes.FoldConstant())
+
+
+def RewriteDataflowReshape() -> passes.Pass:
+    """Weft's `RewriteDataflowReshape`, which leaves unused kernels to `DeadCodeElimination`."""
+    return _keeping_kernels(passes.RewriteDataflowReshape())
+
+
 def _legalizing(name: str, *operators: str) -> passes.Pass:
     others = set(operator_names()).difference(operators)
     return passes.Sequential([LegalizeOps(skip_ops=others)], name=name)

@@ -233,6 +233,23 @@ PATHS = with_submodules(
     merged(PASS_PATHS, NN_PATHS, IR_PATHS, _RUNNING, _MODELS, _TUNING, _TESTING), _SUBMODULES
 )
 
+_SCHEDULE_INTERNALS = (
+    "BlockDependenceInfo ScheduleState StmtSRef block_scope schedule.DepKind schedule.state "
+    "schedule.InstructionKind schedule.ScheduleState schedule.StmtSRef "
+    "schedule.analysis.TensorizeInfo schedule.analysis.get_auto_tensorize_mapping_info "
+    "schedule.analysis.get_tensorize_loop_mapping schedule.analysis.suggest_index_map"
+)
+INTERNALS = frozenset(
+    {
+        *(f"tvm.{top}.{name}" for top in ("tir", "s_tir") for name in _SCHEDULE_INTERNALS.split()),
+        "tvm.relax.frontend.torch.dynamo.dynamo_capture_subgraphs",
+        "tvm.relax.testing.runtime_builtin",
+        "tvm.relax.testing.transform",
+        "tvm.script.parser.relax.entry",
+    }
+)
+"""What Weft lacks, and files import beside much that it has. These raise their error when used."""
+
 _SEARCH_PARTS = "Weft's tuner searches its own rules, or what a ScheduleFn draws"
 INSTEAD = {
     **NN_INSTEAD,

@@ -172,3 +172,10 @@ def test_a_results_annotation_gives_way_to_the_deduced_one(tvm):
         )
         == "R.Tensor"
     )
+
+
+def test_a_kernel_that_a_pass_stops_calling_stays(tvm):
+    steps = tvm.relax.transform
+    text = "@R.function\ndef main():\n    return R.exp(R.const([0.0, 1.0]))"
+    folded = steps.FoldConstant()(steps.LegalizeOps()(tvm.IRModule({"main": weft.parse(text)})))
+    assert "call_tir" not in folded["main"].script() and sorted(folded) == ["main", "tir_exp"]

@@ -3,6 +3,7 @@
 import importlib
 import subprocess
 import sys
+import types
 from importlib.util import find_spec
 
 import pytest
@@ -99,3 +100,18 @@ def test_the_pytest_flag(project, monkeypatch):
     command = "-m", "pytest", "-p", "weft.compat.plugin"
     assert "1 passed" in run(project, *command, "--weft-compat").stdout
     assert "the other tvm" in run(project, *command).stderr
+
+
+def test_an_internal_fails_where_it_is_used_and_not_where_it_is_imported(tvm):
+    assert not hasattr(tvm.tir, "ScheduleState")
+    from tvm.script.parser.relax.entry import StructInfoProxy
+    from tvm.tir import ScheduleState
+    from tvm.tir.schedule.state import CachedFlags
+
+    for use in (
+        ScheduleState,
+        lambda: CachedFlags.x,
+        lambda: types.new_class("A", (StructInfoProxy,)),
+    ):
+        with pytest.raises(compat.NotInWeft, match="Weft has no `tvm"):
+            use()
