@@ -16,6 +16,7 @@ from .ir_builder import I32, I64, POINTER, VOID, Type, Value
 from .loop_survey import Memory
 
 _AVX_BITS = 256
+_MAX_BRANCHING_LANES = 64
 
 
 class Location(NamedTuple):
@@ -94,12 +95,40 @@ def _masked(
     verb: str, type: Type, address: Value, align: int, mask: Value, stored: Value | None = None
 ) -> Value:
     code, name = address.code, f"llvm.masked.{verb}.{type.suffix}.{address.type.suffix}"
+    if verb in ("load", "store") and _needs_many_branches(type, code.module.cpu):
+        return _masked_in_a_loop(type, address, align, mask, stored)
     if verb == "load" and _is_split_in_avx_registers(type, code.module.cpu):
         mask = _hidden(mask, type.bits)
     arguments = [address, code.constant(I32, align), mask]
     if stored is None:
         return code.call(type, name, [*arguments, code.constant(type, 0)])
     return code.call(VOID, name, [stored, *arguments])
+
+
+def _needs_many_branches(type: Type, cpu: CPU) -> bool:
+    """Whether the processor cannot mask such elements, and there are too many to test one by one.
+
+    LLVM would write a branch for each lane, which takes it seconds for a few hundred.
+    """
+    can_mask = cpu.vector_unit.has_mask_registers or ("avx" in cpu.features and type.bits >= 32)
+    return not can_mask and type.lanes > _MAX_BRANCHING_LANES
+
+
+def _masked_in_a_loop(
+    type: Type, address: Value, align: int, mask: Value, stored: Value | None
+) -> Value:
+    """Copy the lanes that are on between `address` and a vector on the stack, and return it."""
+    code, element, byte = address.code, Type(type.scalar), Type("i8")
+    flags, vector = code.stack(type.of("i8")), code.stack(type)
+    code.store(mask.convert("zext", "i8"), flags)
+    code.store(code.constant(type, 0) if stored is None else stored, vector)
+    source, target = (address, vector) if stored is None else (vector, address)
+    with code.loop(code.constant(I64, 0), code.constant(I64, type.lanes)) as loop:
+        lane = loop.counter
+        with code.when(code.load(byte, code.element(flags, byte, lane)).compare("ne", 0)):
+            value = code.load(element, code.element(source, element, lane), align)
+            code.store(value, code.element(target, element, lane), align)
+    return code.load(type, vector)
 
 
 def _is_split_in_avx_registers(type: Type, cpu: CPU) -> bool:

@@ -50,6 +50,11 @@ def test_whole_registers_are_masked_off(dtype, lanes):
     check_masks(dtype, lanes, "haswell", lanes // 4)
 
 
+@pytest.mark.parametrize(("dtype", "lanes"), [("int8", 96), ("float16", 128)])
+def test_many_narrow_lanes_are_masked_in_a_loop(dtype, lanes):
+    check_masks(dtype, lanes, "haswell", lanes // 2)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("processor", ["sandybridge", "haswell", "skylake-avx512"])
 @pytest.mark.parametrize("lanes", [2, 3, 4, 6, 8, 12, 16, 24])
