@@ -1,4 +1,8 @@
-"""Weft: a tensor compiler whose source language is TVMScript."""
+"""Weft: a tensor compiler whose source language is TVMScript.
+
+This file exports the main entry points, such as `parse`, `interpret` and `compile`. To read the
+source, start with `docs/architecture.md`, which lists the folders in the order of their layers.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -20,7 +20,7 @@ from ..parser.documents import code_of, shows_script
 from ..parser.syntax import read_syntax
 from ..parser.text import NO_COLLECTIONS, Definition, Part, Reading, read_parts
 from ..parser.tracebacks import without_own_frames
-from ..printer.recursion_limit import ROOM_TO_NEST
+from ..printer.recursion_limit import HIGHER_RECURSION_LIMIT
 from ..runtime.decoding import as_text
 from .text_names import names_for_text
 
@@ -66,7 +66,7 @@ def read(
             syntax = syntax._replace(faults=[])
         return Part(syntax, cache(lambda: dialect or _detected(source.text, code)))
 
-    with ROOM_TO_NEST, NO_COLLECTIONS:
+    with HIGHER_RECURSION_LIMIT, NO_COLLECTIONS:
         return read_parts(
             [part(source) for source in sources],
             names_for_text(os.path.dirname(filename)),

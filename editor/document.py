@@ -21,7 +21,7 @@ from ..parser.dialect import dialect_of_evidence
 from ..parser.documents import code_of
 from ..parser.syntax import Syntax
 from ..parser.text import NO_COLLECTIONS, Part, Reading, read_parts
-from ..printer.recursion_limit import ROOM_TO_NEST
+from ..printer.recursion_limit import HIGHER_RECURSION_LIMIT
 from .findings import Findings
 from .function_cache import EditMemo
 from .incremental_parse import Outline, Piece, PieceCache
@@ -94,7 +94,7 @@ class Document:
             cells = [cell for uri, text in texts for cell in self._cells(uri, text)]
             if not any(_USES_THE_LANGUAGE.search(cell.text) for cell in cells):
                 cells = []
-            with ROOM_TO_NEST, NO_COLLECTIONS:
+            with HIGHER_RECURSION_LIMIT, NO_COLLECTIONS:
                 self._texts, self._analysis = texts, self._analysed(cells)
         return self._analysis
 

@@ -141,7 +141,9 @@ class Evaluator:
             raise InterpreterError(
                 f"the indices of this Shuffle must be constants below {len(lanes)}"
             )
-        return scalars.settled(np.stack(np.broadcast_arrays(*[lanes[i] for i in indices]), -1))
+        return scalars.scalar_if_single(
+            np.stack(np.broadcast_arrays(*[lanes[i] for i in indices]), -1)
+        )
 
     def let(self, expr: tir.Let) -> Value:
         self.values[expr.var] = self.evaluate(expr.value)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..analysis.call_graph import CallGraph
 from ..ir import DiagnosticError, IRModule, dtype_info, tir, walk
-from ..printer.recursion_limit import ROOM_TO_NEST
+from ..printer.recursion_limit import HIGHER_RECURSION_LIMIT
 from . import packed
 from .arguments import bound_parameters
 from .errors import InterpreterError
@@ -268,7 +268,7 @@ class _Kernel(Evaluator):
             var: convert(size, var.dtype)
             for var, size in CallGraph.callee_sizes(callee, args, shapes).items()
         }
-        with ROOM_TO_NEST:
+        with HIGHER_RECURSION_LIMIT:
             result = _run(callee, values, self._mod, self._depth + 1, sizes)
         if dtype in ("void", "handle"):
             return result

@@ -168,9 +168,11 @@ def reinterpret(value: Value, source: str, target: str) -> Value:
     """The same bits as another dtype."""
     if dtype_info(source).itemsize != dtype_info(target).itemsize:
         raise InterpreterError(f"cannot reinterpret {source} as {target}: their sizes differ")
-    return settled(np.ascontiguousarray(all_lanes(value, source)).view(numpy_dtype(target)))
+    return scalar_if_single(
+        np.ascontiguousarray(all_lanes(value, source)).view(numpy_dtype(target))
+    )
 
 
-def settled(lanes: np.ndarray) -> Value:
+def scalar_if_single(lanes: np.ndarray) -> Value:
     """Convert an array of one lane, outside any vectorised loop, to a scalar."""
     return lanes[0] if lanes.shape == (1,) else lanes

@@ -14,7 +14,7 @@ from ..builder.frames.function import ModuleFrame
 from ..builder.frames.graph import GraphFunctionFrame
 from ..builder.frames.kernel import PrimFuncFrame
 from ..ir import IRError
-from ..printer.recursion_limit import ROOM_TO_NEST
+from ..printer.recursion_limit import HIGHER_RECURSION_LIMIT
 from ..runtime.errors import WeftError
 from .decorator import Decorated, DecoratorOptions, as_decorator
 from .dialect import dialect_of_names
@@ -139,7 +139,7 @@ def _read(definition: Decorated, file: PythonFile, members: Any) -> Any:
     detect = cache(lambda: file.dialect or dialect_of_names(file.text_of(definition.node)))
     session = Session(IRBuilder(definition.decorator.dialect or detect))
     value = None
-    with ROOM_TO_NEST, session.builder:
+    with HIGHER_RECURSION_LIMIT, session.builder:
         try:
             value = read_top_level(session, definition, namespace=members).value
         except LimitExceeded as error:

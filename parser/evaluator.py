@@ -138,7 +138,7 @@ class Evaluator:
         if type(value) is FunctionName:
             return value.module.member(node.id)
         if self.meter is not None:
-            self.meter.spend_on(value)
+            self.meter.charge_for(value)
         return value
 
     def reference(self, node: Any, scope: Scope) -> Any:

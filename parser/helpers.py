@@ -62,7 +62,7 @@ class PythonEvaluator(Evaluator):
         value = scope.lookup(node.id)
         if value is MISSING or type(value) is Unusable:
             return super()._name(node, scope)
-        self.meter.spend_on(value, enters_calls=False)
+        self.meter.charge_for(value, enters_calls=False)
         return value
 
     def _member(self, owner: Any, node: ast.Attribute) -> Any:
@@ -248,10 +248,10 @@ class Helper(Closure):
             try:
                 jump = interpreter.run(self.node.body, Scope(self.scope, names))
             except DiagnosticError as error:
-                raise self._at_the_call(error) from None
+                raise self._located_at_call(error) from None
         return jump.value if isinstance(jump, _Return) else None
 
-    def _at_the_call(self, error: DiagnosticError) -> DiagnosticError:
+    def _located_at_call(self, error: DiagnosticError) -> DiagnosticError:
         """Point an error at the call of this helper, and keep its inner location as a note."""
         error.diagnostics = tuple(
             each._replace(span=None, notes=self._notes(each.span, each.notes))

@@ -60,7 +60,7 @@ class WorkMeter:
             )
         self._left -= steps
 
-    def spend_on(self, value: Any, times: int = 1, enters_calls: bool = True) -> None:
+    def charge_for(self, value: Any, times: int = 1, enters_calls: bool = True) -> None:
         """Charge for the size of `value` as a tree, so that sharing cannot hide an enormous one.
 
         A call that a helper has deduced is pure, so it is bound once however often it is shared. It

@@ -89,7 +89,7 @@ def read_attribute(owner: Any, name: str, meter: WorkMeter | None = None) -> Any
         if name in readable and hasattr(type(owner), name):
             member = getattr(owner, name)
             if meter is not None:
-                meter.spend_on(member)
+                meter.charge_for(member)
             return member
     elif isinstance(owner, Attrs):
         return owner[name]
@@ -120,6 +120,6 @@ def check_operation(operation: type[ast.operator], left: Any, right: Any, meter:
     elif operation is ast.Mult:
         for sequence, count in ((left, right), (right, left)):
             if isinstance(sequence, (list, tuple, str)) and isinstance(count, (int, tir.IntImm)):
-                meter.spend_on(sequence, max(1, int(count)))
+                meter.charge_for(sequence, max(1, int(count)))
     elif operation is ast.Add and isinstance(left, (list, tuple, str)):
         meter.spend(len(left) // 8)

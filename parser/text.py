@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ..builder.frames import IRBuilder
 from ..builder.frames.function import symbolic_size
 from ..ir import BaseFunc, Diagnostic, DiagnosticError, IRModule, Source, Span
-from ..printer.recursion_limit import ROOM_TO_NEST
+from ..printer.recursion_limit import HIGHER_RECURSION_LIMIT
 from ..runtime.process_state import SharedSetting
 from .ast_queries import (
     Statement,
@@ -102,7 +102,7 @@ def read_parts(
     session.index = [] if keeps_index else None
     token = IS_READING_TEXT.set(True)
     try:
-        with ROOM_TO_NEST, NO_COLLECTIONS, session.builder:
+        with HIGHER_RECURSION_LIMIT, NO_COLLECTIONS, session.builder:
             reader.read(parts, reads_nested)
     except LimitExceeded as error:
         session.diagnostics += error.diagnostics

@@ -20,5 +20,5 @@ def _higher_recursion_limit() -> Iterator[None]:
         sys.setrecursionlimit(sys.getrecursionlimit() - _EXTRA_FRAMES)
 
 
-ROOM_TO_NEST = SharedSetting(_higher_recursion_limit)
+HIGHER_RECURSION_LIMIT = SharedSetting(_higher_recursion_limit)
 """Raises the recursion limit enough for the deepest nesting that Python's grammar allows."""

@@ -12,7 +12,7 @@ from .context import Context
 from .dispatch import dispatch
 from .line_breaking import Row, lay_out
 from .options import Options, PrintError, read_options
-from .recursion_limit import ROOM_TO_NEST
+from .recursion_limit import HIGHER_RECURSION_LIMIT
 from .tir_vars import with_sizes_as_inputs
 from .top_level import document
 
@@ -57,7 +57,7 @@ def _rows(node: Any, options: Options, readable: bool) -> tuple[list[Row], dict[
         node = with_sizes_as_inputs(node)
     context = Context(node, options, dispatch, readable=readable)
     try:
-        with ROOM_TO_NEST:
+        with HIGHER_RECURSION_LIMIT:
             lines = document(context, node)
             rows, extents = lay_out(lines, options.line_width or sys.maxsize, options.indent_spaces)
     except RecursionError:

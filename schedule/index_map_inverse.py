@@ -15,7 +15,7 @@ from .nest_builders import at_point, in_dtype, nest
 _LARGEST_ENUMERATED_BOX = 1 << 20
 
 
-class Renumbering:
+class InvertibleIndexMap:
     """A one-to-one index map over a box of indices. `shape` is that of the resulting box."""
 
     def __init__(

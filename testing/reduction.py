@@ -11,7 +11,7 @@ from ..analysis.variables import used_vars
 from ..ir import IRModule, Node, find_all, relax, rewrite, substitute, tir, walk
 from ..ir.relax import Binding, Function, Var
 from ..ir.structural import structural_digest
-from ..passes.graph.simplify.dataflow_blocks import settle_variable_kinds
+from ..passes.graph.simplify.dataflow_blocks import update_block_outputs
 from ..passes.rewriter import branches, nested_bindings, relax_functions, same_items
 from ..runtime.errors import WeftError
 
@@ -108,7 +108,7 @@ def _without_bindings(mod: IRModule, bindings: Sequence[Binding]) -> IRModule:
             if func.body.bindings and not lost.keys().isdisjoint(used_vars(func.body.body)):
                 func = _returning(func, func.body.bindings[-1].var)
             functions[name] = _with_parameters(func, [v for v in used_vars(func) if v in lost])
-    return _without_orphans(mod, settle_variable_kinds(mod.with_functions(functions)))
+    return _without_orphans(mod, update_block_outputs(mod.with_functions(functions)))
 
 
 def _without_orphans(before: IRModule, after: IRModule) -> IRModule:
@@ -176,7 +176,7 @@ def _taking_branches(mod: IRModule, taken: Sequence[relax.SeqExpr]) -> IRModule:
         bindings = [new for old in node.bindings for new in inlined(old)]
         return None if same_items(bindings, node.bindings) else node.replace(bindings=bindings)
 
-    return settle_variable_kinds(rewrite(mod, before=visit))
+    return update_block_outputs(rewrite(mod, before=visit))
 
 
 def _kernel_nodes(kind: Any) -> Callable[[IRModule], list[Any]]:

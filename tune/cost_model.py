@@ -40,7 +40,7 @@ class CostModel:
             [[0, *(row.get(key, -1) for key in self._columns)] for row in rows], "float32"
         )
 
-    def promise(self, points: Sequence[Point]) -> list[float]:
+    def optimistic_speeds(self, points: Sequence[Point]) -> list[float]:
         """Predict speeds, with a bonus where the trees disagree, to encourage exploration."""
         features = self._features(points)
         votes = np.array([tree.predict(features) for tree in self._forest.estimators_])

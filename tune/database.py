@@ -17,7 +17,7 @@ from .errors import TuningError
 VERSION = 1
 FILE_NAME = "database.jsonl"
 MAX_LINE_BYTES = 16 << 20
-LEAST_SPEEDUP = 1.03
+MIN_SPEEDUP = 1.03
 """A smaller gain may be noise, so the default schedule stays."""
 
 _OPENING = b'{"weft-tuning": '
@@ -182,7 +182,7 @@ class Database:
         for record in reversed(records):
             if record.veto:
                 break
-            is_better = record.speedup >= (best.speedup if best else LEAST_SPEEDUP)
+            is_better = record.speedup >= (best.speedup if best else MIN_SPEEDUP)
             if is_better and record.sizes == records[-1].sizes:
                 best = record
         return best

@@ -11,7 +11,7 @@ from ..ir import IRModule, as_target
 from ..ir.structural import structural_digest
 from ..ir.target import TargetLike
 from ..runtime import WeftError, get_global_func
-from .database import LEAST_SPEEDUP, Database, Record
+from .database import MIN_SPEEDUP, Database, Record
 from .errors import TuningError
 from .executors import Executor, LocalExecutor
 from .integration import compare_models, entry_function
@@ -262,4 +262,4 @@ def tune_passes(mod: IRModule, knobs: Sequence[Knob], database: Database, **opti
     evaluate_traces(traces, database, **options)
     speedups = {trace: trace.record.speedup for trace in traces if trace.record}
     best = max(speedups, key=speedups.__getitem__, default=None)
-    return best if best is not None and speedups[best] >= LEAST_SPEEDUP else Trace(mod)
+    return best if best is not None and speedups[best] >= MIN_SPEEDUP else Trace(mod)

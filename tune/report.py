@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ..runtime.extras import import_extra
 from ..runtime.files import available_path, replacing, write_atomically
-from .database import LEAST_SPEEDUP, Database, Record
+from .database import MIN_SPEEDUP, Database, Record
 from .tasks import Task
 
 _PLOT_TITLE = "Progress of weft tune"
@@ -50,7 +50,7 @@ class Report:
         best = dict(defaults)
         totals = [sum(best.values())]
         for record in self._trials:
-            if record.speedup >= LEAST_SPEEDUP:
+            if record.speedup >= MIN_SPEEDUP:
                 key = record.workload
                 best[key] = min(best[key], defaults[key] / record.speedup)
             totals.append(sum(best.values()))

@@ -15,7 +15,7 @@ _POPULATION = 48
 _PARENTS = 8
 _GENERATIONS = 3
 _SHARE_AT_RANDOM = 0.15
-_MOST_REPEATS = 60
+_MAX_REPEATS = 60
 """After so many proposals in a row that were tried already, the space counts as exhausted."""
 
 
@@ -45,7 +45,7 @@ class Search:
 
     def _new_candidates(self) -> Iterator[Candidate]:
         ranked, repeats = iter(self._evolved()), 0
-        while repeats < _MOST_REPEATS:
+        while repeats < _MAX_REPEATS:
             point = None if self._rng.random() < _SHARE_AT_RANDOM else next(ranked, None)
             candidate = self._untried(self._explored() if point is None else point)
             repeats = 0 if candidate else repeats + 1
@@ -87,7 +87,7 @@ class Search:
             found |= {k: child for child in children if (k := point_key(child)) not in self._tried}
             if not found:
                 break
-            ranked = _best(list(found.values()), model.promise(list(found.values())))
+            ranked = _best(list(found.values()), model.optimistic_speeds(list(found.values())))
             parents = ranked[:_PARENTS]
         return ranked
 

@@ -10,7 +10,7 @@ from typing import get_args
 from ..ir import Diagnostic, Target
 from ..passes.loop import target_cpu
 from .cost_model import forests
-from .database import LEAST_SPEEDUP, Database, Record
+from .database import MIN_SPEEDUP, Database, Record
 from .errors import TuningError
 from .executors import Executor
 from .jobs import Message, Program, build_job, measure_job
@@ -47,7 +47,7 @@ class _TaskTuner:
                     self._own_space.remember(record)
 
     @property
-    def need(self) -> float:
+    def priority(self) -> float:
         """The task's priority: its weighted time, divided by its number of trials so far."""
         if len(self.history) < _FIRST_TRIALS:
             return inf
@@ -70,7 +70,7 @@ class _TaskTuner:
             [build_job(each.scheduled.func, self._target) for each in candidates]
         )
         runnable, jobs = [], []
-        infos, bar = self.task.argument_infos(), max(self._best_speedup(), LEAST_SPEEDUP)
+        infos, bar = self.task.argument_infos(), max(self._best_speedup(), MIN_SPEEDUP)
         for candidate, reply in zip(candidates, built, strict=True):
             if reply.error is not None:
                 yield self._record(candidate, reply)
@@ -153,7 +153,7 @@ def tune_tasks(
     done = sum(len(tuner.history) for tuner in tuners)
     while done < max_trials_global and (tuners := [t for t in tuners if len(t.history) < limit]):
         tuner = max(
-            tuners, key=lambda t: (-len(t.history) if round_robin else t.need, t.task.weight)
+            tuners, key=lambda t: (-len(t.history) if round_robin else t.priority, t.task.weight)
         )
         had = len(tuner.history)
         wanted = num_trials_per_iter if had >= _FIRST_TRIALS else _FIRST_TRIALS - had

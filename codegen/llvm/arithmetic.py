@@ -10,7 +10,7 @@ from ..failures import CodegenError
 from . import narrow_floats
 from .ir_builder import Function, Type, Value
 
-_MOST_LANES = 1024
+_MAX_LANES = 1024
 _NATIVE = {"float32": "float", "float64": "double", "bool": "i1", "handle": "ptr", "void": "void"}
 _COMPARISONS: dict[type, tuple[str, str, str]] = {
     tir.EQ: ("oeq", "eq", "eq"),
@@ -34,8 +34,8 @@ _WRAPPING: dict[type, tuple[str, str]] = {
 def register_type(dtype: str) -> Type:
     """A narrow float is held as its bits. A scalable vector has its least length."""
     info = dtype_info(dtype)
-    if info.lanes > _MOST_LANES:
-        raise CodegenError(f"a vector has at most {_MOST_LANES} lanes, not {info.lanes}")
+    if info.lanes > _MAX_LANES:
+        raise CodegenError(f"a vector has at most {_MAX_LANES} lanes, not {info.lanes}")
     bits = max(info.bits, 8) if info.is_float else info.bits
     return Type(_NATIVE.get(info.scalar, f"i{bits}"), info.lanes)
 

@@ -14,7 +14,7 @@ from .frame import Frame, Service, Unit
 from .ir_builder import I32, I64, POINTER, VOID, Function, Loop, Value, global_name
 from .promote_accumulators import in_registers
 
-_MOST_UNROLLED_COPIES = 1024
+_MAX_UNROLLED_COPIES = 1024
 _STATEMENTS_PER_BLOCK = 32
 """Outside loops. LLVM's schedulers take time and memory in the square of a block's length."""
 
@@ -138,7 +138,7 @@ class Statements:
         elif (
             loop.kind is tir.ForKind.UNROLLED
             and count is not None
-            and count * self._copies <= _MOST_UNROLLED_COPIES
+            and count * self._copies <= _MAX_UNROLLED_COPIES
             and not jumps(loop.body)
         ):
             outer, self._copies = self._copies, self._copies * count

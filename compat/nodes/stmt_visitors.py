@@ -9,7 +9,7 @@ from typing import Any
 from ... import passes
 from ...ir import Node, map_children, tir
 from ...passes.visitors import hook_name
-from ...printer.recursion_limit import ROOM_TO_NEST
+from ...printer.recursion_limit import HIGHER_RECURSION_LIMIT
 from ..members import is_current
 from .statements import BlockRealize, is_realized, nested_parts, scope_head, unrealized
 
@@ -74,7 +74,7 @@ def ir_transform(
         node = _map_parts(node, visit)
         return node if (replacement := call(postorder, node)) is None else replacement
 
-    with ROOM_TO_NEST:
+    with HIGHER_RECURSION_LIMIT:
         return visit(stmt)
 
 
@@ -89,7 +89,7 @@ def post_order_visit(stmt: Any, fvisit: Callable[[Any], Any]) -> None:
             fvisit(node)
         return node
 
-    with ROOM_TO_NEST:
+    with HIGHER_RECURSION_LIMIT:
         visit(stmt)
 
 

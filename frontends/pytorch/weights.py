@@ -26,7 +26,7 @@ from .layouts import is_view
 from .partition import Segment
 from .symbols import symbols_in
 
-_LEAST_REUSE = 16
+_MIN_REUSE = 16
 """With fewer uses of each element, a product is faster on the original than on a checked copy."""
 
 _ROW_WORDS = 1024
@@ -63,7 +63,7 @@ def weights_to_pack(segment: Segment, weights: Collection[Any], is_frozen: bool)
             continue
         if traced.ndim == 1:
             vectors.append(node)
-        elif _reuse(copy) >= (1 if is_frozen else _LEAST_REUSE):
+        elif _reuse(copy) >= (1 if is_frozen else _MIN_REUSE):
             matrices.append(node)
     return matrices and matrices + vectors
 

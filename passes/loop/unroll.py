@@ -16,7 +16,7 @@ from .rewriting import (
 )
 
 _PRAGMA = "pragma_auto_unroll_max_step"
-_MOST_COPIED_STORES = 4096
+_MAX_COPIED_STORES = 4096
 
 
 @pass_factory
@@ -40,7 +40,7 @@ def _copied(stmt: tir.Stmt) -> tir.Stmt:
     if not (isinstance(stmt, tir.For) and stmt.kind is tir.ForKind.UNROLLED):
         return stmt
     is_counted = stmt.step is None and isinstance(stmt.min, tir.IntImm) and not jumps(stmt.body)
-    if not is_counted or _steps(stmt) > _MOST_COPIED_STORES:
+    if not is_counted or _steps(stmt) > _MAX_COPIED_STORES:
         return stmt
     values = (stmt.min + step for step in range(constant_extent(stmt) or 0))
     return tir.seq(fresh_copy(substitute(stmt.body, {stmt.loop_var: each})) for each in values)

@@ -9,7 +9,7 @@ from ...analysis.narrow_values import holds_every
 from ...analysis.regions import with_inferred_regions
 from ...ir import rewrite, structural_equal, substitute, tir
 from ..errors import refusal
-from ..index_map_inverse import Renumbering
+from ..index_map_inverse import InvertibleIndexMap
 from ..legality import (
     is_indexed_by_axes,
     is_pure_reduction,
@@ -45,7 +45,7 @@ def transform_layout(
     require_plain_accesses(outline, buffer)
     if buffer.strides:
         raise refusal(f"`{buffer.name}` has strides of its own", site.stmt)
-    layout = Renumbering(outline.func, index_map, buffer.full_region().region)
+    layout = InvertibleIndexMap(outline.func, index_map, buffer.full_region().region)
     changed = buffer.replace(shape=layout.shape, axis_separators=separators)
     _require_separators(site, changed)
     func = with_accesses_changed(outline.func, buffer, lambda at: (changed, layout.forward(at)))
@@ -95,7 +95,7 @@ def transform_block_layout(site: Site[tir.Block], index_map: tir.IndexMap) -> Ou
         require_each_step_once(site)
         if not is_pure_reduction([a for a in site.accesses if a.buffer.data in outputs_of(site)]):
             raise refusal("the order of this reduction's steps matters", block)
-    layout = Renumbering(site.outline.func, index_map, list(map(domain, block.iter_vars)))
+    layout = InvertibleIndexMap(site.outline.func, index_map, list(map(domain, block.iter_vars)))
     kinds = dict(zip(index_map.initial_indices, block.iter_vars, strict=True))
     axes = []
     for number, (index, size) in enumerate(zip(index_map.final_indices, layout.shape, strict=True)):

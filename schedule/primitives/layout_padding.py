@@ -11,7 +11,7 @@ from ...analysis.regions import with_inferred_regions
 from ...ir import substitute, tir
 from ..binding_forms import as_digits
 from ..errors import ScheduleError, refusal
-from ..index_map_inverse import Renumbering
+from ..index_map_inverse import InvertibleIndexMap
 from ..legality import (
     inputs_of,
     require_final_values,
@@ -24,7 +24,9 @@ from ..loop_tree import Outline, Site
 from ..nest_builders import at_point, domain, over_box, spatial_axis
 
 
-def with_padding(outline: Outline, buffer: tir.Buffer, layout: Renumbering, value: Any) -> Outline:
+def with_padding(
+    outline: Outline, buffer: tir.Buffer, layout: InvertibleIndexMap, value: Any
+) -> Outline:
     """Fill the padding of `buffer` with `value`, a scalar or an `IndexMap` of the new indices.
 
     A producer that is alone in its loops writes the padding too. Otherwise a new block after the

@@ -23,7 +23,7 @@ from ..handles import BlockRV, LoopRV
 from ..nest_builders import domain
 from ..primitives.annotate import PREFETCH_AHEAD, PREFETCH_PANELS
 from .match_contraction import (
-    MOST_UNROLLED_STEPS,
+    MAX_UNROLLED_STEPS,
     Product,
     classify,
     is_last,
@@ -39,7 +39,7 @@ from .streaming import schedule_streaming
 _ROWS_PER_PANEL = 384
 """So many rows use a panel before the next one is read, which repays packing it."""
 _ROWS_PER_SMALL_WEIGHT = 48
-_MOST_PANELS_PER_GROUP = 8
+_MAX_PANELS_PER_GROUP = 8
 _PREFETCH_BYTES = 4096
 _SHALLOW_SUM = 256
 """Up to this many steps, writing results a panel's width at a time costs as much as the sum."""
@@ -378,7 +378,7 @@ class _Tiling:
         """Longer groups read and write in longer runs and pad less often, but make fewer tasks."""
         product, cpu = self._product, self._plan.cpu
         panel_bytes = product.depth * self._step_bytes
-        most = _MOST_PANELS_PER_GROUP
+        most = _MAX_PANELS_PER_GROUP
         if product.slides:
             most = max(min(4 * most, cpu.l2_bytes // 2 // panel_bytes), 1)
             if product.columns.extent:
@@ -404,7 +404,7 @@ class _Tiling:
         count = last.extent or 0
         if product.dot:
             step_bytes, count = step_bytes * product.dot.depth, -(-count // product.dot.depth)
-        if len(steps) > 1 and 0 < count <= MOST_UNROLLED_STEPS:
+        if len(steps) > 1 and 0 < count <= MAX_UNROLLED_STEPS:
             sch.unroll(steps.pop())
             step_bytes *= count
         elif (repeats := self._pick("unrolled steps", 1, (2, 4))) > 1:

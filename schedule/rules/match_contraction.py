@@ -16,7 +16,7 @@ from .stage import Axis, Plan, variables_of, volume
 _FEWEST_COLUMNS = 4
 """Fewer results in a row fill no vector, so vectors run along the sum instead."""
 
-MOST_UNROLLED_STEPS = 4
+MAX_UNROLLED_STEPS = 4
 _LARGEST_SLIDING_STRIDE = 2
 _USUAL_HEIGHT = 6
 _ACROSS_PLANES_COST = 0.15
@@ -219,7 +219,7 @@ def _steps(axes: list[Axis], broadcast: tir.BufferLoad, rows: list[Axis]) -> lis
     steps = sorted([axis for axis in axes if axis.reduces], key=depth)
     used = variables_of(broadcast.indices[-1:])
     overlaps = len(steps) > 1 and rows and {rows[-1].var, steps[-1].var} <= used
-    if overlaps and steps[-1].size <= MOST_UNROLLED_STEPS:
+    if overlaps and steps[-1].size <= MAX_UNROLLED_STEPS:
         # If these taps were unrolled, the rows would share broadcasts, which take registers.
         steps[-2:] = steps[-1], steps[-2]
     return steps

@@ -20,7 +20,7 @@ from .match_contraction import product_operands
 from .stage import stage_block, variables_of
 
 _WIDEST_MERGED_IMAGE = 64
-_LEAST_TERMS, _LEAST_FILTERS = 192, 8
+_MIN_TERMS, _MIN_FILTERS = 192, 8
 """A shorter sum would not repay the divisions, and fewer filters would not fill the vectors."""
 
 _Access = tir.BufferLoad | tir.BufferStore
@@ -109,11 +109,7 @@ def _image_and_its_places(block: tir.Block) -> tuple[tir.BufferLoad | None, list
     terms = math.prod(extent(axis) for axis in block.iter_vars if axis.kind is tir.IterKind.REDUCE)
     for image, weights in (operands, operands[::-1]) if operands else ():
         places, filters = only_in(image, weights), only_in(weights, image)
-        if (
-            len(places) < 2
-            or terms < _LEAST_TERMS
-            or math.prod(map(extent, filters)) < _LEAST_FILTERS
-        ):
+        if len(places) < 2 or terms < _MIN_TERMS or math.prod(map(extent, filters)) < _MIN_FILTERS:
             continue
         has_begun = any(each.a is places[-1].var for each in find_all(image.indices, tir.FloorMod))
         # A signal of symbolic length may be long, and the row of an image seldom is.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...runtime.cpu import CPU, VectorUnit
 from .stage import TYPICAL_SIZE
 
-_MOST_ROWS = 12
+_MAX_ROWS = 12
 """Each row of the broadcast operand needs an address register."""
 _ROUND_VECTORS = 120
 
@@ -26,7 +26,7 @@ def fitting_tiles(cpu: CPU, most_rows: int, spare: int = 0) -> list[Tile]:
     return [
         Tile(rows, vectors)
         for vectors in range(1, 9)
-        for rows in range(1, min(most_rows, _MOST_ROWS) + 1)
+        for rows in range(1, min(most_rows, _MAX_ROWS) + 1)
         if rows * vectors + (vectors if rows > 1 else 0) + 1 + spare <= cpu.vector_registers
     ]
 

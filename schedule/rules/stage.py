@@ -20,7 +20,7 @@ from .choices import Choices
 TYPICAL_SIZE = 128
 """The value that a rule assumes for a symbolic size when it must guess."""
 
-_LEAST_PARALLEL_WORK = 16_384
+_MIN_PARALLEL_WORK = 16_384
 """Below this many operations, waking the threads costs more than it saves."""
 
 
@@ -132,7 +132,7 @@ def _is_epilogue(consumer: tir.Block, producer: tir.Block) -> bool:
 
 
 def is_worth_threads(work: int) -> bool:
-    return work >= _LEAST_PARALLEL_WORK
+    return work >= _MIN_PARALLEL_WORK
 
 
 class Axis(NamedTuple):
@@ -163,7 +163,7 @@ def volume(axes: Iterable[Axis]) -> int:
 def work_of(axes: Sequence[Axis]) -> int:
     """The number of instances; with a symbolic size, enough to be worth threads."""
     known = all(axis.extent is not None for axis in axes)
-    return volume(axes) if known else max(volume(axes), _LEAST_PARALLEL_WORK)
+    return volume(axes) if known else max(volume(axes), _MIN_PARALLEL_WORK)
 
 
 def own_axes(sch: Schedule, block: BlockRV) -> list[Axis] | None:

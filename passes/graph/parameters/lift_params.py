@@ -31,7 +31,7 @@ from ...rewriter import (
 )
 from ..alias_analysis import Aliases, is_allocation
 from ..interprocedural.signatures import graph_function, require_uncalled
-from ..simplify.dataflow_blocks import settle_variable_kinds
+from ..simplify.dataflow_blocks import update_block_outputs
 from ..simplify.fold_constant import expands_weights
 from ..symbolic_sizes import sizes_defined_by
 
@@ -83,7 +83,7 @@ def LiftTransformParams(
         for new_name, group in groups.items():
             sharing = {name: mod[name] for name in group}
             functions |= _split(sharing, new_name, aliases, only_common)
-        return settle_variable_kinds(mod.with_functions(functions))
+        return update_block_outputs(mod.with_functions(functions))
 
     return module_pass(transform, 0, "LiftTransformParams")
 
@@ -93,7 +93,7 @@ def liftable_values(mod: IRModule) -> set[Var]:
     functions = [func for _, func in relax_functions(mod) if "num_input" in func.attrs]
     aliases, found = Aliases(mod, weights_apart=True), set[Var]()
     for func in functions:
-        work = _Work(_weights(func), aliases)
+        work = _LiftedValues(_weights(func), aliases)
         found.update(var for var, held in work.add(func).items() if held in work.needs_weights)
     return {var for var in found if not aliases.may_be_written(var)}
 
@@ -134,7 +134,7 @@ def _require_self_contained(weights: Sequence[Var]) -> None:
             raise PassError(Diagnostic(message, weight.span))
 
 
-class _Work:
+class _LiftedValues:
     """Collects the distinct values that some functions compute from weights and constants alone."""
 
     def __init__(self, weights: Sequence[Var], aliases: Aliases) -> None:
@@ -201,13 +201,13 @@ def _split(
 ) -> dict[str, Function]:
     """Split `functions`, which share their weights, into the transform `name` and the rest."""
     weights = _weights(next(iter(functions.values())))
-    work = _Work(weights, aliases)
+    work = _LiftedValues(weights, aliases)
     known = [work.add(func) for func in functions.values()]
     common = work.needs_weights.intersection(*(each.values() for each in known if only_common))
     rests = []
     for func, own in zip(functions.values(), known, strict=True):
         lifted = {var: held for var, held in own.items() if held in common}
-        rest = _Without(lifted).rewrite_function(func.replace(params=_inputs(func)))
+        rest = _DropLifted(lifted).rewrite_function(func.replace(params=_inputs(func)))
         rests.append(substitute(rest, {old: new for old, new in lifted.items() if old is not new}))
     used = common.intersection(var for rest in rests for var in used_vars(rest))
     passed = [var for var in work.variables() if var in used]
@@ -252,7 +252,7 @@ def with_own_variables(func: Function) -> Function:
     )
 
 
-class _Without(BindingRewriter):
+class _DropLifted(BindingRewriter):
     """Drops the bindings of the lifted variables, and the `stop_lift_params` markers."""
 
     def __init__(self, lifted: Collection[Var]) -> None:

@@ -11,7 +11,7 @@ from ....ir.relax import Binding, Expr, Function, SeqExpr, Var
 from ...manager import Pass, is_optimized, module_pass, pass_factory
 from ...rewriter import BindingRewriter, inner_sequences, relax_functions
 from ..interprocedural.signatures import require_uncalled, with_result_deduced
-from ..simplify.dataflow_blocks import settle_variable_kinds
+from ..simplify.dataflow_blocks import update_block_outputs
 from ..symbolic_sizes import sizes_defined_by
 
 INDEX = relax.PrimStructInfo("int64")
@@ -32,7 +32,7 @@ def interface_pass(
         names = [n for n, func in relax_functions(mod) if is_optimized(func) and applies(n, func)]
         require_uncalled(mod, *names)
         changed = IRModule({each: change(mod, each) for each in names})
-        return mod.with_functions(settle_variable_kinds(changed).definitions)
+        return mod.with_functions(update_block_outputs(changed).definitions)
 
     return module_pass(transform, 0, name)
 

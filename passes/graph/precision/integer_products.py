@@ -25,7 +25,7 @@ Emit = Callable[[Expr], Expr]
 """Gives the leaf for an expression, with its struct info."""
 
 BYTES = ("int8", "uint8")
-_MOST_EXACT_TERMS = (1 << 31) // 255**2
+_MAX_EXACT_TERMS = (1 << 31) // 255**2
 _DOT_DEPTH = 4
 
 
@@ -54,7 +54,7 @@ class Integers(NamedTuple):
 
     def sums_exactly(self, terms: tir.PrimExpr) -> bool:
         """Whether a sum of so many products, if it stands for one of floats, cannot wrap."""
-        is_short = isinstance(terms, tir.IntImm) and terms.value <= _MOST_EXACT_TERMS
+        is_short = isinstance(terms, tir.IntImm) and terms.value <= _MAX_EXACT_TERMS
         return self.scale is None or (is_short and self.is_zero_in_range)
 
     def permuted(self, order: list[int], emit: Emit) -> Integers:

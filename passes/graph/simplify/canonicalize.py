@@ -22,7 +22,7 @@ from ...rewriter import (
 from ..alias_analysis import Aliases
 from ..interprocedural.signatures import with_exact_results
 from ..symbolic_sizes import sizes_defined_by, substitute_sizes
-from .dataflow_blocks import settle_variable_kinds
+from .dataflow_blocks import update_block_outputs
 from .dead_code import without_dead_bindings
 
 
@@ -63,7 +63,7 @@ def canonicalize(mod: IRModule, remove_unused: bool = True) -> IRModule:
     result = _Canonicalize(mod.with_functions(sized), knows_more).rewrite_module()
     if remove_unused:
         result = without_dead_bindings(result)
-    return with_exact_results(mod, settle_variable_kinds(result))
+    return with_exact_results(mod, update_block_outputs(result))
 
 
 def canonicalize_changed(before: IRModule, after: IRModule) -> IRModule:
@@ -134,7 +134,7 @@ class _Canonicalize(BindingRewriter):
             self.keep(binding)
             return
         if isinstance(value, Var) and is_base_of(var.struct_info, value.struct_info):
-            # If the source is local to its block, `settle_variable_kinds` makes it an output.
+            # If the source is local to its block, `update_block_outputs` makes it an output.
             self.replace_uses(var, value)
             return
         if isinstance(value, relax.Constant) and not self._aliases.may_be_written(var):

@@ -12,7 +12,7 @@ from ...hash_keys import info_key, value_key
 from ...manager import Pass, module_pass, pass_factory
 from ...rewriter import BindingRewriter, inner_sequences
 from ..alias_analysis import Aliases, is_allocation
-from .dataflow_blocks import settle_variable_kinds
+from .dataflow_blocks import update_block_outputs
 
 
 @pass_factory
@@ -34,7 +34,7 @@ def EliminateCommonSubexpr(call_only: bool = False, keep_copies: bool = False) -
     def transform(mod: IRModule, _: object) -> IRModule:
         merge = _Merge(mod, call_only, keep_copies)
         merged = merge.rewrite_module()
-        return settle_variable_kinds(merged) if merge.crossed_blocks else merged
+        return update_block_outputs(merged) if merge.crossed_blocks else merged
 
     return module_pass(transform, 1, "EliminateCommonSubexpr")
 

@@ -47,7 +47,7 @@ def ConvertToDataflow(min_size: int = 2) -> Pass:
     """
 
     def transform(mod: IRModule, _: object) -> IRModule:
-        return settle_variable_kinds(_GroupIntoDataflow(mod, min_size).rewrite_module())
+        return update_block_outputs(_GroupIntoDataflow(mod, min_size).rewrite_module())
 
     return module_pass(transform, 0, "ConvertToDataflow")
 
@@ -87,7 +87,7 @@ class _Flatten(_SetVariableKinds):
         return super().rewrite_block(block)
 
 
-def settle_variable_kinds(mod: IRModule) -> IRModule:
+def update_block_outputs(mod: IRModule) -> IRModule:
     """Make the outputs of each dataflow block exactly the variables that are used outside it."""
     escaping: set[Var] = set()
     must_change = False
