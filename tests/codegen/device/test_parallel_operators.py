@@ -8,7 +8,7 @@ import pytest
 
 import weft
 from support.devices import compile_for_both
-from support.operator_table import all_cases
+from support.operator_table import all_cases, assert_same
 from weft.analysis import check_well_formed
 from weft.ir import assert_structural_equal, find_all, tir
 from weft.passes import LegalizeOps, get_pipeline
@@ -35,6 +35,22 @@ class Module:
     ):
         return (R.scatter_elements(x, at, new), R.scatter_elements(x, at, new, reduction="add"))
 """
+CALLS = [
+    "R.cumsum(x, axis=0, exclusive=True)",
+    "R.cumsum(x)",
+    "R.cumprod(x, axis=1)",
+    "R.cummax(x, axis=1)",
+    "R.log_cumsum_exp(x, axis=1)",
+    "R.argsort(x, descending=True)",
+    "R.topk(x, k=3, largest=False)",
+    "R.median(x, axis=1)",
+    "R.nonzero(x)",
+    "R.unique(x, sorted=False, return_index=True, return_inverse=True, return_counts=True)",
+    "R.unique(x, axis=1, return_counts=True)",
+    "R.scatter_elements(x, at, x, axis=0)",
+    *(f'R.scatter_elements(x, at, x, axis=1, reduction="{r}")' for r in ("mul", "mean", "max")),
+    "R.index_put(x, (at, at), x, accumulate=True)",
+]
 LENGTHS = [0, 1, 8, 9, 32, 33, 1024, 1025, 40_001]
 
 
@@ -105,6 +121,29 @@ def test_the_parallel_forms_print_and_mean_the_same_on_the_host():
     assert_structural_equal(weft.parse(mod.script()), mod)
     x = integers(2, 40)
     np.testing.assert_array_equal(weft.interpret(mod)["cumsum"](x), x.cumsum(1))
+
+
+@pytest.mark.slow
+@on_opencl
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
+@pytest.mark.parametrize("call", CALLS)
+def test_the_parallel_form_agrees_with_the_interpreter_on_edge_values(call, dtype):
+    if dtype == "int8" and "log_" in call:
+        pytest.skip("it is for floats")
+    mod = weft.parse(f"""
+@R.function
+def main(x: R.Tensor(("n", "m"), "{dtype}"), at: R.Tensor(("n", "m"), "int64")):
+    return {call}
+""")
+    compiled, reference = weft.compile(mod, "opencl -opt-level=0"), weft.interpret(mod)
+    edges = [0, -128, 127] if dtype == "int8" else [0, -0.0, np.inf, -np.inf, np.nan]
+    for seed, shape in enumerate([(1, 5), (3, 70), (40, 33), (6, 1100)]):
+        rng = np.random.default_rng(seed)
+        # Sums and products of these are exact, so the order of rounding makes no difference.
+        x = rng.choice([-1, 1] if "prod" in call or "mul" in call else [-2, -1, 1, 2], shape)
+        x = np.where(rng.random(shape) < 1 / shape[1], rng.choice(edges, shape), x).astype(dtype)
+        at = rng.integers(-min(shape), min(shape), shape)
+        assert_same(compiled(x, at), reference(x, at))
 
 
 @pytest.mark.slow
