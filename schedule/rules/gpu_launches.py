@@ -45,7 +45,7 @@ class _Nest(NamedTuple):
     private: list[tir.Stmt]
     """The allocations outside the nest of which each thread needs a copy."""
     obstacle: str
-    """Why the outermost of the serial loops is serial."""
+    """Why the outermost loop is serial, if it is."""
 
 
 def with_launches(func: tir.PrimFunc, threads: int) -> tuple[tir.PrimFunc, tuple[tir.Remark, ...]]:
@@ -215,7 +215,9 @@ class LaunchPlanner:
             body = body.body
         if not loops:
             return _Nest([], [], body, [], "the bounds of its loop are not known before it starts")
-        free, private, obstacles = {loop.loop_var for loop in loops}, [], {}
+        # Even with one iteration, such a loop would make its block a reduction across threads.
+        reducing = _reduction_variables(body)
+        free, private, obstacles = {loop.loop_var for loop in loops} - reducing, [], {}
         for data, touching in self._accesses.written_inside(outermost).items():
             touching = [each for each in touching if not _jumps_within(each, body)]
             if not touching:
@@ -228,7 +230,8 @@ class LaunchPlanner:
             obstacles |= dict.fromkeys(free - allowed, touching)
             free &= allowed
         serial = [loop for loop in loops if loop.loop_var not in free]
-        obstacle = str(dependence_among(obstacles[serial[0].loop_var])) if serial else ""
+        accesses = obstacles.get(loops[0].loop_var)
+        obstacle = str(dependence_among(accesses)) if accesses else "its loop is a reduction"
         return _Nest([x for x in loops if x.loop_var in free], serial, body, private, obstacle)
 
     def _own_loops(
@@ -281,18 +284,23 @@ def _has_a_loop(path: Sequence[tir.Stmt]) -> bool:
     return any(isinstance(each, (tir.For, tir.While)) for each in path)
 
 
-def _may_run_on_the_host(loop: tir.For) -> bool:
-    """Not if the device decides when it ends, or if it runs over the terms of a reduction."""
+def _reduction_variables(stmt: tir.Stmt) -> set[tir.Var]:
+    """The variables that the reduction axes of the blocks in `stmt` are bound to."""
     reduced = [
         value
-        for block in find_all(loop, tir.Block)
+        for block in find_all(stmt, tir.Block)
         for axis, value in zip(block.iter_vars, block.iter_values, strict=True)
         if block.init is not None and axis.kind is not tir.IterKind.SPATIAL
     ]
+    return set(find_all(reduced, tir.Var))
+
+
+def _may_run_on_the_host(loop: tir.For) -> bool:
+    """Not if the device decides when it ends, or if it runs over the terms of a reduction."""
     jumps = [p for p in paths_below((loop.body,)) if isinstance(p[-1], (tir.Break, tir.Continue))]
     return (
         _is_known_to_the_host((loop.min, loop.extent, loop.step))
-        and not mentions(reduced, {loop.loop_var})
+        and loop.loop_var not in _reduction_variables(loop)
         and all(map(_has_a_loop, jumps))
     )
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import weft
-from support.devices import every_device, for_cuda
+from support.devices import check_on, every_device, for_cuda
 from support.kernels import floats
 from support.operator_table import assert_same
 from weft.ir import assert_structural_equal, find_all, tir
@@ -55,6 +55,23 @@ def test_default_rule(name, device):
     ]
     if device.runs:
         assert_same(executable(*inputs), weft.interpret(mod)["main"](*inputs))
+
+
+@every_device
+def test_a_reduction_of_one_term_is_not_spread_over_threads(device):
+    script = """
+@T.prim_func
+def main(a: T.handle, b: T.handle):
+    n = T.int32()
+    A, B = T.match_buffer(a, (n,), "float32"), T.match_buffer(b, (n,), "float32")
+    for i, j in T.grid(n, T.int64(1)):
+        with T.block("least"):
+            v, k = T.axis.remap("SR", [i, j])
+            with T.init():
+                B[v] = T.float32(0.5)
+            B[v] = T.min(B[v], A[(v + T.Cast("int32", k)) % n])
+"""
+    check_on(device, script, (floats(5), np.zeros(5, "float32")))
 
 
 @pytest.mark.parametrize("name", ["matmul", "softmax"])
