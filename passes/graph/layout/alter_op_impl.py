@@ -10,7 +10,7 @@ from ....builder import te
 from ....ir import Diagnostic, IRModule, relax, tir
 from ....ir.relax import Call, Expr, TensorStructInfo, Var
 from ....ir.relax.core_calls import output_tensors
-from ....schedule.index_map_inverse import Renumbering
+from ....schedule.index_map_inverse import InvertibleIndexMap
 from ...manager import Pass, PassError, module_pass, pass_factory
 from ...rewriter import BindingRewriter, same_dims, tensor_dims
 from ..simplify.dead_code import without_orphans
@@ -118,7 +118,7 @@ class _Alter(BindingRewriter):
         return layouts
 
     def _restored(
-        self, result: Expr, layout: Renumbering, wanted: TensorStructInfo, separators: Any
+        self, result: Expr, layout: InvertibleIndexMap, wanted: TensorStructInfo, separators: Any
     ) -> Expr:
         point = [tir.Var(f"axis{at}", "int64") for at in range(len(layout.shape))]
         inverse = tir.IndexMap(point, layout.backward(point)[0])
@@ -140,5 +140,5 @@ class _Alter(BindingRewriter):
         return self.add_function(kernel, "remove_pad")
 
 
-def _renumbering(kernel: tir.PrimFunc, index_map: tir.IndexMap, info: Any) -> Renumbering:
-    return Renumbering(kernel, index_map, [tir.Range(0, size) for size in info.dims])
+def _renumbering(kernel: tir.PrimFunc, index_map: tir.IndexMap, info: Any) -> InvertibleIndexMap:
+    return InvertibleIndexMap(kernel, index_map, [tir.Range(0, size) for size in info.dims])
