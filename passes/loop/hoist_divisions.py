@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from ...analysis.arith import Analyzer
+from ...analysis.arith import Analyzer, analyzer_for
 from ...ir import rewrite, structural_key, tir
 from ..manager import Pass
 from .rewriting import (
@@ -29,20 +29,20 @@ def HoistDivisions() -> Pass:
     tile. Later passes copy inner loops many times, and each copy of a division by a symbolic size
     would need its own check.
     """
-    return body_pass("HoistDivisions", lambda func: _hoist(func.body))
+    return body_pass("HoistDivisions", lambda func: _hoist(func.body, analyzer_for(func)))
 
 
-def _hoist(stmt: tir.Stmt) -> tir.Stmt:
+def _hoist(stmt: tir.Stmt, analyzer: Analyzer) -> tir.Stmt:
     match stmt:
         case tir.For(kind=tir.ForKind.SERIAL | tir.ForKind.PARALLEL):
             if any(isinstance(each, tir.For) for each in walk_statements(stmt.body)):
-                stmt = _with_digits_bound(stmt)
-                if (tabulated := _with_row_tables(stmt)) is not None:
+                stmt = _with_digits_bound(stmt, analyzer)
+                if (tabulated := _with_row_tables(stmt, analyzer)) is not None:
                     return tabulated
-    return map_statements(stmt, _hoist)
+    return map_statements(stmt, lambda part: _hoist(part, analyzer))
 
 
-def _with_digits_bound(loop: tir.For) -> tir.For:
+def _with_digits_bound(loop: tir.For, analyzer: Analyzer) -> tir.For:
     nodes = list(walk_code(loop.body))
     if not any(map(is_integer_division, nodes)):
         return loop
@@ -56,7 +56,9 @@ def _with_digits_bound(loop: tir.For) -> tir.For:
             return None
         if (key := structural_key(node)) not in bindings:
             used = variables_in(node)
-            moves = loop.loop_var in used and used.isdisjoint(inner) and _is_safe(node, loop)
+            moves = (
+                loop.loop_var in used and used.isdisjoint(inner) and _is_safe(node, loop, analyzer)
+            )
             bindings[key] = tir.Bind(tir.Var("digit", node.dtype), node) if moves else None
         return binding.var if (binding := bindings[key]) else None
 
@@ -64,7 +66,7 @@ def _with_digits_bound(loop: tir.For) -> tir.For:
     return loop.replace(body=tir.seq([*filter(None, bindings.values()), body]))
 
 
-def _with_row_tables(nest: tir.For) -> tir.Stmt | None:
+def _with_row_tables(nest: tir.For, analyzer: Analyzer) -> tir.Stmt | None:
     """Precompute, in tables before `nest`, the divisions that vary with just one unrolled loop."""
     loops: list[tir.For] = []
     body: tir.Stmt = nest
@@ -81,7 +83,7 @@ def _with_row_tables(nest: tir.For) -> tir.Stmt | None:
         or any(isinstance(each, tir.For) for each in walk_statements(body))
     ):
         return None
-    inner, analyzer = defined_in(nest), Analyzer()
+    inner = defined_in(nest)
     inner |= {each.var for each in walk_code(body) if isinstance(each, tir.Let)}
     tables: dict[Hashable, tir.BufferLoad] = {}
     before: list[tir.Stmt] = []
@@ -106,12 +108,13 @@ def _with_row_tables(nest: tir.For) -> tir.Stmt | None:
     return tir.seq([*before, changed]) if before else None
 
 
-def _is_safe(expr: tir.PrimExpr, loop: tir.For) -> bool:
-    """Whether no divisor is zero: each is a constant, or a factor of an extent that is positive."""
+def _is_safe(expr: tir.PrimExpr, loop: tir.For, analyzer: Analyzer) -> bool:
+    """Whether no divisor is zero: each is a constant, is positive, or is a factor of the extent."""
     divisors = [each.b for each in walk_code(expr) if is_integer_division(each)]
     return is_stable([expr, loop.extent]) and all(
         divisor.value != 0
         if isinstance(divisor, tir.IntImm)
-        else Analyzer().can_prove_equal(loop.extent // divisor * divisor, loop.extent)
+        else analyzer.can_prove(divisor > 0)
+        or analyzer.can_prove_equal(loop.extent // divisor * divisor, loop.extent)
         for divisor in divisors
     )
