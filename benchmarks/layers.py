@@ -17,7 +17,7 @@ from random_layers import KINDS, Builder, draw_layers
 import weft
 from weft.passes import ConvertLayout, PassContext
 
-TIMING = {"rounds": 5, "seconds": 0.03, "pause": 0.05}
+TIMING = {"rounds": 4, "seconds": 0.03, "pause": 0.05}
 
 
 def runner(mod, inputs):

@@ -19,6 +19,7 @@ from .rewriting import (
     guarded,
     is_integer_division,
     is_stable,
+    may_fail,
     rewrite_statements,
     short_circuits,
 )
@@ -52,6 +53,7 @@ class _NotVectorizable(Exception):
 def _visit(loop: tir.Stmt, enabled: bool) -> tir.Stmt:
     if not isinstance(loop, tir.For) or loop.kind is not tir.ForKind.VECTORIZED:
         return loop
+    loop = _without_idle_lanes(loop)
     lanes = constant_extent(loop) or 0
     try:
         if not enabled or not 2 <= lanes <= MAX_LANES or not is_stable(loop.min):
@@ -59,6 +61,23 @@ def _visit(loop: tir.Stmt, enabled: bool) -> tir.Stmt:
         return _Vectorizer(loop, lanes).statement(loop.body, _ALL_LANES)
     except _NotVectorizable:
         return loop.replace(kind=tir.ForKind.SERIAL)
+
+
+def _without_idle_lanes(loop: tir.For) -> tir.For:
+    """Shorten a loop whose last lanes never store, since a masked store can be far slower."""
+    match loop.body:
+        case tir.IfThenElse(then_case=tir.BufferStore() as store, else_case=None) as branch if (
+            store.buffer.scope() != "local" and tir.is_const(loop.min, 0)
+        ):
+            tests = conjuncts(branch.condition)
+        case _:
+            return loop
+    for test in tests if is_stable(tests) and not may_fail(tests) else ():
+        if isinstance(test, tir.LT) and test.a is loop.loop_var and isinstance(test.b, tir.IntImm):
+            others = tir.logical_and(*[each for each in tests if each is not test])
+            if 0 < test.b.value < (constant_extent(loop) or 0):
+                return loop.replace(extent=test.b, body=guarded(others, store))
+    return loop
 
 
 class _Mask(NamedTuple):

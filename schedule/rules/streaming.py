@@ -196,7 +196,7 @@ def is_window(block: tir.Block) -> bool:
 
 def _crossing_axis(block: tir.Block, axes: list[Axis], vector: Axis) -> Axis | None:
     """For a transpose, the axis along which a load is contiguous that crosses the vectors."""
-    is_large = volume(axes) >= _MIN_TRANSPOSED_ELEMENTS and 2 * vector.size >= TRANSPOSED_SIDE
+    is_large = work_of(axes) >= _MIN_TRANSPOSED_ELEMENTS and 2 * vector.size >= TRANSPOSED_SIDE
     if block.is_reduction or not is_large or not isinstance(block.body, tir.BufferStore):
         return None
     for load in find_all(block.body, tir.BufferLoad):

@@ -166,3 +166,22 @@ def test_a_convolution_over_merged_places_divides_once_for_each_tile():
         np.testing.assert_allclose(
             np.asarray(weft.compile(func)(x, w)), np.asarray(expected), atol=1e-4
         )
+
+
+def test_the_phases_of_a_symbolic_transposed_convolution_divide_outside_their_sums():
+    options = 'strides=(2, 2), data_layout="NHWC", kernel_layout="HWIO"'
+    text = f"return R.nn.conv2d_transpose(x, w, {options})"
+    func = graph(text, x=(1, "h", "w", 56), w=(3, 3, 56, 16))
+    (kernel,) = [each for _, each in lowered(func).items() if isinstance(each, tir.PrimFunc)]
+    loops = [each for each in walk_statements(kernel.body) if isinstance(each, tir.For)]
+    sums = [loop for loop in loops if tir.is_const(loop.extent, 56)]
+    assert sums and not any(map(is_integer_division, walk_code(sums)))
+
+
+def test_a_transpose_into_short_rows_stores_them_without_masks():
+    func = graph("return R.permute_dims(x)", x=(7, "n"))
+    code = lowered(func)
+    assert find_all(code, tir.Shuffle)
+    assert all(store.predicate is None for store in find_all(code, tir.BufferStore))
+    x = np.random.default_rng(0).random((7, 45), "float32")
+    np.testing.assert_array_equal(np.asarray(weft.compile(func)(x)), x.T)
