@@ -167,7 +167,8 @@ IR_PATHS = {
         names_from("ir.tir", "Select add multiply subtract")
         | names_from("builder.te.tensor", "ComputeOp=ComputeStage ExternOp=ExternStage")
         | names_from("compat.nodes.scalars", "thread_axis")
-        | names_from(_TOPI, "PlaceholderOp compute create_prim_func placeholder tag_scope")
+        | names_from(_TOPI, "AXIS_SEPARATOR PlaceholderOp compute create_prim_func placeholder")
+        | names_from(_TOPI, "tag_scope")
         | _EXTREMA,
     ),
     "tvm.topi": Path(

@@ -17,6 +17,8 @@ from ..passes.loop.narrow_indices import ForceNarrowIndexToInt32
 from .facade import facade
 from .members import extends
 
+AXIS_SEPARATOR = tir.IndexMap.AXIS_SEPARATOR
+
 _NARROW: WeakSet[Stage] = WeakSet()
 """The placeholders whose sizes were given as int32, which Weft's own would make int64."""
 _TAGS: WeakKeyDictionary[Stage, str] = WeakKeyDictionary()

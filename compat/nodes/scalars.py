@@ -5,8 +5,10 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
+from ...analysis.arith import simplify
 from ...builder import te
 from ...builder.frames import buffer_views
 from ...dsl import T
@@ -210,15 +212,21 @@ def Buffer(*args: Any, **keywords: Any) -> Any:
 class _Buffer:
     READ, WRITE = 1, 2
     elem_offset = property(buffer_views.elem_offset)
-    access_ptr, offset_of = buffer_views.access_ptr, buffer_views.offset_of
-    vload = buffer_views.vload
+    access_ptr, vload = buffer_views.access_ptr, buffer_views.vload
+
+    def offset_of(self: Any, indices: Sequence[Any]) -> list[tir.PrimExpr]:
+        return [simplify(each) for each in buffer_views.offset_of(self, indices)]
 
     def vstore(self: Any, begin: Any, value: Any, predicate: Any = None) -> tir.Stmt:
         place = buffer_views.vload(self, begin, tir.convert(value).dtype)
         return tir.BufferStore(self, value, place.indices, predicate)
 
     def get_flattened_buffer(self: Any) -> tir.Buffer:
-        count = (
-            self.strides[0] * self.shape[0] if self.strides else reduce(tir.multiply, self.shape, 1)
-        )
-        return self if len(self.shape) == 1 else self.replace(shape=[count], strides=())
+        """A view with one axis for each run of axes between the separators."""
+        ends = (0, *self.axis_separators, len(self.shape))
+        if len(self.shape) == len(ends) - 1:
+            return self
+        if self.strides and not self.axis_separators:
+            return self.replace(shape=[self.strides[0] * self.shape[0]], strides=())
+        shape = [reduce(tir.multiply, self.shape[start:stop], 1) for start, stop in pairwise(ends)]
+        return self.replace(shape=shape, strides=(), axis_separators=range(1, len(shape)))

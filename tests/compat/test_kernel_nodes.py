@@ -201,3 +201,16 @@ def test_simplify_and_unroll_give_what_tvms_give(tvm):
     tvm.ir.assert_structural_equal(tvm.tir.transform.Simplify()(before), simplified)
     with tvm.transform.PassContext(config={"tir.UnrollLoop": {"auto_max_step": 2}}):
         tvm.ir.assert_structural_equal(tvm.tir.transform.UnrollLoop()(simplified), unrolled)
+
+
+def test_a_buffers_offsets_and_flat_view(tvm):
+    x, buffer = tvm.tir.Var("x", "int32"), tvm.tir.decl_buffer((2, 3, 4), axis_separators=[1])
+    assert tvm.tir.decl_buffer((8, 4)).offset_of([x // 4, x % 4])[0].same_as(x)
+    assert [int(size) for size in buffer.get_flattened_buffer().shape] == [2, 12]
+
+
+def test_a_stage_has_the_tag_of_its_scope(tvm):
+    x = tvm.te.placeholder((2,))
+    with tvm.te.tag_scope("copy"):
+        inside = tvm.te.compute((2,), x.__call__)
+    assert (inside.op.tag, tvm.te.compute((2,), x.__call__, tag="own").op.tag) == ("copy", "own")
