@@ -31,7 +31,7 @@ class ByRecipe(relax.PyExprMutator):
 mutator = ByRecipe()
 mutator.builder_.update_func(Layer.get_global_var("main"), mutator.visit_expr(Layer["main"]))
 lowered = mutator.builder_.get()
-assert dump_ast(lowered["main"]).count("op.call_tir") == 2
+assert dump_ast(lowered["main"]).count('Op(name="relax.call_tir")') == 2
 
 
 class UnrollElementwise(dlight.ScheduleRule):
