@@ -1,4 +1,10 @@
-"""Transform modules: the pass manager, instruments, the passes of both levels, and pipelines."""
+"""Transform modules: the pass manager, instruments, the passes of both levels, and pipelines.
+
+Start with `manager.py`, which defines a pass, and `pipelines.py`, which lists the passes in the
+order in which they run. `graph/` has the passes over Relax, which are written with `rewriter.py` or
+`patterns/`. `loop/` has those over TensorIR, `safety/` checks users' kernels, and `memory/` plans
+memory. A pass that is exported here can be named in `weft opt`.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""The named sequences of passes."""
+"""The named pipelines, including the default one that `weft.compile` runs."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ PHASES = ("start", "before_legalize", "before_fusion", "after_fusion", "after_sc
 
 
 Steps = list[Pass | str]
-"""Passes, and between them the names of phases, at which a context may add its own."""
+"""A list of passes and of phase names. A context may add its own passes at each phase."""
 
 
 class Pipeline(Pass):
-    """Steps that are listed anew for each run, since they depend on its context."""
+    """A pipeline whose steps are computed for each run, since they depend on the context."""
 
     info = PassInfo(0, "_pipeline")
     runs_others = True
@@ -45,7 +45,7 @@ class Pipeline(Pass):
 
 
 def is_complete(pipeline: object) -> bool:
-    """Whether `pipeline` ends with one of the pipelines that leave nothing to be lowered."""
+    """Whether `pipeline` ends with a pipeline whose result is ready for code generation."""
     while isinstance(pipeline, Sequential) and pipeline.passes:
         pipeline = pipeline.passes[-1]
     return isinstance(pipeline, Pipeline) and pipeline.is_complete
@@ -73,7 +73,7 @@ def _legalizing(target: TargetLike | None, **options: Any) -> Pass:
 
 
 def zero_pipeline(enable_warning: bool = False, target: TargetLike | None = None) -> Pass:
-    """Legalise and fuse, and no more: the result is kernels that wait for schedules."""
+    """Only legalise and fuse. The resulting kernels have no schedules yet."""
     return Pipeline(
         lambda: [
             "start",
@@ -121,7 +121,7 @@ def _fusion_steps(
         *before_legalizing,
         _legalizing(target, **legalizing),
         make_pass("AnnotateTIROpPattern"),
-        # Views first: fused into a kernel, a reshape would bring divisions into its indices.
+        # Make views first, since a reshape fused into a kernel would put divisions in its indices.
         make_pass("RewriteDataflowReshape", outputs=True),
         "before_fusion",
         make_pass("FuseOps", absorb_transposes=True, **fusing),
@@ -182,7 +182,7 @@ def _building_steps(target: TargetLike, safe_on: TargetLike | None) -> Steps:
 
 
 def default_build_pipeline(target: TargetLike = "llvm") -> Pass:
-    """All that `weft.compile` does before it generates code. It takes a module at any stage."""
+    """The passes that `weft.compile` runs before code generation, on a module at any stage."""
     return Pipeline(lambda: _building_steps(target, target), is_complete=True)
 
 

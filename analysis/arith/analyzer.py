@@ -80,17 +80,17 @@ class LinearForm(NamedTuple):
 
 
 class Analyzer:
-    """Knows the ranges of variables, and conditions that hold.
+    """Simplifies and proves expressions, given the ranges of variables and assumed conditions.
 
-    It reasons about exact integers, and takes divisors not to be zero. That is right for sizes,
-    which are checked, and for a kernel after `mark_wrapping`. Arithmetic on values from memory,
-    on integers other than int32 and int64, and on floats is never rearranged.
+    It reasons about exact integers, and assumes that divisors are not zero. That is sound for
+    sizes, which are checked, and for a kernel after `mark_wrapping`. Arithmetic on values from
+    memory, on integers other than int32 and int64, and on floats is never rearranged.
     """
 
     def __init__(self, like: Analyzer | None = None, *, wraps: bool = False) -> None:
-        """Start from nothing, or from what `like` knows now and has worked out.
+        """Start with no facts, or with the current facts and cached results of `like`.
 
-        With `wraps`, `simplify` rearranges only sums and products, which are free to wrap.
+        With `wraps`, `simplify` rearranges only sums and products, which may safely wrap.
         """
         self._wraps = wraps
         self._atoms: dict[Hashable, Atom] = {} if like is None else like._atoms
@@ -102,11 +102,11 @@ class Analyzer:
 
     @property
     def atom_count(self) -> int:
-        """A measure of how much this analyzer, and those like it, remember."""
+        """Measure how much this analyzer, and those that share its state, have cached."""
         return len(self._atoms)
 
     def bind(self, var: tir.Var, value: Any) -> None:
-        """Say that `var` lies in a `Range`, or that it stands for an expression."""
+        """Record that `var` lies in a `Range`, or that it equals an expression."""
         if isinstance(value, tir.Range):
             least = self._read(value.min)
             self._prover.bind(var, least, least + self._read(value.extent) - 1)
@@ -122,7 +122,7 @@ class Analyzer:
             )
 
     def enter_loop(self, var: tir.Var, span: tir.Range) -> None:
-        """Say that `var` runs over `span`, which thus is not empty; unless memory decides that."""
+        """Record that `var` runs over `span`, which is then nonempty unless it reads memory."""
 
         def learn() -> None:
             if self.is_index_arithmetic(span.min) and self.is_index_arithmetic(span.extent):
@@ -133,11 +133,11 @@ class Analyzer:
         self._learn_once(learn, var, span.min, span.extent)
 
     def _learn_once(self, learn: Callable[[], None], *nodes: Node) -> None:
-        """Each question about a place enters its loops and conditions again, so that is cached."""
+        """Cache new facts, since each query about a program point enters its loops again."""
         known, lesson = self._prover.known, ("learn", *map(id, nodes))
         if (answer := known.answers.get(lesson)) is None:
             learn()
-            # Holding on to the nodes keeps other objects from coming to have their identities.
+            # Keeping the nodes alive stops their `id`s from being reused.
             after = self._prover.known
             known.answers[lesson] = None if after is known else after, nodes
         else:
@@ -151,7 +151,7 @@ class Analyzer:
             self.bind(var, tir.Range(value, 1))
 
     def assume(self, condition: Any) -> None:
-        """Take `condition` as true. What it says about memory is ignored, since that may change."""
+        """Assume `condition`. Its terms that read memory are ignored, since memory may change."""
         condition = tir.convert(condition)
         self._learn_once(lambda: self._assume(condition), condition)
 
@@ -179,13 +179,13 @@ class Analyzer:
 
     @contextmanager
     def constraint_scope(self, condition: Any = _TRUE) -> Iterator[None]:
-        """Assume `condition`; on leaving, forget it and all else that was learnt inside."""
+        """Assume `condition` in a `with` block, and forget all that was learnt there on leaving."""
         with self._prover.scope():
             self.assume(condition)
             yield
 
     def simplify(self, expr: Any) -> tir.PrimExpr:
-        """An expression of the same value; the same object if nothing is gained."""
+        """Return a simpler equal expression, or the same object if there is none."""
         expr = tir.convert(expr)
         if isinstance(expr, (tir.IntImm, tir.FloatImm)):
             return expr
@@ -246,10 +246,10 @@ class Analyzer:
     def solve(
         self, equations: Iterable[tuple[tir.PrimExpr, Any]], unknowns: Iterable[tir.Var]
     ) -> dict[tir.Var, tir.PrimExpr]:
-        """The unknowns that `left == right` for all `equations` decides, with their values.
+        """Solve the `equations`, pairs of `left == right`, for the unknowns that they determine.
 
-        Only left sides hold unknowns, whose ranges must be bound. A value is right
-        wherever the equations have a solution at all.
+        Only left sides hold unknowns, whose ranges must be bound. A value is correct wherever the
+        equations have a solution at all.
         """
         solver = Solver(self._prover, self._algebra, frozenset(unknowns))
         solved = solver.solve([(self._read(a), self._read(b)) for a, b in equations])
@@ -315,7 +315,7 @@ class Analyzer:
         return None
 
     def _simplify_whole(self, expr: Node) -> Any:
-        """Simplify what needs more than its simplified operands; None for all else."""
+        """Simplify a node that needs more than simplified operands. Return None for other nodes."""
         match expr:
             case tir.Buffer() | tir.IntImm() | tir.FloatImm():
                 return expr
@@ -343,7 +343,7 @@ class Analyzer:
             written = try_write(value, expr.dtype)
             return expr if written is None or _same(written, expr) else written
 
-        # Reading `expr` holds on to it, so that no other object can come to have its identity.
+        # Reading `expr` keeps it alive, so its `id` is not reused.
         return self._prover.known.recall(("normal form", id(expr)), work_out)
 
     def _simplify_parts(self, expr: tir.PrimExpr) -> tir.PrimExpr:
