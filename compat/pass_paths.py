@@ -29,7 +29,7 @@ _LOOP_PASSES = Path(
     ("passes.loop",),
     names_from("passes", "PrimFuncPass prim_func_pass")
     | names_from("compat.loop_steps", "Simplify StmtSimplify=Simplify UnrollLoop")
-    | names_from("passes.loop.common_subexpr", "CommonSubexprElimTIR=CommonSubexprElim")
+    | names_from("passes.loop.optional.common_subexpr", "CommonSubexprElimTIR=CommonSubexprElim")
     | names_from("compat.dlight", "DefaultGPUSchedule=ApplyDefaultSchedule"),
 )
 _SCHEDULE = Path(("schedule",), names_from("schedule", "SBlockRV=BlockRV"))

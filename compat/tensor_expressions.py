@@ -13,7 +13,7 @@ from ..builder.te.tensor import ComputeStage, ExternStage, Stage, TensorLoad
 from ..ir import IRError, IRModule, dtype_info, find_all, tir
 from ..ops.topi.lowering import lowered
 from ..passes import PassContext
-from ..passes.loop.narrow_indices import ForceNarrowIndexToInt32
+from ..passes.loop.optional.narrow_indices import ForceNarrowIndexToInt32
 from .facade import facade
 from .members import extends
 

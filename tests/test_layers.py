@@ -127,6 +127,11 @@ def test_files_import_each_other_in_no_circle():
     assert find_circle(BACKWARD_IMPORTS) is None
 
 
+@pytest.mark.parametrize("exception", sorted(BACKWARD_IMPORTS), ids=" imports ".join)
+def test_each_listed_exception_is_needed(exception):
+    assert find_circle(BACKWARD_IMPORTS - {exception}) is not None
+
+
 def test_the_language_loads_no_heavy_library():
     program = (
         "import sys, weft.dsl; print(*{'llvmlite', 'lark', 'pygments', 'rich'} & set(sys.modules))"

@@ -1,7 +1,8 @@
 """Loop passes, which lower blocks and schedules to flat buffers, vectors and plain loops.
 
 Start with `pipeline.py`, which lists them in order. `rewriting.py` has their shared helpers, and
-`unroll.py` is a short example. `devices/` has the passes for accelerators.
+`unroll.py` is a short example. `devices/` has the passes for accelerators, and `optional/` those
+that only users' own pipelines run.
 """
 
 from typing import TYPE_CHECKING
@@ -14,14 +15,6 @@ if TYPE_CHECKING:
     from ..safety.overlapping_arguments import SeparateCallArguments
     from ..safety.races import SerializeDependentLoops
     from .block_long_sums import BlockLongSums
-    from .block_steps import (
-        CanonicalizeLoop,
-        ConvertBlocksToOpaque,
-        ConvertForLoopsToSerial,
-        LowerInitBlock,
-        LowerMatchBuffer,
-    )
-    from .common_subexpr import CommonSubexprElim
     from .compact_buffers import CompactBufferAllocation
     from .devices.barriers import ThreadSync
     from .devices.cross_thread_reduction import LowerCrossThreadReduction
@@ -35,9 +28,19 @@ if TYPE_CHECKING:
     from .eliminate_tail_masks import FillSpareLanes
     from .flatten_buffers import FlattenBuffer, Simplify
     from .form_dot_products import FormDotProducts
-    from .hints import RemoveAssume, RemoveStoreUndef, RewriteUnsafeSelect, SkipAssert
     from .hoist_divisions import HoistDivisions
-    from .kernel_set import (
+    from .lower_blocks import LowerOpaqueBlock
+    from .mark_wrapping import MarkWrapping
+    from .normalize_vector_loops import NormalizeVectorLoops
+    from .optional.block_steps import (
+        CanonicalizeLoop,
+        ConvertBlocksToOpaque,
+        ConvertForLoopsToSerial,
+        LowerInitBlock,
+        LowerMatchBuffer,
+    )
+    from .optional.common_subexpr import CommonSubexprElim
+    from .optional.module_passes import (
         AnnotateEntryFunc,
         Apply,
         BindTarget,
@@ -45,19 +48,27 @@ if TYPE_CHECKING:
         Filter,
         InlinePrivateFunctions,
     )
-    from .lower_blocks import LowerOpaqueBlock
-    from .mark_wrapping import MarkWrapping
-    from .narrow_indices import ForceNarrowIndexToInt32, NarrowDataType
-    from .normalize_vector_loops import NormalizeVectorLoops
-    from .partition import LoopPartition
+    from .optional.narrow_indices import ForceNarrowIndexToInt32, NarrowDataType
+    from .optional.partition import LoopPartition
+    from .optional.remove_hints import (
+        RemoveAssume,
+        RemoveStoreUndef,
+        RewriteUnsafeSelect,
+        SkipAssert,
+    )
+    from .optional.remove_no_op import RemoveNoOp
+    from .optional.unswitch import (
+        HoistedConditionals,
+        HoistedLetBindings,
+        HoistExpression,
+        HoistIfThenElse,
+    )
     from .partition_vector_loops import PartitionVectorLoops
     from .pipeline import lower, lowering_passes, target_cpu
     from .place_allocations import PlanAndUpdateBufferAllocationLocation
-    from .remove_no_op import RemoveNoOp
     from .skip_masked_tiles import SkipMaskedTiles
     from .transpose_tiles import TransposeTiles
     from .unroll import UnrollLoop
-    from .unswitch import HoistedConditionals, HoistedLetBindings, HoistExpression, HoistIfThenElse
     from .vectorize import VectorizeLoop
     from .version_tiles import VersionTiles
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from ...analysis.arith import Analyzer, analyzer_for
-from ...ir import find_all, substitute, tir
-from ..manager import Pass
-from .hoist_init import at_start
-from .lower_blocks import without_matches, without_step
-from .rewriting import body_pass, guarded, is_stable, map_statements, rewrite_statements
+from ....analysis.arith import Analyzer, analyzer_for
+from ....ir import find_all, substitute, tir
+from ...manager import Pass
+from ..hoist_init import at_start
+from ..lower_blocks import without_matches, without_step
+from ..rewriting import body_pass, guarded, is_stable, map_statements, rewrite_statements
 
 
 def LowerInitBlock() -> Pass:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ...analysis.arith import Analyzer, check_or_mark_wrapping, is_marked, mark_wrapping
-from ...ir import Diagnostic, find_all, rewrite, tir
-from ...ir.diagnostic import did_you_mean
-from ..manager import Pass, PassContext, PassError
-from .rewriting import body_pass, fresh_copy, map_statements, walk_code
+from ....analysis.arith import Analyzer, check_or_mark_wrapping, is_marked, mark_wrapping
+from ....ir import Diagnostic, find_all, rewrite, tir
+from ....ir.diagnostic import did_you_mean
+from ...manager import Pass, PassContext, PassError
+from ..rewriting import body_pass, fresh_copy, map_statements, walk_code
 
 
 def proving_pass(name: str, change: Callable[[tir.PrimFunc], tir.Stmt]) -> Pass:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ...ir import Diagnostic, rewrite, tir
-from ..manager import Pass, PassError, Sequential
+from ....ir import Diagnostic, rewrite, tir
+from ...manager import Pass, PassError, Sequential
+from ..rewriting import body_pass, may_fail, rewrite_statements, walk_code, walk_statements
 from .remove_no_op import RemoveNoOp
-from .rewriting import body_pass, may_fail, rewrite_statements, walk_code, walk_statements
 
 
 def _dropping(name: str, dropped: Callable[[tir.PrimFunc], set[tir.Stmt]]) -> Pass:

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from ...analysis.arith import Analyzer
-from ...ir import children, dtype_info, map_children, rewrite, structural_key, tir
-from ...ir.tir.intrinsics import PURE_INTRINSICS
-from ..manager import Pass, pass_factory
-from ..rewriter import same_items
-from .rewriting import body_pass, fold_expression, is_integer_division, map_statements, walk_code
+from ....analysis.arith import Analyzer
+from ....ir import children, dtype_info, map_children, rewrite, structural_key, tir
+from ....ir.tir.intrinsics import PURE_INTRINSICS
+from ...manager import Pass, pass_factory
+from ...rewriter import same_items
+from ..rewriting import body_pass, fold_expression, is_integer_division, map_statements, walk_code
 
 Position = tuple[int, ...]
 """The path to a statement. It alternates indices into sequences and into a statement's parts."""

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from graphlib import TopologicalSorter
 from typing import Any
 
-from ...analysis.call_graph import detect_recursion, reachable_functions, referenced_functions
-from ...analysis.kernel_structure import renew_defs, verify_ssa
-from ...ir import GlobalVar, IRModule, as_target, structural_equal, substitute, tir
-from ...ir.target import TargetLike
-from ..manager import Pass, module_pass, pass_factory, prim_func_pass
-from .rewriting import is_stable, rewrite_statements, walk_statements
-from .scopes import separate_copy
+from ....analysis.call_graph import detect_recursion, reachable_functions, referenced_functions
+from ....analysis.kernel_structure import renew_defs, verify_ssa
+from ....ir import GlobalVar, IRModule, as_target, structural_equal, substitute, tir
+from ....ir.target import TargetLike
+from ...manager import Pass, module_pass, pass_factory, prim_func_pass
+from ..rewriting import is_stable, rewrite_statements, walk_statements
+from .scoped_rewriting import separate_copy
 
 
 def _kernels(mod: IRModule) -> dict[str, tir.PrimFunc]:

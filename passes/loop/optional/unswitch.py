@@ -6,10 +6,10 @@ import enum
 from collections.abc import Iterator
 from typing import Any
 
-from ...ir import children, rewrite, structural_equal, tir
-from ...ir.tir.stmt import is_no_op
-from ..manager import Pass, pass_factory
-from .rewriting import (
+from ....ir import children, rewrite, structural_equal, tir
+from ....ir.tir.stmt import is_no_op
+from ...manager import Pass, pass_factory
+from ..rewriting import (
     body_pass,
     defined_in,
     is_stable,
@@ -21,7 +21,7 @@ from .rewriting import (
     walk_code,
     walk_statements,
 )
-from .scopes import options_of, separate_copy
+from .scoped_rewriting import options_of, separate_copy
 
 _MAX_COPIES = 64
 """Each hoisted condition can double a loop nest. None grows beyond this many times its size."""

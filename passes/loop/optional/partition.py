@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ...analysis.arith import Analyzer, analyzer_for, conjuncts, simplify_stmt
-from ...ir import Node, children, rewrite, substitute, tir
-from ..manager import Pass, pass_factory
-from .rewriting import defined_in, is_stable, jumps, may_fail, variables_in
-from .scopes import map_in_scope, options_of, proving_pass, separate_copy
+from ....analysis.arith import Analyzer, analyzer_for, conjuncts, simplify_stmt
+from ....ir import Node, children, rewrite, substitute, tir
+from ...manager import Pass, pass_factory
+from ..rewriting import defined_in, is_stable, jumps, may_fail, variables_in
+from .scoped_rewriting import map_in_scope, options_of, proving_pass, separate_copy
 
 _HINT = "pragma_loop_partition_hint"
 _MAX_CUTS = 16

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from ...analysis.arith import Analyzer, analyzer_for
-from ...analysis.dependence import Access, Accesses, union_bounds
-from ...analysis.dependence.collect import OUTSIDE_WORLD
-from ...ir import Variable, children, tir, walk
-from ...ir.tir.stmt import is_no_op
-from ..manager import Pass, pass_factory
-from .rewriting import rewrite_statements, walk_statements
-from .scopes import map_in_scope, options_of, proving_pass
+from ....analysis.arith import Analyzer, analyzer_for
+from ....analysis.dependence import Access, Accesses, union_bounds
+from ....analysis.dependence.collect import OUTSIDE_WORLD
+from ....ir import Variable, children, tir, walk
+from ....ir.tir.stmt import is_no_op
+from ...manager import Pass, pass_factory
+from ..rewriting import rewrite_statements, walk_statements
+from .scoped_rewriting import map_in_scope, options_of, proving_pass
 
 _DEFINITIONS = (tir.Bind, tir.AllocBuffer, tir.DeclBuffer, tir.Allocate, tir.AllocateConst)
 

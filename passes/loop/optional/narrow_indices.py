@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...analysis.arith import Analyzer, analyzer_for
-from ...analysis.narrowing import fits_in, narrowed
-from ...ir import children, dtype_info, find_all, map_children, rewrite, substitute, tir
-from ..manager import Pass, PassError, Sequential, pass_factory, prim_func_pass
-from ..rewriter import same_items
-from .rewriting import variables_in, walk_code
-from .scopes import map_in_scope, proving_pass
+from ....analysis.arith import Analyzer, analyzer_for
+from ....analysis.narrowing import fits_in, narrowed
+from ....ir import children, dtype_info, find_all, map_children, rewrite, substitute, tir
+from ...manager import Pass, PassError, Sequential, pass_factory, prim_func_pass
+from ...rewriter import same_items
+from ..rewriting import variables_in, walk_code
+from .scoped_rewriting import map_in_scope, proving_pass
 
 
 @pass_factory
