@@ -7,7 +7,7 @@ source, start with `docs/architecture.md`, which lists the folders in the order 
 from typing import TYPE_CHECKING
 
 from .runtime.errors import WeftError
-from .runtime.lazy_exports import lazy_exports
+from .runtime.lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
     from . import (
@@ -68,4 +68,15 @@ __all__ = [
     "tune",
 ]
 
-__getattr__, __dir__ = lazy_exports(__name__)
+_EXPORTS = {
+    ".": """analysis builder codegen compat dsl frontends interpreter ir nn ops passes printer
+        runtime schedule testing training tune""",
+    ".codegen": "compile",
+    ".dsl": "parse",
+    ".interpreter": "interpret",
+    ".ir": "IRModule",
+    ".passes.loop": "lower",
+    ".runtime": "VirtualMachine register_func",
+    ".schedule": "Schedule",
+}
+__getattr__, __dir__ = lazy_imports(__name__, _EXPORTS)

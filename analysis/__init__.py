@@ -7,7 +7,7 @@ kernels, start with `arith/` (integer arithmetic) and `dependence/` (memory acce
 
 from typing import TYPE_CHECKING
 
-from ..runtime.lazy_exports import lazy_exports
+from ..runtime.lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
     from . import arith
@@ -116,4 +116,29 @@ __all__ = [
     "with_inferred_regions",
 ]
 
-__getattr__, __dir__ = lazy_exports(__name__)
+_EXPORTS = {
+    ".": "arith",
+    ".call_graph": "detect_recursion reachable_functions referenced_functions",
+    ".calls": """check_call_tir derive_call_ret_struct_info function_struct_info
+        prim_func_struct_info""",
+    ".compile_time_values": "collect_non_negative_expressions computable_at_compile_time",
+    ".erasure": "erase_to_well_defined",
+    ".kernel_costs": "calculate_allocated_bytes estimate_tir_flops find_anchor_block",
+    ".kernel_scopes": "undefined_vars",
+    ".kernel_structure": """assert_pure_function detect_buffer_access_lca get_block_access_region
+        get_block_read_write_region renew_defs verify_ssa""",
+    ".layout_suggestions": "suggest_layout_transforms",
+    ".lint": "find_mistakes",
+    ".memory": "estimate_memory_usage memory_usage",
+    ".out_of_bounds": "check_bounds",
+    ".purity": "contains_impure_call find_impure_call is_impure_call is_pure_function",
+    ".regions": "infer_block_regions with_inferred_regions",
+    ".reshape": "has_reshape_pattern",
+    ".struct_info": "BaseCheckResult is_base_of struct_info_base_check struct_info_lca",
+    ".symbolic_vars": """definable_tir_vars_in_struct_info defined_symbolic_vars free_symbolic_vars
+        tir_vars_in_struct_info""",
+    ".variables": """UseDef all_global_vars all_vars bound_vars called_global_vars free_vars
+        get_var2val name_to_binding post_order_visit udchain used_vars""",
+    ".well_formedness": "check_well_formed well_formed",
+}
+__getattr__, __dir__ = lazy_imports(__name__, _EXPORTS)

@@ -6,7 +6,7 @@ struct info. `te/` has tensor expressions. `frames/` has the `IRBuilder`, which 
 
 from typing import TYPE_CHECKING
 
-from ..runtime.lazy_exports import lazy_exports
+from ..runtime.lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
     from . import te
@@ -17,4 +17,11 @@ if TYPE_CHECKING:
 
 __all__ = ["BlockBuilder", "IRBuilder", "Layout", "bijective_layout", "specialize", "te"]
 
-__getattr__, __dir__ = lazy_exports(__name__)
+_EXPORTS = {
+    ".": "te",
+    ".block_builder": "BlockBuilder",
+    ".frames": "IRBuilder",
+    ".layout": "Layout bijective_layout",
+    ".specialization": "specialize",
+}
+__getattr__, __dir__ = lazy_imports(__name__, _EXPORTS)

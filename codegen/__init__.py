@@ -7,11 +7,14 @@ offloads to vendors' libraries.
 
 from typing import TYPE_CHECKING
 
-from ..runtime.lazy_exports import lazy_exports
+from ..runtime.lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
     from .driver import compile
 
 __all__ = ["compile"]
 
-__getattr__, __dir__ = lazy_exports(__name__)
+_EXPORTS = {
+    ".driver": "compile",
+}
+__getattr__, __dir__ = lazy_imports(__name__, _EXPORTS)

@@ -7,7 +7,7 @@ or `tir/functions.py`, which have the decorators.
 
 from typing import TYPE_CHECKING
 
-from ..runtime.lazy_exports import lazy_exports
+from ..runtime.lazy_imports import lazy_imports
 from . import ir as I
 from . import relax as R
 from . import tir as T
@@ -37,4 +37,10 @@ __all__ = [
     "read",
 ]
 
-__getattr__, __dir__ = lazy_exports(__name__)
+_EXPORTS = {
+    "..builder.frames": "IRBuilder",
+    "..parser": "ParseError",
+    "..parser.text": "Definition Reading",
+    ".text": "parse parse_definitions read",
+}
+__getattr__, __dir__ = lazy_imports(__name__, _EXPORTS)

@@ -8,7 +8,7 @@ Each importer has a folder: `onnx/`, `pytorch/` and `relay/`. Start at its `__in
 
 from typing import TYPE_CHECKING
 
-from ..runtime.lazy_exports import lazy_exports
+from ..runtime.lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
     from . import onnx_backend
@@ -28,4 +28,11 @@ __all__ = [
     "onnx_backend",
 ]
 
-__getattr__, __dir__ = lazy_exports(__name__)
+_EXPORTS = {
+    ".": "onnx_backend",
+    ".onnx": "ONNXError from_onnx",
+    ".python_module": "BasePyModule RelaxToPyFuncConverter",
+    ".pytorch": "from_exported_program",
+    ".relay": "RelayError from_relay",
+}
+__getattr__, __dir__ = lazy_imports(__name__, _EXPORTS)

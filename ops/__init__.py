@@ -10,7 +10,7 @@ and `registry.py` finds operators by name.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ..runtime.lazy_exports import lazy_exports
+from ..runtime.lazy_imports import lazy_imports
 from .registry import (
     NAMESPACES,
     find_operator,
@@ -71,7 +71,11 @@ __all__ = [
     "register_operator",
 ]
 
-_load_export, _export_names = lazy_exports(__name__)
+_EXPORTS = {
+    ".attributes": "DType",
+    ".base": "TypedOperator",
+}
+_load_export, _export_names = lazy_imports(__name__, _EXPORTS)
 
 
 def __getattr__(name: str) -> Any:

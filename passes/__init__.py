@@ -8,7 +8,7 @@ memory. A pass that is exported here can be named in `weft opt`.
 
 from typing import TYPE_CHECKING
 
-from ..runtime.lazy_exports import lazy_exports
+from ..runtime.lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
     from . import loop, patterns
@@ -237,4 +237,71 @@ __all__ = [
     "visitor",
 ]
 
-__getattr__, __dir__ = lazy_exports(__name__)
+_EXPORTS = {
+    ".": "loop patterns",
+    ".apply_default_schedule": "ApplyDefaultSchedule",
+    ".apply_schedule_rules": "ApplyScheduleRules ScheduleRule",
+    ".apply_to_function": "ApplyPassToFunction",
+    ".checking.quantization": "quantization_report",
+    ".context": "PassContext PassInfo PassInstrument pass_instrument register_config",
+    ".graph.algebraic.combine_parallel_matmul": "CombineParallelMatmul",
+    ".graph.algebraic.decompose_norms": "DecomposeOpsForInference DecomposeOpsForTraining",
+    ".graph.algebraic.fold_batch_norm": "FoldBatchnormToConv2D",
+    ".graph.algebraic.reassociate_matmul": """AdjustMatmulOrder ExpandMatmulOfSum
+        ReorderPermuteDimsAfterConcat ReorderTakeAfterMatmul""",
+    ".graph.algebraic.winograd": "RewriteWinograd",
+    ".graph.autodiff.gradient": "Gradient",
+    ".graph.fusion.fuse_attention": "FuseAttention",
+    ".graph.fusion.fuse_by_pattern": "FuseOpsByPattern FusionPattern PatternCheckContext",
+    ".graph.fusion.fuse_fma": "FuseFMA RewriteFMA",
+    ".graph.fusion.fuse_ops": "FuseOps",
+    ".graph.fusion.fuse_tir": "FuseTIR",
+    ".graph.fusion.fuse_transpose_matmul": "FuseTransposeMatmul",
+    ".graph.fusion.merge_composites": "MergeCompositeFunctions",
+    ".graph.fusion.op_pattern": "AnnotateTIROpPattern",
+    ".graph.interprocedural.bind_params": "BindParams BindSymbolicVars",
+    ".graph.interprocedural.inline_functions": "InlinePrivateFunctions",
+    ".graph.interprocedural.lambda_lift": "LambdaLift",
+    ".graph.interprocedural.module_interface": "NormalizeGlobalVar UpdateParamStructInfo",
+    ".graph.interprocedural.simplify_signatures": """ExpandTupleArguments RemoveUnusedOutputs
+        RemoveUnusedParameters""",
+    ".graph.layout.alter_op_impl": "AlterOpImpl",
+    ".graph.layout.convert_layout": "ConvertLayout",
+    ".graph.layout.remove_redundant_transforms": "OptimizeLayoutTransform RemoveRedundantReshape",
+    ".graph.lowering.in_place": "DataflowUseInplaceCalls",
+    ".graph.lowering.legalize_ops": "LegalizeOps",
+    ".graph.lowering.optional_steps": "ComputePrimValue LowerAllocTensor LowerRuntimeBuiltin",
+    ".graph.lowering.remove_purity": "RemovePurityChecking",
+    ".graph.lowering.reshape_to_view": "RewriteDataflowReshape",
+    ".graph.lowering.virtual_devices": "RealizeVDevice UpdateVDevice",
+    ".graph.parameters.lazy_outputs": "LazySetOutput LazyTransformParams",
+    ".graph.parameters.lift_params": "LiftTransformParams",
+    ".graph.parameters.model_params": "BundleModelParams LazyGetInput",
+    ".graph.precision.fuse_quantized": "FuseQuantizedOps",
+    ".graph.precision.mixed_precision": "ToMixedPrecision",
+    ".graph.precision.quantize_weights": "QuantizeMatmulInputs QuantizeWeights",
+    ".graph.simplify.canonicalize": "CanonicalizeBindings Normalize",
+    ".graph.simplify.common_subexpr": "EliminateCommonSubexpr",
+    ".graph.simplify.dataflow_blocks": "ConvertToDataflow ToNonDataflow",
+    ".graph.simplify.dead_code": "DeadCodeElimination RemoveUnusedFunctions",
+    ".graph.simplify.fold_constant": "FoldConstant FoldLayoutTransforms",
+    ".graph.simplify.kernel_sizes": "SimplifyKernelSizes",
+    ".graph.simplify.simplify_ops": "SimplifyOps",
+    ".graph.simplify.topological_sort": "TopologicalSort",
+    ".instruments": """DumpIR PassPrintingInstrument PassTimingInstrument PrintAfterAll
+        PrintBeforeAll PrintChanged WellFormedInstrument""",
+    ".manager": """DataflowBlockPass FunctionPass ModulePass Pass PrimFuncPass Sequential
+        dataflowblock_pass function_pass module_pass prim_func_pass""",
+    ".memory": """AttachGlobalSymbol CallTIRRewrite KillAfterLastUse StaticPlanBlockMemory
+        VMBuiltinLower VMShapeLower""",
+    ".nested_msg": "NestedMsg",
+    ".pipeline_text": "parse_pipeline",
+    ".pipelines": "get_pipeline register_pipeline",
+    ".reproducer": "CrashReproducer",
+    ".rewriter": "BindingRewriter",
+    ".safety.initialization": "InitializeOutputs",
+    ".safety.pipeline": "LegalizeUserOperators",
+    ".stmt_visitors": "PyStmtExprMutator PyStmtExprVisitor mutator post_order_visit visitor",
+    ".visitors": "PyExprMutator PyExprVisitor",
+}
+__getattr__, __dir__ = lazy_imports(__name__, _EXPORTS)

@@ -7,7 +7,7 @@ lines. Start with `text.py`, which runs both. `display.py` adds colour.
 
 from typing import TYPE_CHECKING
 
-from ..runtime.lazy_exports import lazy_exports
+from ..runtime.lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
     from .display import highlight, show, to_html
@@ -29,4 +29,11 @@ __all__ = [
     "to_html",
 ]
 
-__getattr__, __dir__ = lazy_exports(__name__)
+_EXPORTS = {
+    ".display": "highlight show to_html",
+    ".lexer": "TVMScriptLexer",
+    ".options": "Options PrintError",
+    ".text": "describe describe_difference script",
+    ".tree_dump": "dump_ast",
+}
+__getattr__, __dir__ = lazy_imports(__name__, _EXPORTS)

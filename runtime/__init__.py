@@ -10,7 +10,7 @@ import time
 from typing import TYPE_CHECKING
 
 from .errors import ArtifactError, AssertionFailure, ExecutionError, MismatchError, WeftError
-from .lazy_exports import lazy_exports
+from .lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
     from . import remote
@@ -64,4 +64,19 @@ IMPORT_TIME_NS = time.time_ns()
 IMPORTED_FILE = os.stat(__file__) if os.path.isfile(__file__) else None
 """The status of the file that it began to load, or None for a package inside an archive."""
 
-__getattr__, __dir__ = lazy_exports(__name__)
+_EXPORTS = {
+    ".": "remote",
+    ".artifacts.reading": "is_artifact load_module",
+    ".devices": "Device cuda device opencl",
+    ".executable": "Executable",
+    ".native": "num_threads set_num_threads",
+    ".random": "set_seed",
+    ".registry": "get_global_func list_global_func_names register_func remove_global_func",
+    ".remarks": "Remark",
+    ".tensors": "Tensor empty from_dlpack tensor",
+    ".values": "ShapeTuple",
+    ".vm.closures": "Closure",
+    ".vm.interpreter": "VMInstrumentReturnKind",
+    ".vm.machine": "VirtualMachine",
+}
+__getattr__, __dir__ = lazy_imports(__name__, _EXPORTS)

@@ -7,7 +7,7 @@ and `fuzz/` generates random programs.
 
 from typing import TYPE_CHECKING
 
-from ..runtime.lazy_exports import lazy_exports
+from ..runtime.lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
     from ..passes.checking.arguments import random_arguments
@@ -90,4 +90,18 @@ __all__ = [
     "uses_gpu",
 ]
 
-__getattr__, __dir__ = lazy_exports(__name__)
+_EXPORTS = {
+    "..passes.checking.arguments": "random_arguments",
+    "..passes.checking.results": "as_numpy find_difference",
+    ".before_after": "CompareBeforeAfter",
+    ".compare": "assert_allclose assert_prim_expr_equal check_numerical_grads",
+    ".features": """Feature requires_c_compiler requires_cublas requires_cuda requires_cudnn
+        requires_cutlass requires_dnnl requires_gpu requires_hexagon requires_llvm requires_nvcc
+        requires_nvrtc requires_opencl requires_package requires_qemu_aarch64 requires_rpc
+        requires_tensorrt requires_x86 uses_gpu""",
+    ".marks": """device_enabled enabled_targets exclude_targets fixture known_failing_targets main
+        parameter parameters parametrize_targets""",
+    ".reduction": "reduce_module",
+    ".verify": "VerificationError VerifyInstrument",
+}
+__getattr__, __dir__ = lazy_imports(__name__, _EXPORTS)

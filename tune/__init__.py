@@ -7,7 +7,7 @@ kernels, `spaces.py` and `search.py` propose schedules, `executors.py` measures 
 
 from typing import TYPE_CHECKING
 
-from ..runtime.lazy_exports import lazy_exports
+from ..runtime.lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
     from .database import Database, Record
@@ -50,4 +50,16 @@ __all__ = [
     "tune_tir",
 ]
 
-__getattr__, __dir__ = lazy_exports(__name__)
+_EXPORTS = {
+    ".database": "Database Record",
+    ".errors": "TuningError",
+    ".executors": "LocalExecutor",
+    ".integration": "compile_relax compile_tir tune_relax tune_tir",
+    ".knobs": "Choice Knob Trace evaluate_traces generate_candidates tune_passes",
+    ".ray_executor": "RayExecutor",
+    ".tasks": "Task extract_tasks",
+    ".transforms": """MetaScheduleApplyDatabase MetaScheduleTuneIRMod MetaScheduleTuneTIR
+        static_shape_tuning_pipeline""",
+    ".tuner": "tune_tasks",
+}
+__getattr__, __dir__ = lazy_imports(__name__, _EXPORTS)

@@ -6,7 +6,7 @@ is a short example of one.
 
 from typing import TYPE_CHECKING
 
-from ...runtime.lazy_exports import lazy_exports
+from ...runtime.lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
     from .epilogues import epilogue_patterns
@@ -33,4 +33,11 @@ __all__ = [
     "remove_patterns",
 ]
 
-__getattr__, __dir__ = lazy_exports(__name__)
+_EXPORTS = {
+    ".epilogues": "epilogue_patterns",
+    ".offload": "RunCodegen partition_for",
+    ".partition": "OffloadError Partition",
+    ".registry": """get_pattern get_patterns_with_prefix register_codegen register_patterns
+        remove_patterns""",
+}
+__getattr__, __dir__ = lazy_imports(__name__, _EXPORTS)

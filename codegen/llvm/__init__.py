@@ -6,7 +6,7 @@ Start with `kernel.py`, which emits one kernel through `statements.py` and `expr
 
 from typing import TYPE_CHECKING
 
-from ...runtime.lazy_exports import lazy_exports
+from ...runtime.lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
     from ..failures import CodegenError
@@ -20,7 +20,12 @@ if TYPE_CHECKING:
     )
     from .object_cache import compile_ir
 
-__getattr__, __dir__ = lazy_exports(__name__)
+_EXPORTS = {
+    "..failures": "CodegenError",
+    ".library": "Check Kernel KernelLibrary compile_kernels kernel_assembly kernel_ir",
+    ".object_cache": "compile_ir",
+}
+__getattr__, __dir__ = lazy_imports(__name__, _EXPORTS)
 
 __all__ = [
     "Check",

@@ -7,7 +7,7 @@ that only users' own pipelines run.
 
 from typing import TYPE_CHECKING
 
-from ...runtime.lazy_exports import lazy_exports
+from ...runtime.lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
     from ..safety.bounds import InsertBoundChecks, InstrumentBoundCheckers
@@ -72,7 +72,45 @@ if TYPE_CHECKING:
     from .vectorize import VectorizeLoop
     from .version_tiles import VersionTiles
 
-__getattr__, __dir__ = lazy_exports(__name__)
+_EXPORTS = {
+    "..safety.bounds": "InsertBoundChecks InstrumentBoundCheckers",
+    "..safety.initialization": "ClearAllocations InitializeAllocations",
+    "..safety.overlapping_arguments": "SeparateCallArguments",
+    "..safety.races": "SerializeDependentLoops",
+    ".block_long_sums": "BlockLongSums",
+    ".compact_buffers": "CompactBufferAllocation",
+    ".devices.barriers": "ThreadSync",
+    ".devices.cross_thread_reduction": "LowerCrossThreadReduction",
+    ".devices.split_host_device": "AnnotateDeviceRegions DecorateDeviceScope SplitHostDevice",
+    ".devices.unify_threads": "UnifyThreadBinding",
+    ".devices.verify_limits": "VerifyGPUCode",
+    ".eliminate_tail_masks": "FillSpareLanes",
+    ".flatten_buffers": "FlattenBuffer Simplify",
+    ".form_dot_products": "FormDotProducts",
+    ".hoist_divisions": "HoistDivisions",
+    ".lower_blocks": "LowerOpaqueBlock",
+    ".mark_wrapping": "MarkWrapping",
+    ".normalize_vector_loops": "NormalizeVectorLoops",
+    ".optional.block_steps": """CanonicalizeLoop ConvertBlocksToOpaque ConvertForLoopsToSerial
+        LowerInitBlock LowerMatchBuffer""",
+    ".optional.common_subexpr": "CommonSubexprElim",
+    ".optional.module_passes": """AnnotateEntryFunc Apply BindTarget ConvertSSA Filter
+        InlinePrivateFunctions""",
+    ".optional.narrow_indices": "ForceNarrowIndexToInt32 NarrowDataType",
+    ".optional.partition": "LoopPartition",
+    ".optional.remove_hints": "RemoveAssume RemoveStoreUndef RewriteUnsafeSelect SkipAssert",
+    ".optional.remove_no_op": "RemoveNoOp",
+    ".optional.unswitch": "HoistedConditionals HoistedLetBindings HoistExpression HoistIfThenElse",
+    ".partition_vector_loops": "PartitionVectorLoops",
+    ".pipeline": "lower lowering_passes target_cpu",
+    ".place_allocations": "PlanAndUpdateBufferAllocationLocation",
+    ".skip_masked_tiles": "SkipMaskedTiles",
+    ".transpose_tiles": "TransposeTiles",
+    ".unroll": "UnrollLoop",
+    ".vectorize": "VectorizeLoop",
+    ".version_tiles": "VersionTiles",
+}
+__getattr__, __dir__ = lazy_imports(__name__, _EXPORTS)
 
 __all__ = [
     "AnnotateDeviceRegions",

@@ -7,7 +7,7 @@ once, and `text.py` parses patterns from text.
 
 from typing import TYPE_CHECKING
 
-from ...runtime.lazy_exports import lazy_exports
+from ...runtime.lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
     from .block_rewrite import DataflowBlockRewrite
@@ -115,4 +115,20 @@ __all__ = [
     "wildcard",
 ]
 
-__getattr__, __dir__ = lazy_exports(__name__)
+_EXPORTS = {
+    ".block_rewrite": "DataflowBlockRewrite",
+    ".constructors": """deny has_attr has_dtype is_call_dps_packed is_call_packed is_call_tir
+        is_const is_dfv is_expr is_gv is_op is_shape is_tuple is_tuple_get_item is_var
+        make_fused_bias_activation_pattern wildcard""",
+    ".graph": "PatternContext",
+    ".language": """AndPattern AttrPattern CallPattern ConstantPattern DataflowVarPattern
+        DataTypePattern DFPattern ExprPattern ExternFuncPattern FunctionPattern GlobalVarPattern
+        NotPattern OpPattern OrPattern PrimArrPattern ShapePattern StructInfoPattern
+        TupleGetItemPattern TuplePattern UnorderedTuplePattern VarPattern WildcardPattern""",
+    ".match": "Match",
+    ".rewriters": "PatternMatchingRewriter",
+    ".rewriting": "rewrite_bindings rewrite_call",
+    ".text": "PatternError find_matches parse_pattern",
+    ".uses": "PatternSeq SameShapeConstraint dup",
+}
+__getattr__, __dir__ = lazy_imports(__name__, _EXPORTS)

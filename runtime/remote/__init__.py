@@ -6,7 +6,7 @@ An executable is machine code, so a client can do anything that the server's use
 
 from typing import TYPE_CHECKING
 
-from ..lazy_exports import lazy_exports
+from ..lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
     from .client import RemoteTensor, Session, connect
@@ -24,4 +24,10 @@ __all__ = [
     "connect",
 ]
 
-__getattr__, __dir__ = lazy_exports(__name__)
+_EXPORTS = {
+    ".client": "RemoteTensor Session connect",
+    ".proxy": "RemoteVirtualMachine",
+    ".server": "Server",
+    ".wire": "RemoteError RemoteTimeout",
+}
+__getattr__, __dir__ = lazy_imports(__name__, _EXPORTS)
