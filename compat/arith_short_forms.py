@@ -28,15 +28,19 @@ _MAX_NODES = 60
 
 
 def _nodes(expr: Any) -> list[Any]:
+    """The nodes of `expr`, or enough of them to show that it is too large to search."""
     found = [expr]
     for each in found:
+        if len(found) > 2 * _MAX_NODES:
+            break
         found += () if isinstance(each, (tir.Var, tir.Buffer)) else children(each)
     return found
 
 
 def _cost(expr: tir.PrimExpr) -> tuple[int, int]:
     nodes = _nodes(expr)
-    return sum(isinstance(each, tir.Var) for each in nodes), len(nodes)
+    variables = sum(isinstance(each, tir.Var) for each in nodes)
+    return variables if len(nodes) <= 2 * _MAX_NODES else len(nodes), len(nodes)
 
 
 class Shortener:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import analysis, passes
-from ..ir import DiagnosticError, GlobalVar, IRModule, tir
+from ..ir import DiagnosticError, GlobalVar, IRError, IRModule, tir
 from ..ops.registry import operator_names
 from ..passes import loop
 from ..passes.loop.devices.verify_limits import DEFAULT_LIMITS
@@ -159,9 +159,13 @@ def OOBChecker() -> passes.Pass:
 
 def verify_gpu_code(func: tir.PrimFunc, constraints: Mapping[str, int]) -> bool:
     """Whether each kernel that `func` launches stays within the limits that are named."""
-    limits = dict.fromkeys(DEFAULT_LIMITS, sys.maxsize) | dict(constraints)
-    limits.setdefault("max_local_memory_per_block", sys.maxsize)
-    limits["max_local_memory_per_thread"] = limits["max_local_memory_per_block"]
+    named = {
+        key.replace("local_memory_per_block", "local_memory_per_thread"): limit
+        for key, limit in constraints.items()
+    }
+    if unknown := sorted(named.keys() - DEFAULT_LIMITS.keys()):
+        raise IRError(f"Weft verifies {', '.join(DEFAULT_LIMITS)}, but not {unknown[0]}")
+    verify = loop.VerifyGPUCode(dict.fromkeys(DEFAULT_LIMITS, sys.maxsize) | named)
     steps = [
         loop.PlanAndUpdateBufferAllocationLocation(),
         loop.CompactBufferAllocation(),
@@ -173,7 +177,7 @@ def verify_gpu_code(func: tir.PrimFunc, constraints: Mapping[str, int]) -> bool:
     with passes.PassContext():
         kernels = passes.Sequential(steps)(IRModule({"main": func}))
         try:
-            loop.VerifyGPUCode(limits)(kernels)
+            verify(kernels)
         except DiagnosticError:
             return False
     return True

@@ -201,3 +201,5 @@ def test_limits_of_a_device_are_verified(tvm):
     verify = tvm.tir.analysis.verify_gpu_code
     assert verify(sch.mod["main"], {"max_threads_per_block": 64})
     assert not verify(sch.mod["main"], {"max_threads_per_block": 63})
+    with pytest.raises(tvm.TVMError, match="but not max_vthread"):
+        verify(sch.mod["main"], {"max_vthread": 1})
