@@ -9,8 +9,9 @@ from ..ops.system.omitted_constant import require_constants
 from ..passes.manager import Pass, Sequential
 from ..passes.pipelines import Pipeline, get_pipeline, is_complete
 from ..runtime.cpu import CPU
-from ..runtime.executable import Executable, MachineCode
+from ..runtime.executable import Executable
 from ..runtime.external import modules_in
+from ..runtime.machine_code import MachineCode
 from ..runtime.vm.bytecode import ExternalFunction, Program
 from .cache_keys import context_settings
 from .kernel_jobs import KernelJobs

@@ -13,7 +13,8 @@ import numpy as np
 from .. import runtime
 from ..runtime import Device, Executable, WeftError
 from ..runtime.devices import DLPACK_DEVICE_TYPES
-from ..runtime.remote.client import RemoteTensor, Session
+from ..runtime.remote.channel import RemoteTensor
+from ..runtime.remote.client import Session
 from .facade import facade
 from .members import extends
 from .nodes.values import DataType

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from .errors import WeftError
-
-if TYPE_CHECKING:
-    from .tensors import Tensor
 
 DLPACK_DEVICE_TYPES = {"cpu": 1, "cuda": 2, "opencl": 4}
 _ALIASES = {"llvm": "cpu", "c": "cpu", "gpu": "cuda", "cl": "opencl"}
@@ -20,7 +17,8 @@ class Driver(Protocol):
     def require(self, index: int) -> None:
         """Raise a `WeftError` that says why, if the device cannot be used."""
 
-    def empty(self, shape: tuple[int, ...], dtype: str, index: int) -> Tensor: ...
+    def empty(self, shape: tuple[int, ...], dtype: str, index: int) -> Any:
+        """Allocate a `Tensor` on the device."""
 
     def synchronize(self, index: int) -> None: ...
 

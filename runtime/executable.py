@@ -5,38 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from .artifacts.redaction import without_source
-from .drivers import DeviceProgram
+from .compiled_module import CompiledModule
 from .errors import WeftError
-from .external import ExternalModule
-from .remarks import Remark
 from .tensors import Tensor
-from .vm.bytecode import Program
 from .vm.disassembly import describe_constant, disassemble, signature
 
 if TYPE_CHECKING:
-    from .vm.linking import LinkedProgram
     from .vm.machine import VirtualMachine
 
 
-class MachineCode(NamedTuple):
-    """Relocatable objects, and the processor that they need."""
-
-    triple: str
-    features: tuple[str, ...]
-    kernels: tuple[bytes, ...]
-    support: bytes
-    """The kernels' thread pool and allocator."""
-    program: tuple[bytes, ...] = ()
-    """In compiled mode, the program's functions and the routines that they call."""
-    python_bridge: tuple[bytes, ...] = ()
-    """In compiled mode, what turns Python's objects into the program's values and back."""
-    device_programs: tuple[DeviceProgram, ...] = ()
-
-
-class Executable:
+class Executable(CompiledModule):
     """A compiled module, as `weft.compile` and `load_module` return it.
 
     `exe[name]` is a callable for a public function, and `exe(...)` calls "main" or the only public
@@ -53,38 +34,6 @@ class Executable:
         >>> exe(x).numpy()
         array([0., 2.], dtype=float32)
     """
-
-    def __init__(
-        self,
-        program: Program,
-        machine_code: MachineCode,
-        external_modules: Sequence[ExternalModule] = (),
-    ) -> None:
-        self.program = program
-        self.machine_code = machine_code
-        self.external_modules = tuple(external_modules)
-
-    @property
-    def exec_mode(self) -> str:
-        """How calls run: "compiled" or "bytecode"."""
-        return "compiled" if self.machine_code.program else "bytecode"
-
-    @property
-    def function_names(self) -> list[str]:
-        """The names of the public functions."""
-        return [each.name for each in self.program.functions if each.is_public]
-
-    @property
-    def remarks(self) -> list[Remark]:
-        """For each kernel, which rules scheduled it and how, or why they declined."""
-        return list(self.program.remarks)
-
-    @cached_property
-    def linked(self) -> LinkedProgram:
-        """The program loaded into this process, which happens at first use."""
-        from .vm.linking import LinkedProgram
-
-        return LinkedProgram(self)
 
     @cached_property
     def _machine(self) -> VirtualMachine:

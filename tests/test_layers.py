@@ -23,21 +23,11 @@ RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 
 # The only imports that close a circle, as (importing file, imported file).
 BACKWARD_IMPORTS = {
-    # `exe(x)`, `exe.save()` and `exe.export_library()` are methods of the executable for users'
-    # convenience, and the code that does their work takes an executable.
-    ("runtime/executable.py", "runtime/vm/linking.py"),
-    ("runtime/executable.py", "runtime/vm/machine.py"),
-    ("runtime/executable.py", "runtime/artifacts/writing.py"),
-    ("runtime/executable.py", "runtime/export/library.py"),
-    # `session.load()` returns a virtual machine, which sends its calls through that session.
-    ("runtime/remote/client.py", "runtime/remote/proxy.py"),
     # `a + b` on tensor expressions calls `compute`, which makes a tensor.
     ("builder/te/tensor.py", "builder/te/broadcast.py"),
     # `T.Buffer` accepts a size as a string, which may itself call functions of `T`.
     ("dsl/shared.py", "dsl/tir/__init__.py"),
     # The rest are annotations of classes that refer to each other.
-    # A tensor has a device, whose driver allocates tensors.
-    ("runtime/devices.py", "runtime/tensors.py"),
     # A schedule records a trace, which replays on a schedule.
     ("schedule/trace.py", "schedule/schedule.py"),
     # A pattern extends a match, whose keys are patterns, and records its uses in the open context.

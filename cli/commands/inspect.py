@@ -43,8 +43,8 @@ def run(args: argparse.Namespace) -> ExitCode:
 
 def _describe(executable: Executable) -> dict[str, Any]:
     from ...runtime import ArtifactError, Tensor
+    from ...runtime.machine_code import check_machine
     from ...runtime.vm.bytecode import ExternalFunction
-    from ...runtime.vm.linking import check_machine
 
     program, code = executable.program, executable.machine_code
     obstacle = None

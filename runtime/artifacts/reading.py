@@ -20,12 +20,12 @@ import numpy as np
 from ..drivers import DeviceProgram
 from ..dtypes import numpy_dtype
 from ..errors import ArtifactError, Location
-from ..executable import Executable, MachineCode
+from ..executable import Executable
 from ..external import ExternalModule
+from ..machine_code import MachineCode, check_machine
 from ..remarks import Remark
 from ..tensors import Tensor, empty
 from ..vm import bytecode as bc
-from ..vm.linking import check_machine
 from .embedded import ELF_MAGIC, find_embedded
 from .layout import HEADER_BYTES, MAGIC, Header
 

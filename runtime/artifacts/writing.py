@@ -6,19 +6,17 @@ import hashlib
 import json
 import os
 import zlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ..compiled_module import CompiledModule
 from ..dtypes import dtype_name
 from ..files import replacing
 from ..tensors import ALIGNMENT, Tensor
 from ..vm import bytecode as bc
 from .layout import HEADER_BYTES, Header
 from .redaction import without_folders
-
-if TYPE_CHECKING:
-    from ..executable import Executable
 
 
 class Section:
@@ -40,7 +38,7 @@ class Section:
 
 
 def _index(
-    executable: Executable, program: bc.Program, code: Section, weights: Section
+    executable: CompiledModule, program: bc.Program, code: Section, weights: Section
 ) -> dict[str, Any]:
     machine = executable.machine_code
 
@@ -86,7 +84,7 @@ class Artifact:
     The folders of its source files are left out, unless `keep_folders` is set.
     """
 
-    def __init__(self, executable: Executable, *, keep_folders: bool = False) -> None:
+    def __init__(self, executable: CompiledModule, *, keep_folders: bool = False) -> None:
         code, weights = Section(), Section()
         self.program = executable.program if keep_folders else without_folders(executable.program)
         self._index = _index(executable, self.program, code, weights)

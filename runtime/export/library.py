@@ -11,9 +11,9 @@ import warnings
 from importlib.resources import files
 from pathlib import Path
 
+from ..compiled_module import CompiledModule
 from ..cpu import host_cpu
 from ..errors import WeftError
-from ..executable import Executable
 from ..files import available_path, replacing, write_atomically
 from ..random import RANDOM_KEY
 from ..vm.bytecode import ExternalFunction
@@ -27,7 +27,7 @@ class ExportError(WeftError):
 
 
 def export_library(
-    executable: Executable,
+    executable: CompiledModule,
     path: str | os.PathLike[str],
     cc: str | None,
     header_path: str | os.PathLike[str] | None,
@@ -68,7 +68,7 @@ def _prefix(path: Path) -> str:
     )
 
 
-def _check_exportable(executable: Executable) -> None:
+def _check_exportable(executable: CompiledModule) -> None:
     if devices := {each.device for each in executable.program.kernels} - {"cpu"}:
         raise ExportError(
             f"a library runs only on the CPU, but this has kernels for {min(devices)}"
@@ -98,7 +98,7 @@ def _find_compiler(cc: str | None, triple: str) -> list[str]:
 
 
 def _link(
-    folder: Path, command: list[str], executable: Executable, sources: Sources, prefix: str
+    folder: Path, command: list[str], executable: CompiledModule, sources: Sources, prefix: str
 ) -> Path:
     code = executable.machine_code
     objects = {

@@ -11,9 +11,9 @@ from typing import Any
 
 from ..artifacts.embedded import SECTION
 from ..artifacts.writing import Artifact
+from ..compiled_module import CompiledModule
 from ..dtypes import DTYPE_CODES
 from ..errors import Location
-from ..executable import Executable
 from ..tensors import ALIGNMENT, Tensor
 from ..vm import abi
 from ..vm.bytecode import ExternalFunction, Function, Kind
@@ -66,7 +66,7 @@ def _fields(structure: Any) -> str:
 class Sources:
     """The files of one library, in which every exported name begins with `prefix`."""
 
-    def __init__(self, executable: Executable, prefix: str) -> None:
+    def __init__(self, executable: CompiledModule, prefix: str) -> None:
         self._executable = executable
         self._prefix = prefix
         public = {at: f for at, f in enumerate(executable.program.functions) if f.is_public}

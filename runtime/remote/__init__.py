@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from ..lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
-    from .client import RemoteTensor, Session, connect
+    from .channel import RemoteTensor
+    from .client import Session, connect
     from .proxy import RemoteVirtualMachine
     from .server import Server
     from .wire import RemoteError, RemoteTimeout
@@ -25,7 +26,8 @@ __all__ = [
 ]
 
 _EXPORTS = {
-    ".client": "RemoteTensor Session connect",
+    ".channel": "RemoteTensor",
+    ".client": "Session connect",
     ".proxy": "RemoteVirtualMachine",
     ".server": "Server",
     ".wire": "RemoteError RemoteTimeout",

@@ -13,11 +13,11 @@ from ..tensors import ALIGNMENT, host_array, is_dense, output_array
 from ..values import is_array
 from ..vm.bytecode import Parameter
 from ..vm.call_arguments import Output, naming, refuse_overlap
-from .client import RemoteTensor, Session
+from .channel import Channel, RemoteTensor
 
 
 def upload_outputs(
-    session: Session, function: str, parameters: Sequence[Parameter], arguments: Sequence[Any]
+    session: Channel, function: str, parameters: Sequence[Parameter], arguments: Sequence[Any]
 ) -> tuple[list[Any], list[Output]]:
     """`arguments` with remote tensors for the outputs, and for the arrays that overlap those.
 
@@ -76,7 +76,7 @@ def _overlapping(arrays: Sequence[np.ndarray]) -> Iterator[list[np.ndarray]]:
     yield group
 
 
-def _upload_together(session: Session, group: Sequence[np.ndarray]) -> list[RemoteTensor]:
+def _upload_together(session: Channel, group: Sequence[np.ndarray]) -> list[RemoteTensor]:
     bounds = list(map(byte_bounds, group))
     base = bounds[0][0] // ALIGNMENT * ALIGNMENT
     block = np.zeros(max(stop for _, stop in bounds) - base, np.uint8)

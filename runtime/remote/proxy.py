@@ -12,7 +12,7 @@ from ..vm.interface import FunctionTable
 from ..vm.profiling import ProfiledCall, Report
 from ..vm.timing import BenchmarkResult, TimingPlan
 from .arguments import upload_outputs
-from .client import RemoteObject
+from .channel import RemoteObject
 from .wire import RemoteError
 
 

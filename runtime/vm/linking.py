@@ -2,45 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..cpu import host_cpu, missing_features
-from ..errors import ArtifactError
+from ..external import ExternalModule
+from ..machine_code import MachineCode, check_machine
 from ..native import NativeCode
 from ..random import RANDOM_KEY, RandomKeys
 from ..registry import get_global_func
-from .bytecode import ExternalFunction
+from .bytecode import ExternalFunction, Program
 from .call_arguments import follow_hint
-
-if TYPE_CHECKING:
-    from ..executable import Executable, MachineCode
-    from ..external import ExternalModule
-
-
-def check_machine(code: MachineCode) -> None:
-    """Refuse code that this machine's processor cannot run."""
-    host = host_cpu()
-    if code.triple.partition("-")[0].replace("arm64", "aarch64") != host.architecture:
-        raise ArtifactError(f"this was built for {code.triple}, but the machine is {host.triple}")
-    if missing := missing_features(code.features):
-        raise ArtifactError(
-            f"this was built for a processor with {', '.join(missing)}, which this machine lacks; "
-            'compile it here, or for an older processor, as with target="llvm -mcpu=x86-64-v2"'
-        )
 
 
 class LinkedProgram:
     """A program in memory, ready for either engine."""
 
-    def __init__(self, executable: Executable) -> None:
-        machine = executable.machine_code
+    def __init__(
+        self, program: Program, machine: MachineCode, external_modules: Sequence[ExternalModule]
+    ) -> None:
         check_machine(machine)
-        self.program = executable.program
+        self.program = program
         self.machine_code = machine
         self.code = NativeCode((*machine.kernels, *machine.program), machine.support)
-        self._external = {module.symbol: module for module in executable.external_modules}
+        self._external = {module.symbol: module for module in external_modules}
         if machine.device_programs:
             from ..drivers.services import Offer
 

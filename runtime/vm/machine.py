@@ -8,9 +8,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .. import devices
+from ..compiled_module import CompiledModule
 from ..devices import Device
 from ..errors import ExecutionError, WeftError
-from ..executable import Executable
 from ..values import as_value
 from . import compiled
 from .call_arguments import Engine, bind_arguments, explain_bad_argument, follow_hint
@@ -51,8 +51,8 @@ class VirtualMachine(FunctionTable):
         array([0., 2.], dtype=float32)
     """
 
-    def __init__(self, rt_mod: Executable, device: Any = devices.HOST) -> None:
-        if not isinstance(rt_mod, Executable):
+    def __init__(self, rt_mod: CompiledModule, device: Any = devices.HOST) -> None:
+        if not isinstance(rt_mod, CompiledModule):
             given = type(rt_mod).__name__
             raise WeftError(f"a VirtualMachine runs what weft.compile gives, not a {given}")
         functions = rt_mod.program.functions
