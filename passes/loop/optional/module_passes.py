@@ -21,13 +21,21 @@ def _kernels(mod: IRModule) -> dict[str, tir.PrimFunc]:
 
 @pass_factory
 def Apply(ftransform: Callable[[tir.PrimFunc], tir.PrimFunc] = lambda func: func) -> Pass:
-    """Replace each kernel with `ftransform(kernel)`."""
+    """Replace each kernel with `ftransform(kernel)`.
+
+    Args:
+        ftransform: A function from a prim_func to its replacement.
+    """
     return prim_func_pass(lambda func, *_: ftransform(func), name="tir.Apply")
 
 
 @pass_factory
 def Filter(fcond: Callable[[tir.PrimFunc], Any] = lambda _: True) -> Pass:
-    """Keep only the kernels for which `fcond(kernel)` is true, whatever calls the others."""
+    """Keep only the kernels for which `fcond(kernel)` is true, whatever calls the others.
+
+    Args:
+        fcond: A function of a prim_func that says whether to keep it.
+    """
     return prim_func_pass(lambda func, *_: func if fcond(func) else None, name="tir.Filter")
 
 
