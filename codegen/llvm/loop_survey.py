@@ -47,7 +47,9 @@ class LoopSurvey:
         self._is_innermost = False
         self._follows_straight_loop = False
         """Whether the last innermost loop was straight vector code."""
-        self._multiply_adds = self._irregular_accesses = 0
+        self._multiply_adds = 0
+        self._has_irregular_access = False
+        """Whether the innermost loop gathers, or accumulates on the stack."""
         self._needs_passes = False
         self._invariant_on_stack: set[str] = set()
         self._indexed: set[str] = set()
@@ -66,18 +68,15 @@ class LoopSurvey:
         loops = [each for each in statements if isinstance(each, tir.For)]
         self._written = {store.buffer.data for store in stores}
         self._is_innermost = all(each.kind is tir.ForKind.UNROLLED for each in loops)
-        first_block, multiply_adds, irregular = (
-            self._code.block,
-            self._multiply_adds,
-            self._irregular_accesses,
-        )
+        first_block = self._code.block
+        self._multiply_adds, self._has_irregular_access = 0, False
         yield
         infos = [dtype_info(store.value.dtype) for store in stores]
         is_scalar, extent = not any(info.is_vector for info in infos), constant_extent(loop)
         if self._is_innermost:
-            is_product = self._multiply_adds > multiply_adds + 1 and not is_scalar
+            is_product = self._multiply_adds > 1 and not is_scalar
             self.has_product_tile |= is_product and (extent is None or extent >= _MIN_PRODUCT_DEPTH)
-            is_straight = self._code.block == first_block and self._irregular_accesses == irregular
+            is_straight = self._code.block == first_block and not self._has_irregular_access
             is_straight = is_straight and not is_scalar and all(info.is_float for info in infos)
             # A loop that starts where another has stopped runs only the last, partial tile.
             is_remainder = self._follows_straight_loop and not isinstance(loop.min, tir.IntImm)
@@ -92,8 +91,8 @@ class LoopSurvey:
         self._multiply_adds += 1
 
     def note_gather(self) -> None:
-        """Count a vector access whose elements are not next to each other."""
-        self._irregular_accesses += 1
+        """Note a vector access whose elements are not next to each other."""
+        self._has_irregular_access = True
 
     def note_while_loop(self) -> None:
         self._needs_passes = True
@@ -108,9 +107,8 @@ class LoopSurvey:
         return self._code.load(type, address, align)
 
     def store(self, value: Value, address: Value, align: int, memory: Memory) -> None:
-        self._irregular_accesses += memory.stack_slot is not None and self._code.is_invariant(
-            address
-        )
+        if memory.stack_slot is not None and self._code.is_invariant(address):
+            self._has_irregular_access = True
         self._note_access(address, memory)
         self._code.store(value, address, align)
 

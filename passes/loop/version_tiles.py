@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ...analysis.arith import INDEX_DTYPES, Analyzer, conjuncts
@@ -18,7 +19,6 @@ from .rewriting import (
     fresh_copy,
     is_stable,
     jumps,
-    loop_range,
     map_statements,
     may_fail,
     variables_in,
@@ -210,7 +210,13 @@ def holds_somewhere(test: tir.PrimExpr, loops: Sequence[tir.For]) -> tir.PrimExp
 
 
 def _at_extreme(test: tir.PrimExpr, loops: Sequence[tir.For], worst: bool) -> tir.PrimExpr | None:
-    ranges = {loop.loop_var: loop_range(loop) for loop in loops}
+    return _bounded(test, tuple((each.loop_var, each.min, each.extent) for each in loops), worst)
+
+
+@lru_cache(maxsize=256)
+def _bounded(test: tir.PrimExpr, loops: tuple[Any, ...], worst: bool) -> tir.PrimExpr | None:
+    """The versions of a nest share their tests, so each is asked about several times."""
+    ranges = {var: tir.Range(start, extent) for var, start, extent in loops}
     if not is_stable(test) or may_fail(test):
         return None
     if variables_in(test).isdisjoint(ranges):
