@@ -39,6 +39,9 @@ Bits = Literal[2, 4, 8]
 LARGEST_BLOCK = 1 << 15
 """The products of a longer block might overflow int32."""
 
+_ROUNDING_BIAS = np.float32(3 << 22)
+"""The sum of this and a small float32 has that number's nearest integer in its last bits."""
+
 
 class Blocking(NamedTuple):
     """Runs of `size` integers that share a scale, along one axis.
@@ -187,6 +190,24 @@ class _Quantization(TypedOperator):
         return parameter(0 if tir.is_const(parameter.shape[0], 1) else indices[self.axis])
 
 
+def _saturated(x: PrimExpr, zero: PrimExpr, least: int, greatest: int) -> PrimExpr:
+    """`round(x) + zero`, clamped to a range of at most 16 bits. NaN gives `least`."""
+    shift, info = zero.astype(x.dtype), dtype_info(zero.dtype)
+    if x.dtype != "float32" or info.is_float or info.bits > 16:
+        return _clamped(tir.intrinsic("round", x) + shift, least, greatest)
+    # One addition rounds and converts. A bound of zero would cost an instruction more.
+    bounded = _clamped(x, (least - 0.25) - shift, greatest - shift)
+    bits = tir.Call("int32", "reinterpret", [bounded + float(_ROUNDING_BIAS)])
+    return bits + (zero.astype("int32") - int(_ROUNDING_BIAS.view("int32")))
+
+
+def _clamped(x: PrimExpr, least: Any, greatest: Any) -> PrimExpr:
+    """Unlike `T.max` and `T.min`, this takes NaN to a bound."""
+    value, raised = tir.Var("value", x.dtype), tir.Var("raised", x.dtype)
+    lowered = tir.select(raised < greatest, raised, greatest)
+    return tir.Let(value, x, tir.Let(raised, tir.select(value > least, value, least), lowered))
+
+
 @node
 class Quantize(_Quantization):
     """`round(data / scale) + zero_point`, saturated to `out_dtype`; float8 is not rounded first.
@@ -232,14 +253,10 @@ class Quantize(_Quantization):
 
         def element(*i: PrimExpr) -> PrimExpr:
             scaled = widen(data(*i)) / self.at(scale, i).astype(dtype)
-            shift = self.at(zero_point, i).astype(dtype)
-            if dtype_info(self.out_dtype).is_float:
-                raised = tir.maximum(scaled + shift, least)
-            else:
-                # Unlike `T.max`, this takes NaN to the bound.
-                whole = tir.Var("whole", dtype)
-                bounded = tir.select(whole > least, whole, tir.const(least, dtype))
-                raised = tir.Let(whole, tir.intrinsic("round", scaled) + shift, bounded)
+            zero = self.at(zero_point, i)
+            if not dtype_info(self.out_dtype).is_float:
+                return _saturated(scaled, zero, least, greatest).astype(self.out_dtype)
+            raised = tir.maximum(scaled + zero.astype(dtype), least)
             return tir.minimum(raised, greatest).astype(self.out_dtype)
 
         def byte(*i: PrimExpr) -> PrimExpr:

@@ -175,6 +175,16 @@ def test_nan_quantises_to_the_least_integer_and_spoils_only_its_own_row():
         assert np.asarray(build(plain)["main"](x))[1, 5] == -128
 
 
+@pytest.mark.parametrize(("dtype", "zero"), [("uint8", 3), ("uint8", 0), ("int16", -32768)])
+def test_compiled_rounding_takes_ties_to_even_and_saturates(dtype, zero):
+    limits = np.iinfo(dtype)
+    ends = np.add.outer([limits.min - zero, 0, limits.max - zero], np.arange(-2, 2, 0.25))
+    x = np.float32([*ends.ravel(), 0.49999997, np.inf, -np.inf, 3e9, -3e9, 2**22, -(2**23)])
+    mod = module_of(lambda x: ops.quantize(x, C(1.0), C(zero, dtype), out_dtype=dtype), x)
+    expected = (np.rint(x) + zero).clip(limits.min, limits.max).astype(dtype)
+    np.testing.assert_array_equal(weft.compile(mod)(x).numpy(), expected, strict=True)
+
+
 class Model(nn.Module):
     def __init__(self):
         self.embed = nn.Embedding(50, 64)

@@ -227,9 +227,9 @@ class _Fuse(LocalPeephole):
         source = self._dequantization(x)
         if source and is_per_tensor(source) and dtype_of(x) == "float32":
             data, their_scale, their_zero = source.args
-            zeros = self._value(zero), self._value(their_zero)
+            ours, theirs = self._value(zero), self._value(their_zero)
             is_same = self._usual_scale(their_scale) == step and dtype_of(data) == dtype_of(call)
-            if is_same and dtype_of(data) in BYTES and None is not zeros[0] == zeros[1]:
+            if is_same and dtype_of(data) in BYTES and ours is not None and ours == theirs:
                 return data
         divided = self._divided(x, scale.astype(dtype_of(x)))
         return divided and Call(call.op, [divided, relax.const(1, dtype_of(scale)), zero])
