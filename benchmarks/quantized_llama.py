@@ -1,6 +1,6 @@
 """SmolLM2 at 8 and at 4 bits beside llama.cpp: reading a prompt, decoding after it, and perplexity.
 
-pip install gguf && pip install --no-binary llama-cpp-python llama-cpp-python
+pip install --no-binary llama-cpp-python llama-cpp-python
 python benchmarks/quantized_llama.py [--schemes q8 q4] [--perplexity] [--profile ROWS]
 """
 
@@ -23,7 +23,11 @@ from weft.nn.llm import state_of
 import llama
 
 TEXT = Path(__file__).with_name("opticks.txt")
-"""The start of Isaac Newton's Opticks (1730), which is in the public domain."""
+"""The start of Isaac Newton's Opticks (1730), which is in the public domain.
+
+It follows the transcription by Suzanne Lybarger, Steve Harris, Josephine Paolucci and the Online
+Distributed Proofreading Team.
+"""
 CONTEXT, PROMPT = 512, 256
 
 
