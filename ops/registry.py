@@ -98,11 +98,19 @@ def find_operator(name: str) -> type[Operator]:
     return found
 
 
+def _plain_function(name: str) -> OperatorFunction:
+    family, short = _family(name), name.rpartition(".")[2]
+    if short not in vars(family):
+        problem = f"FAMILIES lists R.{name} under {family.__name__}, which does not define it"
+        raise IRError(Diagnostic(problem, help=f'its class needs the line `name = "{name}"`'))
+    return vars(family)[short]
+
+
 @cache
 def operator_function(name: str) -> OperatorFunction:
     """Return the function `R.name`, which takes operands and attributes and builds a call."""
     if name not in _registered and (name in _CORE_CALLS or name not in _defined_in(_family(name))):
-        return vars(_family(name))[name.rpartition(".")[2]]
+        return _plain_function(name)
     cls: Any = find_operator(name)
     signature = signature_of(cls)
     # Only an override of `build` has parameters of its own.

@@ -107,7 +107,7 @@ class Signature:
             if key in given:
                 self._refuse(f"is given `{key}` twice")
             if key not in self._names:
-                self._refuse(f"has no argument `{key}`", did_you_mean(key, self._names))
+                self._refuse(f"has no argument `{key}`", self._help_with(key))
         given.update(keywords)
         required = [key for key, value in self.attributes.items() if value is dataclasses.MISSING]
         for key in (*self._fixed[: self._least], *required):
@@ -118,6 +118,12 @@ class Signature:
         if not given:
             self._plain = operator
         return relax.Call(operator, self.convert([*operands, *rest]))
+
+    def _help_with(self, unknown: str) -> str:
+        is_node = "__dataclass_fields__" in vars(self._cls)
+        if not is_node and unknown in inspect.get_annotations(self._cls):
+            return f"to make `{unknown}` an attribute, decorate {self._cls.__name__} with @node"
+        return did_you_mean(unknown, self._names)
 
     def _refuse(self, problem: str, help: str = "") -> typing.NoReturn:
         usage = f"it is R.{self._cls.name}{self.as_python()}"

@@ -80,6 +80,20 @@ def test_registered_operator_parses_prints_saves_and_runs(monkeypatch):
         assert np.asarray(runner["main"](np.float32([1, 5]))).tolist() == [3, 7]
 
 
+def test_a_field_without_the_decorator_is_explained():
+    class Scaled(Shift):
+        factor: float = 2.0
+
+    with pytest.raises(weft.WeftError, match="decorate Scaled with @node"):
+        Scaled.build(X, factor=3)
+
+
+def test_a_listed_name_without_a_class_is_explained(monkeypatch):
+    monkeypatch.setitem(registry._listing("nn"), "nn.absent", "weft.ops.nn.activations")
+    with pytest.raises(weft.WeftError, match=r'needs the line `name = "nn\.absent"`'):
+        ops.nn.absent(X)
+
+
 def test_own_operators_cannot_be_replaced():
     class Other(Shift):
         name = "add"
