@@ -155,7 +155,10 @@ def tensor_fields(op: Operator, info: TupleStructInfo) -> list[TensorStructInfo]
 
 
 def normalize_axis(op: Operator, axis: int, ndim: int) -> int:
-    """Convert an axis that may be negative to one counted from the front."""
+    """Convert an axis that may be negative to one counted from the front.
+
+    The rank must be known, so `infer` does not call this if `ndim` is -1.
+    """
     if not -ndim <= axis < ndim:
         raise _refuse(op, f"cannot use axis {axis} of a tensor with {ndim} axes", ())
     return axis % ndim

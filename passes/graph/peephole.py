@@ -117,6 +117,8 @@ class LocalPeephole(Peephole):
 
 
 def peephole_pass(make: Callable[[IRModule], Peephole], name: str, opt_level: int) -> Pass:
+    """Make a pass that runs a new peephole, `make(mod)`, and then removes unused bindings."""
+
     def transform(mod: IRModule, _: object) -> IRModule:
         peephole = make(mod)
         rewritten = peephole.rewrite_module()

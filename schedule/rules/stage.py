@@ -1,4 +1,4 @@
-"""`Stage`: a block together with the loops that contain only it."""
+"""What every rule works with: the `Plan` of a kernel, and the axes of each of its stages."""
 
 from __future__ import annotations
 
