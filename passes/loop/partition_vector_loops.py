@@ -142,9 +142,8 @@ class _Partitioner:
 
 def _is_plain_row(loop: tir.For) -> bool:
     """Whether each iteration stores an element of its own, and none touches a register tile."""
-    if loop.kind is not tir.ForKind.VECTORIZED or not isinstance(
-        store := loop.body, tir.BufferStore
-    ):
+    store = loop.body
+    if loop.kind is not tir.ForKind.VECTORIZED or not isinstance(store, tir.BufferStore):
         return False
     is_counted = loop.step is None and loop.loop_var.dtype == "int64"
     return (

@@ -219,8 +219,9 @@ def _steps(axes: list[Axis], broadcast: tir.BufferLoad, rows: list[Axis]) -> lis
     steps = sorted([axis for axis in axes if axis.reduces], key=depth)
     used = variables_of(broadcast.indices[-1:])
     overlaps = len(steps) > 1 and rows and {rows[-1].var, steps[-1].var} <= used
-    # The places of a merged image come from a table, so nothing is known to be shared.
-    overlaps = overlaps and not find_all(broadcast.indices[-1:], tir.FloorMod)
+    # The places of a merged image of symbolic width come from a table, so none seem to be shared.
+    widths = [each.b for each in find_all(broadcast.indices[-1:], tir.FloorMod)]
+    overlaps = overlaps and all(isinstance(width, tir.IntImm) for width in widths)
     if overlaps and steps[-1].size <= MAX_UNROLLED_STEPS:
         # If these taps were unrolled, the rows would share broadcasts, which take registers.
         steps[-2:] = steps[-1], steps[-2]

@@ -14,9 +14,8 @@ from ...ir import find_all, rewrite, substitute, tir
 from ..loop_tree import with_distinct_block_names
 from ..nest_builders import domain
 from .match_contraction import product_operands
-from .merge_axes import stage_block
 from .split_divided_axes import constant_divisors, with_axes_split
-from .stage import variables_of
+from .stage import stage_block, variables_of
 
 
 def _stages(func: tir.PrimFunc) -> list[tir.Block]:
