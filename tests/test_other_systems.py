@@ -73,10 +73,12 @@ def test_run_says_why_it_uses_the_interpreter(double):
     assert np.load("y.npy").tolist() == [2, 4]
 
 
+@pytest.mark.slow
 def test_the_interpreter_is_not_timed_in_the_place_of_native_code(double):
     assert "Linux" in run("run", double, "x.npy", "--time", status=1).stderr
 
 
+@pytest.mark.slow
 def test_a_program_is_compiled_for_linux(double):
     run("compile", double, "-o", "double.weft", "--target", "llvm -mtriple=aarch64-linux-gnu")
     assert weft.runtime.is_artifact("double.weft")
