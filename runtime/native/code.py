@@ -25,6 +25,8 @@ class _Pool:
 
     def __init__(self, support: bytes) -> None:
         self.image = LoadedImage([support])
+        # Python frees modules as it exits, while a worker may still be spinning in this code.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.image))
         self.context: int = ctypes.CFUNCTYPE(ctypes.c_void_p)(self.image.address("weft_context"))()
         services = ctypes.cast(self.context, ctypes.POINTER(ctypes.c_void_p))
         services[_CALL_PACKED] = ctypes.cast(call_packed, ctypes.c_void_p)

@@ -1,15 +1,18 @@
 import ctypes
+import gc
 import os
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
+import weft
 from support.kernels import KernelFailure, native
 from weft import WeftError
-from weft.runtime.native import num_threads, set_num_threads
+from weft.runtime.native import code, num_threads, set_num_threads
 
 COUNT = """
 @T.prim_func
@@ -72,6 +75,15 @@ def test_a_failure_in_any_share_is_reported_and_the_pool_goes_on():
     counts[:] = 0
     count(counts)
     assert counts.all()
+
+
+def test_the_pools_code_outlives_the_last_reference_to_it():
+    """Python drops that reference as it exits, while the workers may still be spinning."""
+    pool = code._Pool(weft.compile(weft.parse(COUNT)).machine_code.support)
+    image = weakref.ref(pool.image)
+    del pool
+    gc.collect()
+    assert image() is not None
 
 
 def test_several_threads_call_at_once():
