@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..builder import BlockBuilder, te
-from ..builder.te.reduction import lowest
 from ..ir import node, relax, tir
 from ..ir.relax import Expr, Fusion, StructInfo, TensorStructInfo
 from ..ir.relax.struct_info import as_dims
-from ..ir.tir import PrimExpr
+from ..ir.tir import PrimExpr, lowest
 from .base import Mark, TypedOperator
 from .legalization import with_named_sizes
 from .manipulation.gather import Take

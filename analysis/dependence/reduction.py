@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
-from ...ir import dtype_info, find_all, structural_equal, tir
+from ...ir import find_all, structural_equal, tir
 
 _COMBINERS = (tir.Add, tir.Mul, tir.Min, tir.Max, tir.And, tir.Or)
 
@@ -23,9 +22,7 @@ class Reduction(NamedTuple):
         dtype = self.operand.dtype
         if self.combiner not in (tir.Min, tir.Max):
             return tir.const(int(self.combiner in (tir.Mul, tir.And)), dtype)
-        if dtype_info(dtype).scalar in ("float16", "bfloat16", "float32", "float64"):
-            return tir.const(math.inf if self.combiner is tir.Min else -math.inf, dtype)
-        return tir.max_value(dtype) if self.combiner is tir.Min else tir.min_value(dtype)
+        return tir.highest(dtype) if self.combiner is tir.Min else tir.lowest(dtype)
 
 
 def as_reduction(body: tir.Stmt) -> Reduction | None:

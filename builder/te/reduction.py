@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
-from ...ir import IRError, dtype_info, tir
+from ...ir import IRError, tir
 from .tensor import as_index
 
 
@@ -74,21 +73,6 @@ def comm_reducer(
     return reduce
 
 
-def lowest(dtype: str) -> tir.PrimExpr:
-    """The identity of `max`: minus infinity, or the least value of a dtype without it."""
-    return tir.const(-math.inf, dtype) if _has_infinity(dtype) else tir.min_value(dtype)
-
-
-def highest(dtype: str) -> tir.PrimExpr:
-    """The identity of `min`."""
-    return tir.const(math.inf, dtype) if _has_infinity(dtype) else tir.max_value(dtype)
-
-
-def _has_infinity(dtype: str) -> bool:
-    info = dtype_info(dtype)
-    return info.is_float and "fn" not in info.scalar
-
-
 sum = comm_reducer(tir.add, lambda _: 0, "sum")
 """`sum(expr, axis, where=None, init=None)`: the sum of `expr` over `axis`.
 
@@ -97,7 +81,7 @@ sum = comm_reducer(tir.add, lambda _: 0, "sum")
 """
 prod = comm_reducer(tir.multiply, lambda _: 1, "prod")
 """`prod(expr, axis, where=None, init=None)`: the product of `expr` over `axis`."""
-max = comm_reducer(tir.maximum, lowest, "max")
+max = comm_reducer(tir.maximum, tir.lowest, "max")
 """`max(expr, axis, where=None, init=None)`: the greatest value of `expr` over `axis`."""
-min = comm_reducer(tir.minimum, highest, "min")
+min = comm_reducer(tir.minimum, tir.highest, "min")
 """`min(expr, axis, where=None, init=None)`: the least value of `expr` over `axis`."""

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ... import ops
-from ...builder.te.reduction import lowest
 from ...ir import dtype_info, relax, tir
 from ...ir.relax import Expr
+from ...ir.tir import lowest
 from ...ops.attributes import python_value
 from ...ops.precision import working_dtype
 from ...ops.rules import product

@@ -382,6 +382,21 @@ def max_value(dtype: str) -> PrimExpr:
     return _extreme(dtype, 1)
 
 
+def lowest(dtype: str) -> PrimExpr:
+    """The identity of `max`: minus infinity, or the least value of a dtype without it."""
+    return const(-math.inf, dtype) if _has_infinity(dtype) else min_value(dtype)
+
+
+def highest(dtype: str) -> PrimExpr:
+    """The identity of `min`: infinity, or the greatest value of a dtype without it."""
+    return const(math.inf, dtype) if _has_infinity(dtype) else max_value(dtype)
+
+
+def _has_infinity(dtype: str) -> bool:
+    info = dtype_info(dtype)
+    return info.is_float and "fn" not in info.scalar
+
+
 def intrinsic(name: str, *operands: Any) -> PrimExpr:
     """Call an elementwise intrinsic on promoted operands; float ones take integers as float32."""
     signature = ELEMENTWISE_INTRINSICS[name]

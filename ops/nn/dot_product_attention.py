@@ -15,10 +15,9 @@ import numpy as np
 from ... import ops
 from ...builder import te
 from ...builder.te.broadcast import broadcast_indices, same_size
-from ...builder.te.reduction import lowest
 from ...ir import IRError, node, relax, tir
 from ...ir.relax import Expr, Fusion, StructInfo, TensorStructInfo
-from ...ir.tir import PrimExpr, intrinsic
+from ...ir.tir import PrimExpr, intrinsic, lowest
 from ..base import TypedOperator
 from ..elementwise.bases import known_dims, tensor_info_of, unbroadcast
 from ..linalg.matmul import transposed

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...builder import te
-from ...builder.te.reduction import lowest
 from ...ir import node, tir
 from ...ir.relax import Fusion, StructInfo, TensorStructInfo, TupleStructInfo
-from ...ir.tir import PrimExpr, intrinsic
+from ...ir.tir import PrimExpr, intrinsic, lowest
 from ..base import TypedOperator
 from ..precision import widen_array, working_dtype
 from ..rules import (

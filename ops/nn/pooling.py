@@ -10,11 +10,10 @@ import numpy as np
 
 from ... import ops
 from ...builder import BlockBuilder, te
-from ...builder.te.reduction import lowest
 from ...ir import node, tir
 from ...ir.node import set_field
 from ...ir.relax import Call, Expr, Fusion, ShapeExpr, StructInfo, TensorStructInfo
-from ...ir.tir import PrimExpr
+from ...ir.tir import PrimExpr, lowest
 from ..attributes import python_value
 from ..legalization import lower_with_checks, with_named_sizes
 from ..precision import is_float, narrowed, summand, summand_array, widen, widen_array

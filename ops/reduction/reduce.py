@@ -10,10 +10,9 @@ import numpy as np
 from ... import ops
 from ...builder import te
 from ...builder.te.broadcast import same_size
-from ...builder.te.reduction import highest, lowest
 from ...ir import node, relax, tir
 from ...ir.relax import Expr, Fusion, ShapeStructInfo, StructInfo, TensorStructInfo
-from ...ir.tir import PrimExpr
+from ...ir.tir import PrimExpr, highest, lowest
 from ..base import ShapedByOperand, TypedOperator
 from ..elementwise.bases import shape_of, tensor_info_of
 from ..manipulation.reshape import ravel

@@ -11,11 +11,10 @@ from ... import ops
 from ...analysis.summation import SUM_BLOCKING, carry
 from ...builder import te
 from ...builder.te.loops import Local, grid, let, store, when
-from ...builder.te.reduction import highest, lowest
 from ...ir import dtype_info, node, tir
 from ...ir.node import set_field
 from ...ir.relax import Expr, StructInfo, TensorStructInfo
-from ...ir.tir import PrimExpr
+from ...ir.tir import PrimExpr, highest, lowest
 from ..attributes import DType, python_value
 from ..base import TypedOperator
 from ..elementwise.arithmetic import LogAddExp

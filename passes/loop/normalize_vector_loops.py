@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from typing import NamedTuple
 
@@ -173,9 +172,9 @@ def _identity(operation: tir.PrimExpr) -> tir.PrimExpr:
         case tir.Mul():
             return tir.const(1, dtype)
         case tir.Min():
-            return tir.const(math.inf, dtype) if is_float else tir.max_value(dtype)
+            return tir.highest(dtype)
         case _:
-            return tir.const(-math.inf, dtype) if is_float else tir.min_value(dtype)
+            return tir.lowest(dtype)
 
 
 def _with_partials(loop: tir.For, each: _Accumulation, inner: set[object]) -> tir.Stmt:

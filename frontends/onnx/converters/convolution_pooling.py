@@ -10,9 +10,9 @@ from typing import Any
 
 from .... import ops
 from ....analysis.arith import simplify
-from ....builder.te.reduction import lowest
 from ....ir import relax, tir
 from ....ir.relax import Expr
+from ....ir.tir import lowest
 from ....ops.rules import as_int, product
 from ...composite_ops import narrowed_like, widened
 from ..errors import ONNXError
