@@ -205,7 +205,9 @@ class _Tiling:
             if not self._serves_several_tasks():
                 with plan.attempt("packing in cache", copy):
                     place = plan.task if plan.task is not None else group
-                    sch.compute_at(copy, steps[0] if self._decodes_by_steps() else place)
+                    place = steps[0] if self._decodes_by_steps() else place
+                    if not sch.site(copy).is_inside(sch.site(place)):
+                        sch.compute_at(copy, place)
             is_apart = not sch.site(copy).own_nest.loops
             panels.vectorize(copy)
             if is_apart and is_parallel:
