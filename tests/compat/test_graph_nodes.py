@@ -98,6 +98,7 @@ def test_a_declared_operator_is_deduced_legalised_and_compiled(tvm):
         assert tvm.compile(builder.get())(np.float32([2, 3])).numpy().tolist() == [4, 9]
     finally:
         tvm.ir.Op.get(name).reset_attr("FLegalize")
+        del weft.ops.registry._registered[name]
 
 
 def test_an_operators_gradient_is_an_attribute(tvm):

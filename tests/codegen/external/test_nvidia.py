@@ -75,7 +75,7 @@ class PretendDeviceTensor(Tensor):
 def test_the_engine_moves_tensors_and_launches_in_order(monkeypatch):
     driver = SimpleNamespace(
         selected=nullcontext,
-        exists=lambda index: True,
+        require=lambda index: None,
         synchronize=lambda index: None,
         empty=lambda shape, dtype, index: PretendDeviceTensor(np.empty(shape, dtype)),
     )
