@@ -269,16 +269,14 @@ class _Marker:
     def _fits(self, magnitude: Magnitude, expr: tir.PrimExpr, use: _Use) -> bool:
         """Whether `magnitude` lies within the dtype of `expr`, if need be by a check."""
         limits = -integer_range(expr.dtype)[0], _limit(expr.dtype)
-        doubts = [
-            (bound, limit)
-            for bound, limit in zip(magnitude, limits, strict=True)
-            if self._real.evaluate(bound) > limit
-        ]
-        for bound, limit in doubts:
+        pairs = zip(magnitude, limits, strict=True)
+        doubts = [bound for bound, limit in pairs if self._real.evaluate(bound) > limit]
+        limit = min(limits)  # The check has one limit for both signs.
+        for bound in doubts:
             is_known = all(symbol in self._inputs for term in bound for symbol in term)
             if use is _Use.VALUE or not is_known or self._usual.evaluate(bound) > limit:
                 return False
-        for bound, _ in doubts:
+        for bound in doubts:
             # Bounds with the same terms share one check.
             key = expr.dtype, frozenset(filter(None, bound))
             known, first = self._relied_on.get(key, ({}, expr))

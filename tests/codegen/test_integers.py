@@ -255,6 +255,12 @@ def test_nested_quotients_are_not_joined_into_one_that_overflows(formula):
         assert_gives(runs, [NESTED_QUOTIENTS[formula](x, 3)] * 3, np.zeros(3, "int32"), x)
 
 
+def test_an_index_near_the_least_integer_does_not_fail_the_check_of_sizes():
+    func = kernel("for i in range(n):\n    Y[i] = A[(-9223371985315168257 - i) % n]", size="int64")
+    expected = [(-9223371985315168257 - i) % 7 for i in range(7)]
+    assert_gives(ways_to_run(func), expected, np.arange(7, dtype="int32"), 0)
+
+
 def test_ceildiv_of_a_size_prints_as_written_and_is_understood():
     func = kernel("for i in range(T.ceildiv(n, 4)):\n    if i * 4 < n:\n        Y[i * 4] = 1")
     assert "T.ceildiv(n, 4)" in func.script()
