@@ -58,7 +58,7 @@ class Chat:
         model = llama.load(folder)
         if quantize != "none":
             nn.Quantize(quantize).visit("", model)
-        self.ends, self.context = np.atleast_1d(model.config.eos_token_id).tolist(), context
+        self.ends, self.context = np.array(model.config.eos_token_id, ndmin=1).tolist(), context
         self.compiled = model.jit(llama.SPEC, out_format="numpy")
         self.cache = self.compiled["create_cache"](context)
         self.sequences = state_of(self.cache)
@@ -87,7 +87,8 @@ class Chat:
         del self.cached[known:]
 
         start = perf_counter()
-        for at in range(known, len(prompt), PROMPT_STEP):
+        logits = self.step("prefill", prompt[known : known + PROMPT_STEP])
+        for at in range(known + PROMPT_STEP, len(prompt), PROMPT_STEP):
             logits = self.step("prefill", prompt[at : at + PROMPT_STEP])
         middle = perf_counter()
         decoders = import_extra("tokenizers.decoders", "examples")
@@ -118,7 +119,7 @@ def typed_messages():
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = argparse.ArgumentParser(description="Chat with a Llama-style model.")
     parser.add_argument("--model", default=llama.REPOSITORY, help="a folder, or a name on the Hub")
     parser.add_argument("--quantize", choices=("none", "q8", "q4"), default="none")
     parser.add_argument("--prompt", help="answer this one message")
