@@ -8,6 +8,7 @@ An extension's own code is Weft's, and so `self.body` inside it is the native `b
 
 from __future__ import annotations
 
+import inspect
 import sys
 from collections.abc import Callable, Iterator
 from types import FrameType
@@ -18,6 +19,7 @@ from ..parser.evaluator import Evaluator
 _C = TypeVar("_C", bound=type)
 _WEFT = __name__.partition(".")[0]
 _CURRENT_PATHS = ("tvm.tirx", "tvm.s_tir", "tvm.script.tirx")
+_current_frame: Any = inspect.currentframe
 _BOOKKEEPING = ("__module__", "__qualname__", "__doc__", "__dict__", "__weakref__")
 _BOOKKEEPING += ("__annotations__", "__firstlineno__", "__static_attributes__")
 _FOR_ALL_CODE = ("__hash__", "__enter__", "__exit__")
@@ -70,7 +72,7 @@ class _Member(_Lent):
         self.native = vars(owner).get(name, _ABSENT)
 
     def __get__(self, instance: Any, cls: type) -> Any:
-        member = self.outside if _is_program(sys._getframe(1)) else self.native
+        member = self.outside if _is_program(_current_frame().f_back) else self.native
         if member is _ABSENT:
             return getattr(super(self._owner, cls if instance is None else instance), self._name)
         return _bound(member, instance, cls)
@@ -81,10 +83,10 @@ class _Field(_Lent, property):
 
     def __init__(self, owner: type, name: str, outside: Any) -> None:
         self.native, self.outside = vars(owner)[name], outside
-        read_slot, get_frame = self.native.__get__, sys._getframe
+        read_slot = self.native.__get__
 
         def read(instance: Any) -> Any:
-            caller = get_frame(1)
+            caller = _current_frame().f_back
             if caller.f_globals.get("__name__") in _native_modules or not _is_program(caller):
                 return read_slot(instance)
             return _bound(outside, instance, type(instance))

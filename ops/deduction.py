@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import sys
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Number
+from typing import Any
 
 from .. import analysis
 from ..builder import BlockBuilder
@@ -68,7 +69,10 @@ def _user_is_writing_a_graph() -> bool:
     if not _AT_ONCE.get() and BlockBuilder.current() is None:
         return False
     # The frames between are the caller, its entry in `ir.lazy`, and the node's method.
-    package, _, module = str(sys._getframe(4).f_globals.get("__name__")).partition(".")
+    frame: Any = inspect.currentframe()
+    for _ in range(4):
+        frame = frame.f_back
+    package, _, module = str(frame.f_globals.get("__name__")).partition(".")
     return package != __name__.partition(".")[0] or module in _HELPER_INTERPRETERS
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from collections.abc import Generator
 from typing import Any
@@ -53,7 +54,8 @@ class Differences:
         last: list[Any] = []
 
         def remember(*compared: Any) -> None:
-            caller = sys._getframe(2)
+            caller: Any = inspect.currentframe()
+            caller = caller.f_back.f_back
             if not str(caller.f_globals.get("__name__")).startswith("weft."):
                 last[:] = caller, caller.f_lineno, compared
 
