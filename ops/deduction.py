@@ -68,7 +68,7 @@ def _user_is_writing_a_graph() -> bool:
     """Whether a user's code applied the operator, in a helper or in a builder's function."""
     if not _AT_ONCE.get() and BlockBuilder.current() is None:
         return False
-    # The frames between are the caller, its entry in `ir.lazy`, and the node's method.
+    # Skip this function, its caller, the wrapper in `ir.lazy` and the node's operator method.
     frame: Any = inspect.currentframe()
     for _ in range(4):
         frame = frame.f_back

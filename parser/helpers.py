@@ -305,7 +305,11 @@ def _calls_with_names(tree: ast.AST) -> list[tuple[str, bool, frozenset[str]]]:
 def _given_to_unknown_code(tree: ast.AST, scope: Scope) -> Iterator[str]:
     """The names that `tree` passes to a function that Weft cannot read, which may change them."""
     for root, is_statement, names in _calls_with_names(tree):
-        if is_statement if root in _ARRAY_LIBRARIES else type(scope.lookup(root)) is Unusable:
+        if root in _ARRAY_LIBRARIES:
+            may_change = is_statement  # A result that is dropped suggests a change in place.
+        else:
+            may_change = type(scope.lookup(root)) is Unusable
+        if may_change:
             yield from names
 
 
