@@ -147,6 +147,21 @@ def require_plain_accesses(outline: Outline, buffer: tir.Buffer) -> list[Access]
     return accesses
 
 
+def require_placed_accesses(outline: Outline, buffer: tir.Buffer) -> list[Access]:
+    """All accesses to the memory of `buffer`, whose positions in `buffer` must be known.
+
+    They are for vectors and matched buffers, and for pointers whose blocks declare their regions.
+    An access through a view of another shape counts as one of any element.
+    """
+    if any(buffer is each.buffer for each in find_all(outline.func, tir.MatchBufferRegion)):
+        raise refusal(f"`{buffer.name}` is a matched buffer", help="name the buffer it is part of")
+    accesses = outline.accesses.of(buffer.data)
+    held = [each for each in find_all(outline.func, tir.Bind) if each.var.dtype == "handle"]
+    if mentions([each.value for each in held], {buffer.data}):
+        raise refusal(f"a variable holds a pointer into `{buffer.name}`")
+    return accesses
+
+
 def _is_loop(stmt: tir.Stmt) -> bool:
     return isinstance(stmt, (tir.For, tir.LaunchThread))
 

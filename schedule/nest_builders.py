@@ -148,6 +148,17 @@ def buffer_like(buffer: tir.Buffer, name: str, scope: str, shape: Any = None) ->
     )
 
 
+def moved_to(root: _T, buffer: tir.Buffer, target: tir.Buffer) -> _T:
+    """Replace `buffer` with `target`, of the same layout. Its views and pointers follow it."""
+    values: dict[Any, Any] = {buffer: target, buffer.data: target.data}
+    moved = {buffer.data}
+    for match in find_all(root, tir.MatchBufferRegion):
+        if match.source.buffer.data in moved and (data := match.buffer.data) not in moved:
+            moved.add(data)
+            values[data] = data.replace(pointer=tir.PointerType(match.buffer.dtype, target.scope()))
+    return substitute(root, values)
+
+
 def with_accesses_changed(
     root: _T,
     buffer: tir.Buffer,

@@ -26,6 +26,7 @@ from .primitives import (
     reduction,
     regions,
     reindex,
+    rfactor,
     rolling_buffer,
     split_fuse_reorder,
     tensorize,
@@ -781,7 +782,8 @@ class Schedule(ScheduleLookup):
         run in parallel or vectorised.
 
         Args:
-            loop: A reduction loop of a sum, product, minimum, maximum, `and` or `or`.
+            loop: A reduction loop of a sum, product, minimum, maximum, `and` or `or`, or of a
+                selection such as an argmax, whose ties are then broken as before.
             factor_axis: The position of that loop's axis in the new buffer of partial results.
 
         Returns:
@@ -798,7 +800,7 @@ class Schedule(ScheduleLookup):
             >>> grep(sch, "_rf =")
             Sums_rf = T.alloc_buffer((64, 8), "float32")
         """
-        return self._new_block(loop, *reduction.rfactor(self._loop(loop), factor_axis))
+        return self._new_block(loop, *rfactor.rfactor(self._loop(loop), factor_axis))
 
     @instruction
     def transform_layout(

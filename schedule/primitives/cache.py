@@ -6,23 +6,31 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...analysis.dependence import Access, Dependence, union_bounds
-from ...ir import substitute, tir
+from ...ir import find_all, tir
 from ..errors import refusal
 from ..legality import (
     require_loops_still_independent,
     require_no_exit_between,
-    require_plain_accesses,
+    require_placed_accesses,
     writes_of,
 )
 from ..loop_tree import Outline, Site, common_depth
-from ..nest_builders import buffer_like, copy_block, narrowed, over_box, scoped_name
+from ..nest_builders import (
+    buffer_like,
+    copy_block,
+    mentions,
+    moved_to,
+    narrowed,
+    over_box,
+    scoped_name,
+)
 
 
 def cache_read(
     site: Site[tir.Block], buffer: tir.Buffer, scope: str, consumers: Sequence[Site[tir.Block]]
 ) -> tuple[Outline, str]:
     outline = site.outline
-    accesses = require_plain_accesses(outline, buffer)
+    accesses = require_placed_accesses(outline, buffer)
     writes = [access for access in accesses if access.writes]
     siblings = site.siblings()
     candidates = consumers or [each for each in siblings if not writes_of(each, buffer.data)]
@@ -39,17 +47,17 @@ def cache_read(
         if write.order >= start.accesses[0].order:
             reason = f"`{buffer.name}` is written after the copy would be made"
             raise refusal(reason, site.stmt, Dependence(write, reads[0]))
-    cache = buffer_like(buffer, scoped_name(buffer, scope), scope)
+    cache = _cache_of(buffer, scope, readers)
     name = outline.unused_name(cache.name)
     placed = start.replaced(_copy(name, buffer, cache, start, reads), start.stmt)
-    return _finished(_redirected(placed, readers, buffer, cache), cache, name), name
+    return _finished(_redirected(placed, readers, buffer, cache), cache), name
 
 
 def cache_write(
     site: Site[tir.Block], buffer: tir.Buffer, scope: str, consumers: Sequence[Site[tir.Block]]
 ) -> tuple[Outline, str]:
     outline, block = site.outline, site.stmt
-    accesses = require_plain_accesses(outline, buffer)
+    accesses = require_placed_accesses(outline, buffer)
     own, writes = _inside(accesses, [site]), writes_of(site, buffer.data)
     readers = [each for each in consumers if each.stmt is not block]
     if not all(map(site.shares_scope_with, readers)):
@@ -70,31 +78,54 @@ def cache_write(
     nearest = max(later, key=lambda a: common_depth([a.path, site.path]), default=None)
     end = _statement_holding(site, own[0], [] if nearest is None else [own[0], nearest])
     require_no_exit_between(end, site)
-    cache = buffer_like(buffer, scoped_name(buffer, scope), scope)
+    cache = _cache_of(buffer, scope, [site, *readers])
     name = outline.unused_name(cache.name)
     placed = end.replaced(end.stmt, _copy(name, cache, buffer, end, writes))
     changed = _redirected(placed, [site, *readers], buffer, cache)
     copied = next(access for access in changed.blocks[name].accesses if not access.writes)
     if not changed.accesses.is_covered(copied, 0):
         raise refusal(f"cannot show that the block writes a whole box of `{buffer.name}`", block)
-    return _finished(changed, cache, name), name
+    return _finished(changed, cache), name
 
 
 def cache_inplace(
     site: Site[tir.Block], buffer: tir.Buffer, scope: str
 ) -> tuple[Outline, list[str]]:
     """The new function, and the names of the blocks that copy in and out."""
-    own = _inside(require_plain_accesses(site.outline, buffer), [site])
+    own = _inside(require_placed_accesses(site.outline, buffer), [site])
     if not writes_of(site, buffer.data):
         raise refusal(f"the block only reads `{buffer.name}`", site.stmt, help="use cache_read")
     top = site.own_nest
     require_no_exit_between(top, site)
-    cache = buffer_like(buffer, scoped_name(buffer, scope), scope)
+    cache = _cache_of(buffer, scope, [site])
     before, after = (site.outline.unused_name(f"{cache.name}_{way}") for way in ("in", "out"))
     placed = top.replaced(
         _copy(before, buffer, cache, top, own), top.stmt, _copy(after, cache, buffer, top, own)
     )
-    return _finished(_redirected(placed, [site], buffer, cache), cache, before), [before, after]
+    return _finished(_redirected(placed, [site], buffer, cache), cache), [before, after]
+
+
+def _cache_of(buffer: tir.Buffer, scope: str, users: Sequence[Site[tir.Block]]) -> tir.Buffer:
+    """A buffer that can take the place of `buffer` in `users`, also where they take its address."""
+    for user in users if buffer.strides or buffer.elem_offset is not None else ():
+        if _uses_layout(user.stmt, buffer):
+            reason = f"the block relies on the strides or the offset of `{buffer.name}`"
+            raise refusal(reason, user.stmt)
+    return buffer_like(buffer, scoped_name(buffer, scope), scope)
+
+
+def _views_in(root: Any, buffer: tir.Buffer) -> list[tir.Buffer]:
+    """The other buffers that share the memory of `buffer`."""
+    return [b for b in find_all(root, tir.Buffer) if b.data is buffer.data and b is not buffer]
+
+
+def _uses_layout(block: tir.Block, buffer: tir.Buffer) -> bool:
+    """Whether a block computes addresses in a buffer, for a view or to pass on a pointer."""
+    matched = (m for m in find_all(block, tir.MatchBufferRegion) if m.source.buffer is buffer)
+    pointers = {buffer.data, *(each.buffer.data for each in matched)}
+    calls = find_all(block, tir.Call)
+    passed = any(c.op == "address_of" or not pointers.isdisjoint(c.args) for c in calls)
+    return passed or bool(_views_in(block, buffer))
 
 
 def _inside(accesses: Sequence[Access], sites: Sequence[Site[Any]]) -> list[Access]:
@@ -111,18 +142,31 @@ def _copy(
 ) -> tir.Stmt:
     """Build loops, to be placed next to `beside`, that copy the region that `accesses` touch."""
     block = copy_block(name, source, target, accesses[0].path[-1].span)
-    return over_box(block, _touched_box(beside, accesses), beside.place.analyzer())
+    cached = source if source.data is accesses[0].buffer.data else target
+    return over_box(block, _touched_box(beside, cached, accesses), beside.place.analyzer())
 
 
 def _redirected(
     outline: Outline, users: Sequence[Site[tir.Block]], buffer: tir.Buffer, cache: tir.Buffer
 ) -> Outline:
-    sites = [outline.blocks[each.stmt.name_hint] for each in users]
-    return outline.edited([(each, [substitute(each.stmt, {buffer: cache})]) for each in sites])
+    """Make `users` use `cache`, which is allocated in their scope, in the place of `buffer`."""
+    names = [each.stmt.name_hint for each in users]
+    outline = outline.allocating(cache, names[0])
+    sites = [outline.blocks[name] for name in names]
+    blocks = [each.stmt for each in sites]
+    own = {each.buffer for each in find_all(blocks, tir.DeclBuffer)}
+    views = [each for each in _views_in(blocks, buffer) if each not in own]
+    allocation = outline.allocation_of(cache.data)
+    assert allocation is not None
+    inner = {var for s in sites for var in (*s.place.depths, *s.place.values)}
+    if mentions(views, inner.difference(allocation.place.depths, allocation.place.values)):
+        raise refusal(f"a view of `{buffer.name}` moves with the loops", blocks[0])
+    declared, moved = moved_to(([*map(tir.DeclBuffer, views)], blocks), buffer, cache)
+    edits = [(site, [block]) for site, block in zip(sites, moved, strict=True)]
+    return outline.edited([*edits, (allocation, [allocation.stmt, *declared])])
 
 
-def _finished(outline: Outline, cache: tir.Buffer, name: str) -> Outline:
-    changed = outline.allocating(cache, name)
+def _finished(changed: Outline, cache: tir.Buffer) -> Outline:
     for access in changed.accesses.writes(cache.data)[-1:]:
         require_loops_still_independent(changed, Site(changed, access.path))
     return changed
@@ -144,11 +188,15 @@ def _statement_holding(
     )
 
 
-def _touched_box(statement: Site[Any], accesses: Sequence[Access]) -> list[tir.Range]:
+def _touched_box(
+    statement: Site[Any], buffer: tir.Buffer, accesses: Sequence[Access]
+) -> list[tir.Range]:
     """A box around what `accesses` touch during one run of the sequence that holds `statement`."""
+    if any(access.buffer is not buffer for access in accesses):
+        return list(buffer.full_region().region)
     analyzer, depth = statement.place.analyzer(), len(statement.place.loops)
     box = []
-    for axis, size in enumerate(accesses[0].buffer.shape):
+    for axis, size in enumerate(buffer.shape):
         ends = union_bounds(analyzer, [(a.indices[axis], a.place) for a in accesses], depth)
         box.append(narrowed(tir.Range(0, size), ends, statement, analyzer))
     return box

@@ -26,6 +26,7 @@ from ..nest_builders import (
     at_point,
     domain,
     mentions,
+    moved_to,
     nest,
     scoped_name,
     spatial_axis,
@@ -160,6 +161,7 @@ def map_of_elements(
 def set_dtype(site: Site[tir.Block], buffer: tir.Buffer, dtype: str) -> Outline:
     """Store an intermediate buffer in another dtype, with casts at each load and store."""
     _require_intermediate(site, buffer)
+    require_plain_accesses(site.outline, buffer)
     pointer = tir.PointerType(dtype, buffer.scope())
     changed = buffer.replace(dtype=dtype, data=tir.Var(buffer.name, "handle", pointer))
 
@@ -184,7 +186,6 @@ def set_dtype(site: Site[tir.Block], buffer: tir.Buffer, dtype: str) -> Outline:
 def _require_intermediate(site: Site[tir.Block], buffer: tir.Buffer) -> None:
     if site.outline.allocation_of(buffer.data) is None:
         raise refusal(f"`{buffer.name}` is not allocated by this function", site.stmt)
-    require_plain_accesses(site.outline, buffer)
 
 
 def set_scope(site: Site[tir.Block], buffer: tir.Buffer, scope: str) -> Outline:
@@ -193,4 +194,4 @@ def set_scope(site: Site[tir.Block], buffer: tir.Buffer, scope: str) -> Outline:
     moved = buffer.replace(
         name=name, data=tir.Var(name, "handle", tir.PointerType(buffer.dtype, scope))
     )
-    return Outline(substitute(site.outline.func, {buffer: moved}))
+    return Outline(moved_to(site.outline.func, buffer, moved))
