@@ -46,7 +46,7 @@ def build(mod: IRModule, target: Target, pipeline: str | Pass, exec_mode: str | 
     if any(kernel.device != "cpu" for kernel in program.kernels):
         from .device import device_programs
 
-        code = code._replace(device_programs=device_programs(mod, library.kernels))
+        code = code._replace(device_programs=device_programs(mod, library.kernels, target))
     if _choose_mode(exec_mode, program, cpu) == "compiled":
         functions, bridge = compile_program(program, cpu)
         code = code._replace(program=functions, python_bridge=bridge)

@@ -13,13 +13,19 @@ _CORE = (
     "Effect Module ModuleDict ModuleList Object Parameter ParameterDict ParameterList Tensor "
     "get_default_dtype set_default_dtype wrap_nested"
 )
+_TREE_KERNELS = {
+    name + suffix: f"nn.llm.tree_attention:{name}"
+    for name in ("tree_attn", "tree_attn_with_paged_kv_cache")
+    for suffix in ("", "_cpu")
+}
 _SUBMODULES = {
     "": Path(("nn",), names_from("nn", "extern")),
     ".core": Path((), names_from("nn", _CORE)),
     ".exporter": Path((), names_from("nn", "add_extern")),
     ".extern": Path((), names_from("nn", "ExternModule ObjectModule SourceModule")),
     ".llm": Path(("nn.llm",)),
-    ".llm.kv_cache": Path(("nn.llm.kv_cache",)),
+    ".llm.kv_cache": Path(("nn.llm.kv_cache",), _TREE_KERNELS),
+    ".llm.tree_attn": Path((), _TREE_KERNELS),
     ".llm.position_embedding": Path(("nn.llm.position_embedding",)),
     ".modules": Path((), names_from("nn", _LAYERS)),
     ".op": Path(("nn.op",), names_from("nn", "IntExpr Tensor get_default_dtype")),
@@ -31,12 +37,7 @@ _SUBMODULES = {
 
 NN_PATHS = {f"tvm.relax.frontend.nn{rest}": row for rest, row in _SUBMODULES.items()}
 
-_TREE_KERNELS = ("", "_cpu", "_with_paged_kv_cache", "_with_paged_kv_cache_cpu")
 NN_INSTEAD = {
-    **{
-        f"tvm.relax.frontend.nn.llm.{name}": "give vm.builtin.kv_state_begin_forward the tree"
-        for name in ("tree_attn", *(f"kv_cache.tree_attn{kind}" for kind in _TREE_KERNELS))
-    },
     **{
         f"tvm.relax.frontend.nn{package}.ccl_{name}": "a model runs on one device"
         for package in ("", ".op")

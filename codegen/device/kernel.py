@@ -66,7 +66,7 @@ def program_text(kernels: Mapping[str, KernelSource]) -> str:
     return "\n".join(parts)
 
 
-def _passed_as(dtype: str) -> str:
+def passed_as(dtype: str) -> str:
     info = dtype_info(dtype)
     if info.is_float:
         return "float64" if info.bits == 64 else "float32"
@@ -140,7 +140,7 @@ class _Emitter(Expressions):
         if self.failures:
             parameters.append(f"{dialect.pointer_spaces['global']}i32 *status")
         function = "\n".join([f"({', '.join(parameters)}) {{", *self.lines, "}\n"])
-        signature = [_passed_as(var.dtype) for var in variables]
+        signature = [passed_as(var.dtype) for var in variables]
         code = self.scalars.helpers, self._tables, self._block_size(), function
         return KernelSource(dialect, *code, signature, self.failures, self._dynamic_bytes)
 
@@ -158,7 +158,7 @@ class _Emitter(Expressions):
         return self.dialect.block_size.format(*known, total=math.prod(known)) + " "
 
     def _receive(self, var: tir.Var) -> str:
-        name, passed = self.name(var.name), _passed_as(var.dtype)
+        name, passed = self.name(var.name), passed_as(var.dtype)
         if passed != "handle":
             value = self.scalars.convert(name, passed, var.dtype)
             self.values[var] = [self.named(value, var.dtype, var.name)]

@@ -71,6 +71,8 @@ def emit_call(emitter: Emitter, call: tir.Call) -> Value:
             return code.constant(result, 1)
         case str(name), _ if name in (*_HINTS, "undef", "type_annotation"):
             return _nothing(emitter, call)
+        case "call_external_kernel", _:
+            raise refusal("T.call_kernel needs the target cuda or opencl", call)
         case str(name), _:
             raise refusal(f"T.{name} has no meaning on a CPU", call)
         case target, _:

@@ -162,6 +162,7 @@ from .constructors import (
     iter_var,
     ramp,
 )
+from .external_kernels import call_kernel
 from .functions import arg, func_attr, func_name, func_ret, inline, macro, prim_func, target
 from .loops import (
     Assert,
@@ -320,6 +321,7 @@ __all__ = [
     "buffer_var",
     "call_extern",
     "call_intrin",
+    "call_kernel",
     "call_packed",
     "call_pure_extern",
     "cast",

@@ -60,7 +60,8 @@ OPAQUE_INTRINSICS: dict[str, OpaqueIntrinsic] = {
     **_rows("assume isnullptr ignore_loop_partition", _fixed("bool")),
     **_rows(
         "masked_store thread_return prefetch cooperative_tensor_fill cooperative_tensor_load "
-        "cooperative_tensor_store cooperative_tensor_multiply_accumulate print_buffer",
+        "cooperative_tensor_store cooperative_tensor_multiply_accumulate print_buffer "
+        "call_external_kernel",
         _fixed("void"),
     ),
     **_rows(

@@ -4,7 +4,7 @@ Start with `kv_cache.py`. `step.py` reads the plan of a step, and `runtime/kv_ca
 """
 
 from ...runtime.kv_cache import state_of
-from . import kv_cache, position_embedding
+from . import kv_cache, position_embedding, tree_attention
 from .kv_cache import AttnKind, PagedKVCache, RopeMode, TIRPagedKVCache
 from .position_embedding import llama_rope
 
@@ -17,4 +17,5 @@ __all__ = [
     "llama_rope",
     "position_embedding",
     "state_of",
+    "tree_attention",
 ]

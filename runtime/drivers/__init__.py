@@ -10,6 +10,8 @@ RELEASE = "weft.device.release"
 LAUNCH = "weft.device.launch"
 LAUNCH_WITH_SHARED = "weft.device.launch_with_shared_memory"
 """Like `LAUNCH`, after the number of bytes of dynamic shared memory."""
+LAUNCH_EXTERNAL = "weft.device.launch_external"
+"""Launches a kernel that Weft did not generate, whose pointers are plain ones."""
 KERNEL_NAME = "weft_kernel"
 """What a kernel is called in a source of its own."""
 

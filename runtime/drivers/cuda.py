@@ -192,10 +192,25 @@ def load_program(program: DeviceProgram) -> list[Callable[..., None]]:
         if driver // 1000 < (compiler := nvrtc_version()[0]):
             raise DeviceError(_too_old(driver, f"NVRTC writes code for CUDA {compiler}"))
         cubin = compile_cubin(program.source, f"sm_{major}{minor}", program.optimize)
-        image = np.frombuffer(cubin, np.uint8).copy()
+    return _load(cubin, program)
+
+
+def load_ptx(program: DeviceProgram) -> list[Callable[..., None]]:
+    """`load_program` for a source in PTX, which the driver compiles itself."""
+    return _load(program.source.encode() + b"\0", program)
+
+
+def _load(code: bytes, program: DeviceProgram) -> list[Callable[..., None]]:
+    image = np.frombuffer(code, np.uint8).copy()
+    with selected(0):
         module = _checked("load a kernel", cu.cuModuleLoadData(image.ctypes.data))
         found = [cu.cuModuleGetFunction(module, name.encode()) for name in program.names.values()]
     return [_Kernel(_checked("find a kernel", each)) for each in found]
+
+
+def plain_pointer(address: int) -> np.uint64:
+    """An address as the argument of a kernel that takes no byte offset with it."""
+    return np.uint64(address)
 
 
 class _Kernel:

@@ -116,6 +116,13 @@ def _resolve(address: int) -> tuple[Any, np.int64]:
     return memory.buffer, np.int64(offset)
 
 
+def plain_pointer(address: int) -> Any:
+    """An address as the argument of a kernel that takes no byte offset with it."""
+    buffer, offset = _resolve(address)
+    with _reporting(f"pass a pointer {offset} bytes into a tensor to an external kernel"):
+        return buffer.get_sub_region(int(offset), buffer.size - int(offset)) if offset else buffer
+
+
 def load_program(program: DeviceProgram) -> list[Callable[..., None]]:
     """Build a program for device 0. Each of the results launches one of its kernels."""
     queue, options = _queue(0), ["-w"]

@@ -12,7 +12,15 @@ import numpy as np
 
 from ..devices import Device
 from ..tensors import Tensor, empty, tensor
-from . import ALLOCATE, KERNEL_NAME, LAUNCH, LAUNCH_WITH_SHARED, RELEASE, DeviceProgram
+from . import (
+    ALLOCATE,
+    KERNEL_NAME,
+    LAUNCH,
+    LAUNCH_EXTERNAL,
+    LAUNCH_WITH_SHARED,
+    RELEASE,
+    DeviceProgram,
+)
 from .memory import DeviceError
 
 
@@ -91,9 +99,30 @@ def launch_with_shared_memory(shared_bytes: int, *arguments: Any) -> int:
     return launch(*arguments, shared_bytes=shared_bytes)
 
 
+def launch_external(
+    kind: str, digest: str, language: str, code: int, name: str, signature: str, *rest: Any
+) -> None:
+    """Like `launch`. The bytes of dynamic shared memory follow the counts of threads."""
+    blocks, threads, shared_bytes, values = rest[:3], rest[3:6], rest[6], rest[7:]
+    if min(*blocks, *threads) <= 0:
+        return
+    driver: Any = Device(kind).driver
+    if digest not in _kernels:
+        program = DeviceProgram(kind, ctypes.string_at(code).decode(), {digest: name})
+        load = driver.load_ptx if language == "ptx" else driver.load_program
+        [_kernels[digest]] = load(program)
+    arguments = [
+        driver.plain_pointer(value or 0) if dtype == "handle" else np.array(value).astype(dtype)[()]
+        for dtype, value in zip(signature.split(), values, strict=True)
+    ]
+    options = {"shared_bytes": shared_bytes} if shared_bytes else {}
+    _kernels[digest](blocks, threads, arguments, None, **options)
+
+
 SERVICES: dict[str, Callable[..., Any]] = {
     ALLOCATE: allocate,
     RELEASE: release,
     LAUNCH: launch,
+    LAUNCH_EXTERNAL: launch_external,
     LAUNCH_WITH_SHARED: launch_with_shared_memory,
 }

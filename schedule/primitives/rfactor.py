@@ -95,7 +95,7 @@ def rfactor(loop: Site[tir.For], factor_axis: int) -> tuple[Outline, str]:
         iter_vars=[lane.replace(kind=tir.IterKind.REDUCE), *spatial],
         iter_values=[last, *values],
         body=_stored_together(totals),
-        init=tir.seq([block.init, *added]),
+        init=block.init and tir.seq([block.init, *added]),
     )
     final_loop = nest([(last, factored.extent)], combining)
     assert isinstance(final_loop, tir.For)

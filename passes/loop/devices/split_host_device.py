@@ -7,6 +7,7 @@ from typing import Any
 
 from ....ir import GlobalVar, IRModule, Target, as_target, children, find_all, rewrite, tir
 from ....ir.target import TargetLike
+from ....ir.tir.external_kernel import external_kernel_calls
 from ...manager import Pass, module_pass, pass_factory
 from ..rewriting import (
     body_pass,
@@ -160,8 +161,8 @@ def _split(
 
 
 def _passes_pointers(func: tir.PrimFunc) -> bool:
-    """Whether `func` calls other prim_funcs, which may be launchers themselves."""
-    return bool(find_all(func.body, GlobalVar))
+    """Whether `func` calls external kernels, or prim_funcs that may be launchers themselves."""
+    return bool(find_all(func.body, GlobalVar) or external_kernel_calls(func.body))
 
 
 def _kernel(
