@@ -10,6 +10,7 @@ from ..ir import IRError, IRModule, Target, relax
 from ..passes import loop
 from .executable import BuiltModule
 from .importer import schedules_by_default
+from .libraries import with_libraries
 from .nodes.operators import registered_legalizations
 from .target import target_or_current
 
@@ -42,6 +43,7 @@ def compile(
     **options: Any,
 ) -> runtime.Executable:
     """`tvm.compile`. A pipeline that is given runs first; Weft's own then does what is left."""
+    mod = with_libraries(mod)
     for pipeline in (relax_pipeline, _own_legalizations(), tir_pipeline):
         if callable(pipeline):
             mod = pipeline(mod if isinstance(mod, IRModule) else IRModule.from_expr(mod))
@@ -69,8 +71,7 @@ def build_graph(
     system_lib: bool | None = None,
 ) -> runtime.Executable:
     """`relax.build`."""
-    if system_lib:
-        raise IRError("Weft has no system library: `export_library` writes one for C programs")
+    mod = with_libraries(mod, system_lib)
     if params:
         mod = passes.BindParams("main", params)(mod)
     graph_pipeline = relax_pipeline or pipeline

@@ -24,7 +24,7 @@ _KERNEL_LEVEL = Path(
     | names_from(
         "compat.nodes.scalars",
         "Broadcast Buffer Call IntImm IterVar ProducerLoad Ramp Range Reduce SizeVar Var call_tir "
-        "decl_buffer",
+        "decl_buffer trace",
     )
     | names_from(
         "compat.nodes.statements",
@@ -153,6 +153,7 @@ IR_PATHS = {
         names_from("compat.nodes.graphs", "copy_with_new_vars")
         | names_from("ir.relax.expr", "convert_to_expr=as_expr"),
     ),
+    "tvm.relax.utils.args_converter": Path(("compat.arguments",)),
     "tvm.script": Path((), _DECORATORS),
     "tvm.script.highlight": Path((), names_from("compat.utilities", "cprint")),
     "tvm.script.ir_builder": Path((), names_from("dsl", "IRBuilder")),
@@ -165,7 +166,9 @@ IR_PATHS = {
     "tvm.te": Path(
         ("builder.te", "builder.scalar_functions"),
         names_from("ir.tir", "Select add multiply subtract")
-        | names_from("builder.te.tensor", "ComputeOp=ComputeStage ExternOp=ExternStage")
+        | names_from(
+            "builder.te.tensor", "ComputeOp=ComputeStage ExternOp=ExternStage ScanOp=ScanStage"
+        )
         | names_from("compat.nodes.scalars", "thread_axis")
         | names_from(_TOPI, "AXIS_SEPARATOR PlaceholderOp compute create_prim_func placeholder")
         | names_from(_TOPI, "tag_scope")

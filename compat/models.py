@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .. import frontends, runtime
+from .. import frontends, ops, runtime
 from ..ir import Diagnostic, IRError, IRModule, tir
 from ..runtime.extras import import_extra
+from .utilities import OpAttributeInvalid
 
 
 class _Values:
@@ -78,6 +79,55 @@ def from_fx(
     program = torch.export.export(model, inputs)
     unwrap = unwrap_unit_return_tuple or program.call_spec.out_spec.is_leaf()
     return from_exported_program(program, unwrap_unit_return_tuple=unwrap, **options)
+
+
+def dynamo_capture_subgraphs(
+    model: Any, *params: Any, keep_params_as_input: bool = False, **keywords: Any
+) -> IRModule:
+    """Run a model under `torch.compile`, and import each graph that it captures as "subgraph_N"."""
+    torch = import_extra("torch", "torch")
+    functions = {}
+
+    def capture(graph: Any, inputs: Sequence[Any]) -> Any:
+        described = [(each.shape, each.dtype) for each in inputs]
+        options = {"keep_params_as_input": keep_params_as_input, "unwrap_unit_return_tuple": True}
+        name = f"subgraph_{len(functions)}"
+        functions[name] = from_fx(graph, described, **options)["main"].with_attr(
+            "global_symbol", name
+        )
+        return graph.forward
+
+    torch.compiler.reset()
+    with torch.no_grad():
+        torch.compile(model, backend=capture, dynamic=False)(*params, **keywords)
+    return IRModule(functions)
+
+
+def autopad(
+    bb: Any,
+    data: Any,
+    strides: Sequence[int],
+    kernel_shape: Sequence[int],
+    dilations: Sequence[int] = (1, 1),
+    pad_type: str = "constant",
+    deconv: bool = False,
+    mode: str = "SAME_UPPER",
+    pad_value: float = 0.0,
+) -> Any:
+    """Pad the axes after the first two, so that a window gives `ceil(size / stride)` results."""
+    modes = {"constant": "constant", "edge": "replicate", "reflect": "reflect"}
+    if pad_type not in modes:
+        raise OpAttributeInvalid(f"`pad_type` is one of {', '.join(modes)}, not {pad_type!r}")
+    widths = [0] * 4
+    sizes = bb.normalize(data).struct_info.dims[2:]
+    for size, stride, kernel, dilation in zip(
+        sizes, strides, kernel_shape, dilations, strict=False
+    ):
+        total = max((kernel - 1) * dilation + 1 - (int(size) % stride or stride), 0)
+        total = kernel - 1 - total if deconv else total
+        halves = [total // 2, total - total // 2]
+        widths += halves[::-1] if "LOWER" in mode else halves
+    return bb.normalize(ops.nn.pad(data, widths, modes[pad_type], pad_value))
 
 
 def detach_params(mod: IRModule) -> tuple[IRModule, dict[str, list[runtime.Tensor]]]:

@@ -30,6 +30,7 @@ _LOOP_PASSES = Path(
     names_from("passes", "PrimFuncPass prim_func_pass")
     | names_from("compat.loop_steps", "Simplify StmtSimplify=Simplify UnrollLoop")
     | names_from("passes.loop.optional.common_subexpr", "CommonSubexprElimTIR=CommonSubexprElim")
+    | names_from("passes.loop", "LiftThreadBinding=UnifyThreadBinding")
     | names_from("compat.dlight", "DefaultGPUSchedule=ApplyDefaultSchedule"),
 )
 _SCHEDULE = Path(("schedule",), names_from("schedule", "SBlockRV=BlockRV"))
@@ -112,21 +113,28 @@ PASS_PATHS = {
     },
 }
 
-_PACKING = "the default pipeline packs weights itself, and `weft.tune` searches their layouts"
 _CODE_GENERATION = (
-    "BF16ComputeLegalize BF16StorageLegalize CombineContextCall FP8ComputeLegalize "
-    "FP8StorageLegalize LowerDeviceKernelLaunch LowerIntrin LowerTVMBuiltin LowerThreadAllreduce "
-    "MakePackedAPI MakeUnpackedAPI StorageRewrite"
+    "CombineContextCall ExtractPrimFuncConstants InjectPermutedLayout LowerAutoCopy "
+    "LowerDeviceKernelLaunch LowerDeviceStorageAccessInfo LowerTVMBuiltin MakePackedAPI "
+    "MakeUnpackedAPI ManifestSharedMemoryLocalStage MergeSharedMemoryAllocations "
+    "PointerValueTypeRewrite"
 )
+_LOOP_STEPS = {
+    _CODE_GENERATION: "`tvm.compile` lowers a kernel without this step",
+    "InjectRollingBuffer": "use the schedule's `rolling_buffer`",
+    "InstrumentProfileIntrinsics": "the VM's `profile` times each kernel",
+    "ReduceBranchingThroughOvercompute UseAssumeToReduceBranches": "`FillSpareLanes` drops masks",
+    "RemoveWeightLayoutRewriteBlock": "use relax.transform.SplitLayoutRewritePreproc",
+}
 PASS_INSTEAD = {
-    "tvm.relax.transform.AttachAttrLayoutFreeBuffers": _PACKING,
-    "tvm.relax.transform.SplitLayoutRewritePreproc": _PACKING,
+    "tvm.relax.transform.SpecializePrimFuncBasedOnCallSite": "a graph's tensors have no textures",
     "tvm.relax.transform.AllocateWorkspace": "an offloaded function allocates its own workspace",
     "tvm.relax.transform.legalize_ops": "give LegalizeOps a `customize_legalize_map`",
     **{
-        f"tvm.{level}.transform.{name}": "`tvm.compile` lowers a kernel without this step"
+        f"tvm.{level}.transform.{name}": advice
         for level in ("tir", "tirx", "s_tir")
-        for name in _CODE_GENERATION.split()
+        for names, advice in _LOOP_STEPS.items()
+        for name in names.split()
     },
 }
 """What to do instead of the steps that only TVM's own code generators need."""

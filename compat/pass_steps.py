@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import analysis, passes
-from ..ir import DiagnosticError, GlobalVar, IRError, IRModule, tir
+from ..ir import GlobalVar, IRError, IRModule, tir
 from ..ops.registry import operator_names
-from ..passes import loop
 from ..passes.loop.devices.verify_limits import DEFAULT_LIMITS
+from ..passes.loop.optional.device_steps import fits_limits
 from .facade import facade
 from .nodes.operators import registered_legalizations
 from .target import current_target
@@ -165,22 +165,7 @@ def verify_gpu_code(func: tir.PrimFunc, constraints: Mapping[str, int]) -> bool:
     }
     if unknown := sorted(named.keys() - DEFAULT_LIMITS.keys()):
         raise IRError(f"Weft verifies {', '.join(DEFAULT_LIMITS)}, but not {unknown[0]}")
-    verify = loop.VerifyGPUCode(dict.fromkeys(DEFAULT_LIMITS, sys.maxsize) | named)
-    steps = [
-        loop.PlanAndUpdateBufferAllocationLocation(),
-        loop.CompactBufferAllocation(),
-        loop.LowerOpaqueBlock(),
-        loop.UnifyThreadBinding(),
-        loop.AnnotateDeviceRegions(),
-        loop.SplitHostDevice(),
-    ]
-    with passes.PassContext():
-        kernels = passes.Sequential(steps)(IRModule({"main": func}))
-        try:
-            verify(kernels)
-        except DiagnosticError:
-            return False
-    return True
+    return fits_limits(func, dict.fromkeys(DEFAULT_LIMITS, sys.maxsize) | named)
 
 
 def collect_call_map(module: IRModule) -> dict[GlobalVar, list[GlobalVar]]:

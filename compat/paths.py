@@ -1,7 +1,7 @@
 """TVM's import paths, each with the places in Weft that hold its names.
 
-This file has those for compiling, running, tuning and testing, and joins them with the tables for
-the IR, the passes and `nn`.
+This file has those for compiling, running and testing, and joins them with the tables for the IR,
+the passes, tuning and `nn`.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from .ir_paths import IR_PATHS, IR_SUBMODULES
 from .nn_paths import NN_INSTEAD, NN_PATHS
 from .pass_paths import PASS_INSTEAD, PASS_PATHS
 from .path import Path, merged, names_from, with_submodules
+from .tuning_paths import TUNING_INSTEAD, TUNING_PATHS, TUNING_SUBMODULES
 
 _DEVICES = names_from(
     "compat.runtime_objects", "cpu cuda device ext_dev gpu=cuda hexagon metal opencl rocm vulkan"
@@ -40,6 +41,7 @@ _FFI = Path(
     )
     | names_from("compat.runtime_objects", "DLDeviceType Function Tensor device")
     | names_from("runtime", "Device Module=Executable Shape=ShapeTuple from_dlpack load_module")
+    | names_from("compat.libraries", "system_lib")
     | _FUNCTIONS
     | _ERRORS,
 )
@@ -112,18 +114,22 @@ _RUNNING = {
         | names_from("compat.nodes.scalars", "const")
         | names_from("compat.nodes.values", "DataType DataTypeCode Object String convert")
         | names_from("compat.runtime_objects", "PackedFunc=Function enabled")
+        | names_from("compat.libraries", "load_static_library system_lib")
         | names_from("compat.parameter_files", "load_param_dict load_param_dict_from_file")
         | names_from("compat.parameter_files", "save_param_dict save_param_dict_to_file")
         | _TENSORS
         | _MACHINE,
     ),
-    "tvm.target": Path((), names_from("compat.target", "Target cuda rocm")),
+    "tvm.target": Path(
+        (),
+        names_from("compat.target", "Target VirtualDevice bifrost cuda intel_graphics mali rocm"),
+    ),
     "tvm.target.codegen": Path(
         (),
         names_from(
             "compat.target",
             "llvm_cpu_has_features=target_has_features llvm_get_cpu_features llvm_get_system_cpu "
-            "llvm_get_intrinsic_name "
+            "llvm_get_intrinsic_name llvm_get_system_x86_vendor llvm_get_targets "
             "llvm_get_system_triple llvm_get_vector_width llvm_version_major target_has_features",
         )
         | names_from("dsl.tir", "llvm_lookup_intrinsic_id"),
@@ -145,61 +151,23 @@ _MODELS = {
     "tvm.relax.backend.contrib.example_npu": Path(("compat.example_npu",)),
     "tvm.relax.base_py_module": Path(("compat.python_modules",)),
     "tvm.relax.relax_to_pyfunc_converter": Path(("compat.python_modules",)),
-    "tvm.relax.frontend": Path((), names_from("compat.models", "detach_params")),
+    "tvm.relax.frontend": Path((), names_from("compat.models", "autopad detach_params")),
     "tvm.relax.frontend.onnx": Path((), names_from("frontends", "from_onnx")),
     "tvm.relax.frontend.torch": Path(
         (),
         names_from(
-            "compat.models", "ExportedProgramImporter from_exported_program from_fx relax_dynamo"
+            "compat.models",
+            "ExportedProgramImporter dynamo_capture_subgraphs from_exported_program from_fx "
+            "relax_dynamo",
         ),
     ),
     "tvm.relax.training": _TRAINING,
     "tvm.relax.training.loss": Path(("training.loss",)),
 }
 
-_DATABASES = names_from(
-    "compat.tuning_records", "Database JSONDatabase MemoryDatabase TuningRecord Workload"
-)
-_SEARCH = "compat.meta_schedule"
-_TUNING_PATHS = {
-    "": Path(
-        ("tune",),
-        names_from(
-            _SEARCH,
-            "ExtractedTask Profiler TuneContext compile_relax compile_tir derived_object "
-            "extract_tasks extracted_tasks_to_tune_contexts tune_relax tune_tasks tune_tir",
-        )
-        | _DATABASES,
-    ),
-    ".arg_info": Path((), names_from("compat.tuning_records", "ArgInfo=TensorInfo TensorInfo")),
-    ".builder": Path((), names_from(_SEARCH, "LocalBuilder")),
-    ".cost_model": Path((), names_from(_SEARCH, "RandomModel XGBModel")),
-    ".database": Path((), _DATABASES | names_from("compat.tuning_records", "create")),
-    ".runner": Path((), names_from(_SEARCH, "EvaluatorConfig LocalRunner")),
-    ".search_strategy": Path(
-        (),
-        names_from(
-            _SEARCH,
-            "EvolutionarySearch ReplayFunc ReplayTrace",
-        ),
-    ),
-    ".space_generator": Path((), names_from(_SEARCH, "PostOrderApply ScheduleFn")),
-    ".task_scheduler": Path((), names_from(_SEARCH, "GradientBased RoundRobin")),
-}
-_TUNERS = ("tvm.meta_schedule", "tvm.s_tir.meta_schedule")
-_TUNING_PASSES = Path(
-    (), names_from(_SEARCH, "MetaScheduleApplyDatabase MetaScheduleTuneIRMod MetaScheduleTuneTIR")
-)
-_TUNING = {
-    **{f"{package}{rest}": row for package in _TUNERS for rest, row in _TUNING_PATHS.items()},
-    "tvm.relax.transform": _TUNING_PASSES,
-    "tvm.relax.transform.transform": _TUNING_PASSES,
-    "tvm.relax.transform.tuning_api": Path((), names_from("tune", "Choice Knob Trace")),
-}
-
 _AST = names_from("compat.testing.ast_printer", "ASTPrinter dump_ast")
 _TESTING = {
-    "tvm.relax.testing": Path((), _AST),
+    "tvm.relax.testing": Path(("compat.testing.modules",), _AST),
     "tvm.relax.testing.ast_printer": Path((), _AST),
     "tvm.relax.testing.lib_comparator": Path(("compat.testing.vm",)),
     "tvm.relax.testing.nn": Path(("compat.testing.layers",), is_alias=True),
@@ -213,24 +181,26 @@ _TESTING = {
     "tvm.topi.testing": Path(("compat.testing.references",), is_alias=True),
 }
 
-_SUBMODULES = IR_SUBMODULES | {
-    "tvm._ffi": "base",
-    "tvm.driver": "build_module",
-    "tvm.relax.frontend": "common",
-    "tvm.relax.frontend.onnx": "onnx_frontend",
-    "tvm.relax.frontend.torch": "dynamo exported_program_translator",
-    "tvm.relax.training": "optimizer setup_trainer trainer utils",
-    "tvm.rpc": "client server",
-    "tvm.runtime": "container module ndarray relax_vm vm",
-    "tvm.target": "target",
-    "tvm.testing": "env utils",
-    "tvm_ffi": "container registry",
-    **dict.fromkeys(_TUNERS, "relax_integration tir_integration tune tune_context utils"),
-    **{f"{package}.runner": "config" for package in _TUNERS},
-}
+_SUBMODULES = (
+    IR_SUBMODULES
+    | TUNING_SUBMODULES
+    | {
+        "tvm._ffi": "base",
+        "tvm.driver": "build_module",
+        "tvm.relax.frontend": "common",
+        "tvm.relax.frontend.onnx": "onnx_frontend",
+        "tvm.relax.frontend.torch": "dynamo exported_program_translator",
+        "tvm.relax.training": "optimizer setup_trainer trainer utils",
+        "tvm.rpc": "client server",
+        "tvm.runtime": "container module ndarray relax_vm vm",
+        "tvm.target": "target",
+        "tvm.testing": "env utils",
+        "tvm_ffi": "container registry",
+    }
+)
 
 PATHS = with_submodules(
-    merged(PASS_PATHS, NN_PATHS, IR_PATHS, _RUNNING, _MODELS, _TUNING, _TESTING), _SUBMODULES
+    merged(PASS_PATHS, NN_PATHS, IR_PATHS, _RUNNING, _MODELS, TUNING_PATHS, _TESTING), _SUBMODULES
 )
 
 _SCHEDULE_INTERNALS = (
@@ -242,7 +212,6 @@ _SCHEDULE_INTERNALS = (
 INTERNALS = frozenset(
     {
         *(f"tvm.{top}.{name}" for top in ("tir", "s_tir") for name in _SCHEDULE_INTERNALS.split()),
-        "tvm.relax.frontend.torch.dynamo.dynamo_capture_subgraphs",
         "tvm.relax.testing.runtime_builtin",
         "tvm.relax.testing.transform",
         "tvm.script.parser.relax.entry",
@@ -250,21 +219,10 @@ INTERNALS = frozenset(
 )
 """What Weft lacks, and files import beside much that it has. These raise their error when used."""
 
-_SEARCH_PARTS = "Weft's tuner searches its own rules, or what a ScheduleFn draws"
 INSTEAD = {
     **NN_INSTEAD,
     **PASS_INSTEAD,
-    **{
-        f"{package}.{name}": _SEARCH_PARTS
-        for package in _TUNERS
-        for name in (
-            "feature_extractor",
-            "measure_callback",
-            "mutator",
-            "postproc",
-            "schedule_rule",
-        )
-    },
+    **TUNING_INSTEAD,
     "tvm.relay": "weft.frontends.from_relay reads Relay's text",
     "tvm.rpc.connect_tracker": "rpc.connect reaches a `weft serve` directly",
     "tvm.autotvm": "tvm.meta_schedule tunes kernels",

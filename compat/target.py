@@ -64,8 +64,19 @@ def _with_host_apart(target: Any, target_host: Any = None) -> tuple[Any, Any]:
     return joined, joined and joined.host
 
 
+def _each_with_host(targets: Any, target_host: Any = None) -> list[ir.Target]:
+    listed = targets if isinstance(targets, (list, tuple)) else [targets]
+    return [read_target(each, target_host) for each in listed]
+
+
+def _keys_with_host(targets: Any, target_host: Any = None) -> dict[ir.Target, Any]:
+    return {read_target(target, target_host): mod for target, mod in targets.items()}
+
+
 @facade(
     ir.Target,
+    canon_multi_target_and_host=_each_with_host,
+    canon_target_map_and_host=_keys_with_host,
     current=current_target,
     from_device=_from_device,
     target_or_current=target_or_current,
@@ -131,6 +142,27 @@ def _of_kind(kind: str) -> Callable[..., ir.Target]:
 cuda, rocm = _of_kind("cuda"), _of_kind("rocm")
 
 
+def _opencl_on(name: str) -> Callable[..., ir.Target]:
+    def make(model: str = "unknown", options: Any = None) -> ir.Target:
+        return _of_kind(f"opencl -device={name} -model={model}")(options=options)
+
+    return make
+
+
+mali, bifrost, intel_graphics = map(_opencl_on, ("mali", "bifrost", "intel_graphics"))
+
+
+class VirtualDevice:
+    """A device, a target and a memory scope, of which each may be left open."""
+
+    def __init__(self, device: Any = None, target: Any = None, memory_scope: str = "") -> None:
+        self.target, self.memory_scope = target and read_target(target), memory_scope
+        self.virtual_device_id = -1 if device is None else device.device_id
+        self.device_type_int = (
+            -1 if device is None else as_programs_see(device, "dlpack_device_type")()
+        )
+
+
 def _processor(target: Any) -> CPU:
     from ..passes.loop import target_cpu
 
@@ -152,6 +184,20 @@ def llvm_get_system_cpu() -> str:
 def llvm_get_intrinsic_name(intrin_id: str) -> str:
     """The name that `llvm_lookup_intrinsic_id` was given, which in Weft is also its result."""
     return intrin_id
+
+
+def llvm_get_targets() -> list[str]:
+    """The architectures that Weft generates code for."""
+    return ["aarch64", "hexagon", "x86_64"]
+
+
+def llvm_get_system_x86_vendor() -> str:
+    """ "amd", "intel", or "" for another architecture."""
+    if host_cpu().architecture != "x86_64":
+        return ""
+    return (
+        "amd" if llvm_get_system_cpu().startswith(("znver", "bdver", "btver", "amd")) else "intel"
+    )
 
 
 def llvm_get_system_triple() -> str:

@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     )
     from .graph.layout.alter_op_impl import AlterOpImpl
     from .graph.layout.convert_layout import ConvertLayout
+    from .graph.layout.prepack_weights import AttachAttrLayoutFreeBuffers, SplitLayoutRewritePreproc
     from .graph.layout.remove_redundant_transforms import (
         OptimizeLayoutTransform,
         RemoveRedundantReshape,
@@ -127,6 +128,7 @@ __all__ = [
     "ApplyDefaultSchedule",
     "ApplyPassToFunction",
     "ApplyScheduleRules",
+    "AttachAttrLayoutFreeBuffers",
     "AttachGlobalSymbol",
     "BindParams",
     "BindSymbolicVars",
@@ -211,6 +213,7 @@ __all__ = [
     "Sequential",
     "SimplifyKernelSizes",
     "SimplifyOps",
+    "SplitLayoutRewritePreproc",
     "StaticPlanBlockMemory",
     "ToMixedPrecision",
     "ToNonDataflow",
@@ -267,6 +270,7 @@ _EXPORTS = {
         RemoveUnusedParameters""",
     ".graph.layout.alter_op_impl": "AlterOpImpl",
     ".graph.layout.convert_layout": "ConvertLayout",
+    ".graph.layout.prepack_weights": "AttachAttrLayoutFreeBuffers SplitLayoutRewritePreproc",
     ".graph.layout.remove_redundant_transforms": "OptimizeLayoutTransform RemoveRedundantReshape",
     ".graph.lowering.in_place": "DataflowUseInplaceCalls",
     ".graph.lowering.legalize_ops": "LegalizeOps",

@@ -2,7 +2,7 @@
 
 Start with `integration.py`, the entry points, and `tuner.py`, the main loop. `tasks.py` finds the
 kernels, `spaces.py` and `search.py` propose schedules, `executors.py` measures them, and
-`database.py` stores the results.
+`database.py` stores the results. `design/` composes spaces of your own from rules.
 """
 
 from typing import TYPE_CHECKING

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
@@ -11,6 +12,7 @@ from ..runtime.cpu import CPU
 from ..schedule import Schedule, ScheduleError, Trace
 from ..schedule.rules import Choices, Scheduled, schedule_for_cpu
 from .database import Record
+from .design import DesignSpace
 from .tasks import Task
 
 Point = dict[str, Any]
@@ -78,7 +80,12 @@ class FunctionSpace:
         known = self.realize(point)
         if known is None or not known.decisions:
             return self.sample(rng)
-        trace = known.scheduled.trace
+        trace, space = known.scheduled.trace, self._schedule
+        if isinstance(space, DesignSpace):
+            changed = space.mutated(trace, rng)
+            return (
+                self.sample(rng) if changed is None else self._draw(_finishing(space, changed), rng)
+            )
         redrawn = trace.with_decision(rng.choice(list(trace.decisions)), None)
         return self._draw(redrawn.apply_to_schedule, rng)
 
@@ -93,13 +100,35 @@ class FunctionSpace:
     def _draw(self, schedule: Callable[[Schedule], Any], rng: random.Random) -> Point:
         sch = Schedule(self._func, seed=rng.getrandbits(32))
         try:
-            schedule(sch)
+            result = schedule(sch)
         except ScheduleError as error:
             self.refusal = error
             return {"refused": 1}
-        point = {f"draw {position}": value for position, value in sch.trace.decisions.items()}
+        sch = result if isinstance(result, Schedule) else sch
+        is_composed = isinstance(self._schedule, DesignSpace)
+        point = _composed_point(sch.trace) if is_composed else _point(sch.trace, "draw")
         self._drawn[point_key(point)] = Candidate(point, Scheduled(sch.func, {}, sch.trace))
         return point
+
+
+def _point(trace: Trace, prefix: str) -> Point:
+    return {f"{prefix} {position}": value for position, value in trace.decisions.items()}
+
+
+def _composed_point(trace: Trace) -> Point:
+    """A design space has several sketches, so a draw's name says which one it belongs to."""
+    steps = trace.simplified(remove_postproc=True).insts
+    fixed = [(s.name, s.outputs, {**s.arguments, "decision": None}) for s in steps]
+    sketch = zlib.crc32(repr(fixed).encode())
+    return {"sketch": sketch, **_point(Trace(steps), f"draw of {sketch}")}
+
+
+def _finishing(space: DesignSpace, trace: Trace) -> Callable[[Schedule], Schedule]:
+    def replay(sch: Schedule) -> Schedule:
+        trace.apply_to_schedule(sch, remove_postproc=True)
+        return space.finished(sch)
+
+    return replay
 
 
 def point_key(point: Point) -> str:

@@ -10,7 +10,7 @@ from ...ir import IRError, find_all, substitute, tir
 from .broadcast import same_shape
 from .prim_func import compute_statement, steps_in_order, tensors_read
 from .stages import compute
-from .tensor import ComputeStage, ExternStage, Tensor
+from .tensor import ComputeStage, ExternStage, ScanStage, Tensor
 
 
 def _listed(tensors: Tensor | Sequence[Tensor]) -> list[Tensor]:
@@ -84,7 +84,7 @@ def scan(
     own = [tir.AllocBuffer(each) for stage in cell for each in stage.outputs if each not in shared]
     later = tir.For(time, start, stop - start, tir.ForKind.SERIAL, tir.seq(steps))
     body = tir.seq([*own, *map(_copied, firsts, outputs), substitute(later, shared)])
-    return _results(ExternStage(name, tuple(outputs), (*firsts, *outside), body, attrs or {}))
+    return _results(ScanStage(name, tuple(outputs), (*firsts, *outside), body, attrs or {}))
 
 
 def _check_recurrence(firsts: list[Tensor], updates: list[Tensor], states: list[Tensor]) -> None:

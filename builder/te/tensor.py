@@ -66,6 +66,10 @@ class ExternStage(Stage):
     attrs: Mapping[str, Any]
 
 
+class ScanStage(ExternStage):
+    """The outputs are those of a recurrence over their first axis."""
+
+
 def _elementwise(name: str, reflected: bool = False) -> Any:
     def apply(self: Tensor, other: Any) -> Any:
         from .broadcast import broadcast_map

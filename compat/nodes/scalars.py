@@ -14,6 +14,7 @@ from ...builder.frames import buffer_views
 from ...dsl import T
 from ...ir import IRError, relax, tir
 from ...ir.tir.buffer import DEFAULT_ALIGNMENT
+from ...runtime import register_func
 from ..facade import facade
 from ..members import extends
 from .operators import intrinsic_name
@@ -230,3 +231,16 @@ class _Buffer:
             return self.replace(shape=[self.strides[0] * self.shape[0]], strides=())
         shape = [reduce(tir.multiply, self.shape[start:stop], 1) for start, stop in pairwise(ends)]
         return self.replace(shape=shape, strides=(), axis_separators=range(1, len(shape)))
+
+
+def trace(args: Sequence[Any], trace_action: str = "tvm.default_trace_action") -> tir.PrimExpr:
+    """The last of `args`, after the registered function `trace_action` was called with them all."""
+    *others, last = (
+        each.data if isinstance(each, tir.Buffer) else tir.convert(each) for each in args
+    )
+    value, status = tir.Var("traced", last.dtype), tir.Var("status", "int32")
+    call = tir.Call("int32", "tvm_call_packed", [trace_action, *others, value])
+    return tir.Let(value, last, tir.Let(status, call, value))
+
+
+register_func("tvm.default_trace_action", print, override=True)

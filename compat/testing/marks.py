@@ -75,6 +75,17 @@ def requires_cuda_compute_version(*version: Any, **options: Any) -> Any:
 
 
 requires_nvcc_version = requires_cuda_compute_version
+
+
+def is_ampere_or_newer() -> bool:
+    """Whether there is an NVIDIA GPU of compute capability 8.0 or later."""
+    if not _has("cuda")():
+        return False
+    from ...runtime.drivers.cuda import compute_capability
+
+    return compute_capability() >= (8, 0)
+
+
 has_cuda_compute = has_nvcc_version = _has("cuda")
 
 
@@ -92,6 +103,7 @@ __all__ = [
     "has_cuda_compute",
     "has_llvm_min_version",
     "has_nvcc_version",
+    "is_ampere_or_newer",
     "requires_cuda_compute_version",
     "requires_llvm_minimum_version",
     "requires_nvcc_version",

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from .mark_wrapping import MarkWrapping
     from .normalize_vector_loops import NormalizeVectorLoops
     from .optional.block_steps import (
+        AnnotateIrregularLoop,
         CanonicalizeLoop,
         ConvertBlocksToOpaque,
         ConvertForLoopsToSerial,
@@ -40,6 +41,15 @@ if TYPE_CHECKING:
         LowerMatchBuffer,
     )
     from .optional.common_subexpr import CommonSubexprElim
+    from .optional.device_steps import InjectVirtualThread, LowerThreadAllreduce
+    from .optional.legalize_arithmetic import (
+        BF16ComputeLegalize,
+        BF16StorageLegalize,
+        FP8ComputeLegalize,
+        FP8StorageLegalize,
+        LowerIntrin,
+        RenormalizeSplitPattern,
+    )
     from .optional.module_passes import (
         AnnotateEntryFunc,
         Apply,
@@ -57,6 +67,7 @@ if TYPE_CHECKING:
         SkipAssert,
     )
     from .optional.remove_no_op import RemoveNoOp
+    from .optional.software_pipeline import InjectDoubleBuffer, InjectSoftwarePipeline
     from .optional.unswitch import (
         HoistedConditionals,
         HoistedLetBindings,
@@ -91,15 +102,20 @@ _EXPORTS = {
     ".lower_blocks": "LowerOpaqueBlock",
     ".mark_wrapping": "MarkWrapping",
     ".normalize_vector_loops": "NormalizeVectorLoops",
-    ".optional.block_steps": """CanonicalizeLoop ConvertBlocksToOpaque ConvertForLoopsToSerial
-        LowerInitBlock LowerMatchBuffer""",
+    ".optional.block_steps": """AnnotateIrregularLoop CanonicalizeLoop ConvertBlocksToOpaque
+        ConvertForLoopsToSerial LowerInitBlock LowerMatchBuffer""",
     ".optional.common_subexpr": "CommonSubexprElim",
+    ".optional.device_steps": "InjectVirtualThread LowerThreadAllreduce",
+    ".optional.legalize_arithmetic": """BF16ComputeLegalize BF16StorageLegalize FP8ComputeLegalize
+        FP8StorageLegalize LowerIntrin RenormalizeSplitPattern""",
     ".optional.module_passes": """AnnotateEntryFunc Apply BindTarget ConvertSSA Filter
         InlinePrivateFunctions""",
     ".optional.narrow_indices": "ForceNarrowIndexToInt32 NarrowDataType",
     ".optional.partition": "LoopPartition",
     ".optional.remove_hints": "RemoveAssume RemoveStoreUndef RewriteUnsafeSelect SkipAssert",
     ".optional.remove_no_op": "RemoveNoOp",
+    ".optional.reuse_storage": "StorageRewrite",
+    ".optional.software_pipeline": "InjectDoubleBuffer InjectSoftwarePipeline",
     ".optional.unswitch": "HoistedConditionals HoistedLetBindings HoistExpression HoistIfThenElse",
     ".partition_vector_loops": "PartitionVectorLoops",
     ".pipeline": "lower lowering_passes target_cpu",
@@ -115,7 +131,10 @@ __getattr__, __dir__ = lazy_imports(__name__, _EXPORTS)
 __all__ = [
     "AnnotateDeviceRegions",
     "AnnotateEntryFunc",
+    "AnnotateIrregularLoop",
     "Apply",
+    "BF16ComputeLegalize",
+    "BF16StorageLegalize",
     "BindTarget",
     "BlockLongSums",
     "CanonicalizeLoop",
@@ -126,6 +145,8 @@ __all__ = [
     "ConvertForLoopsToSerial",
     "ConvertSSA",
     "DecorateDeviceScope",
+    "FP8ComputeLegalize",
+    "FP8StorageLegalize",
     "FillSpareLanes",
     "Filter",
     "FlattenBuffer",
@@ -137,14 +158,19 @@ __all__ = [
     "HoistedConditionals",
     "HoistedLetBindings",
     "InitializeAllocations",
+    "InjectDoubleBuffer",
+    "InjectSoftwarePipeline",
+    "InjectVirtualThread",
     "InlinePrivateFunctions",
     "InsertBoundChecks",
     "InstrumentBoundCheckers",
     "LoopPartition",
     "LowerCrossThreadReduction",
     "LowerInitBlock",
+    "LowerIntrin",
     "LowerMatchBuffer",
     "LowerOpaqueBlock",
+    "LowerThreadAllreduce",
     "MarkWrapping",
     "NarrowDataType",
     "NormalizeVectorLoops",
@@ -153,6 +179,7 @@ __all__ = [
     "RemoveAssume",
     "RemoveNoOp",
     "RemoveStoreUndef",
+    "RenormalizeSplitPattern",
     "RewriteUnsafeSelect",
     "SeparateCallArguments",
     "SerializeDependentLoops",

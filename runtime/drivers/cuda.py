@@ -103,6 +103,11 @@ def _attribute(name: str, index: int) -> int:
     return _checked("describe the device", cu.cuDeviceGetAttribute(attribute, device))
 
 
+def compute_capability() -> tuple[int, ...]:
+    """That of device 0."""
+    return tuple(_attribute(f"COMPUTE_CAPABILITY_{part}", 0) for part in ("MAJOR", "MINOR"))
+
+
 def synchronize(index: int) -> None:
     with selected(index):
         _checked("finish its work", cu.cuCtxSynchronize())
@@ -187,7 +192,7 @@ def empty(shape: tuple[int, ...], dtype: str, index: int) -> Tensor:
 def load_program(program: DeviceProgram) -> list[Callable[..., None]]:
     """Compile a program for device 0. Each of the results launches one of its kernels."""
     with selected(0):
-        major, minor = (_attribute(f"COMPUTE_CAPABILITY_{part}", 0) for part in ("MAJOR", "MINOR"))
+        major, minor = compute_capability()
         driver = _checked("tell its version", cu.cuDriverGetVersion())
         if driver // 1000 < (compiler := nvrtc_version()[0]):
             raise DeviceError(_too_old(driver, f"NVRTC writes code for CUDA {compiler}"))

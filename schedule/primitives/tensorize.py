@@ -58,6 +58,9 @@ def _match(
     if len(loops[0]) != len(loops[1]) or len(uses[0]) != len(uses[1]):
         raise mismatch
     analyzer = Analyzer()
+    for loop in loops[0]:
+        # With its range known, a loop's variable equals its cast to the description's dtype.
+        analyzer.enter_loop(loop.loop_var, loop.hull)
     same_loops = {theirs.loop_var: ours.loop_var for ours, theirs in zip(*loops, strict=True)}
     regions: dict[tir.Buffer, tir.BufferRegion] = {}
     for ours, theirs in zip(*uses, strict=True):

@@ -52,12 +52,12 @@ def UnifyThreadBinding() -> Pass:
     def unify(func: tir.PrimFunc) -> tir.Stmt:
         if func.attrs.get(IS_KERNEL):
             return func.body
-        return _host(with_sound_scopes(rewrite_statements(func.body, _without_virtual_threads)))
+        return _host(with_sound_scopes(rewrite_statements(func.body, without_virtual_threads)))
 
     return body_pass("UnifyThreadBinding", unify)
 
 
-def _without_virtual_threads(stmt: tir.Stmt) -> tir.Stmt:
+def without_virtual_threads(stmt: tir.Stmt) -> tir.Stmt:
     if not isinstance(stmt, (tir.For, tir.LaunchThread)) or thread_of(stmt) in (None, *THREAD_AXES):
         return stmt
     if not (thread_of(stmt) or "").startswith(("vthread", "cthread")):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ....analysis.arith import Analyzer, analyzer_for
-from ....ir import find_all, substitute, tir
+from ....ir import children, find_all, substitute, tir
 from ...manager import Pass
 from ..hoist_init import at_start
 from ..lower_blocks import without_matches, without_step
@@ -86,3 +86,19 @@ def ConvertForLoopsToSerial() -> Pass:
         return stmt.replace(kind=tir.ForKind.SERIAL) if is_parallel else stmt
 
     return body_pass("ConvertForLoopsToSerial", lambda func: rewrite_statements(func.body, serial))
+
+
+def AnnotateIrregularLoop() -> Pass:
+    """Give "irregular_loop_mark" to each `for` that has a `break` or a `continue` of its own."""
+
+    def leaves(stmt: tir.Stmt) -> bool:
+        inside = () if isinstance(stmt, (tir.For, tir.While)) else children(stmt)
+        is_jump = isinstance(stmt, (tir.Break, tir.Continue))
+        return is_jump or any(leaves(each) for each in inside if isinstance(each, tir.Stmt))
+
+    def mark(stmt: tir.Stmt) -> tir.Stmt:
+        if isinstance(stmt, tir.For) and leaves(stmt.body):
+            return stmt.replace(annotations=stmt.annotations | {"irregular_loop_mark": 1})
+        return stmt
+
+    return body_pass("AnnotateIrregularLoop", lambda func: rewrite_statements(func.body, mark))

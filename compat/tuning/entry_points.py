@@ -1,7 +1,8 @@
 """`tvm.meta_schedule`'s everyday entry points, on `weft.tune`.
 
 TVM's strategies, cost models and task schedulers choose among those of Weft's tuner. Their own
-parameters, such as the size of a population, change nothing.
+parameters, such as the size of a population, change nothing. If a program brings a part of its own,
+such as a `PyCostModel`, `search.py` runs the search instead.
 """
 
 from __future__ import annotations
@@ -12,13 +13,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
-from .. import passes, tune
-from ..ir import IRModule, Target
-from ..schedule import Schedule
-from ..tune.integration import apply_database
-from ..tune.tasks import as_kernels
-from .target import target_or_current
-from .tuning_records import as_module, kernel_of, query_schedule
+from ... import passes, tune
+from ...ir import IRModule, Target
+from ...schedule import Schedule
+from ...tune.tasks import as_kernels
+from ..members import as_programs_see
+from ..target import target_or_current
+from .measuring import LocalBuilder, LocalRunner
+from .records import PyDatabase, apply_any_database, as_module, kernel_of
+from .search import SearchLoop, has_own_parts
+from .spaces import TuneContext
 
 _WITHOUT_EFFECT = ("task_name", "num_threads", "module_equality", "post_optimization")
 """These name a log, or tune how TVM's own search saves work."""
@@ -31,36 +35,11 @@ _CHOICES: dict[str, dict[Any, bool]] = {
 """For each argument, its values, the default first, and whether Weft's default serves them."""
 
 
-class _Choice:
-    """One of TVM's search strategies, cost models or task schedulers, given as an object."""
-
-    kind: ClassVar[str]
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        pass
-
-
-def _choice(name: str, kind: str) -> type[_Choice]:
-    return type(name, (_Choice,), {"kind": kind, "__module__": __name__})
-
-
-EvolutionarySearch = _choice("EvolutionarySearch", "evolutionary")
-ReplayTrace, ReplayFunc = (
-    _choice("ReplayTrace", "replay-trace"),
-    _choice("ReplayFunc", "replay-func"),
-)
-XGBModel, RandomModel = _choice("XGBModel", "xgb"), _choice("RandomModel", "random")
-GradientBased, RoundRobin = (
-    _choice("GradientBased", "gradient"),
-    _choice("RoundRobin", "round-robin"),
-)
-
-
 def _takes_default(options: dict[str, Any], argument: str) -> bool:
     """Remove `argument` from `options`, and tell whether Weft's default serves its value."""
     known = _CHOICES[argument]
     given = options.pop(argument, next(iter(known)))
-    kind = given.kind if isinstance(given, _Choice) else given
+    kind = getattr(given, "kind", given)
     if not isinstance(kind, str | None) or kind not in known:
         raise tune.TuningError(f"`{argument}` is one of {list(known)}, not {given!r}")
     return known[kind]
@@ -74,83 +53,30 @@ def _search_options(options: Mapping[str, Any]) -> dict[str, Any]:
     return native | {"strategy": strategy, "round_robin": not is_weighted}
 
 
-class PostOrderApply:
-    """The space of Weft's default rules."""
-
-    def generate_design_space(self, mod: IRModule, target: Any = None) -> list[Schedule]:
-        return [compile_tir(tune.Database(None), mod, target)]
-
-
-@dataclass
-class ScheduleFn:
-    """The space of what a function draws with a schedule's sampling instructions."""
-
-    sch_fn: Callable[[Schedule], Any]
-    sch_rules: Any = None
-    postprocs: Any = None
-    mutator_probs: Any = None
-
-    def generate_design_space(self, mod: IRModule, target: Any = None) -> list[Schedule]:
-        result = self.sch_fn(sch := Schedule(mod))
-        return list(result) if isinstance(result, (list, tuple)) else [result or sch]
-
-
-def _generator(space: Any) -> PostOrderApply | ScheduleFn:
-    if isinstance(space, (PostOrderApply, ScheduleFn)):
-        return space
-    if callable(space):
-        return ScheduleFn(space)
-    if space not in (None, "post-order-apply"):
-        raise tune.TuningError(f'a space is "post-order-apply" or a function, not {space!r}')
-    return PostOrderApply()
-
-
-@dataclass
-class LocalBuilder:
-    """How many processes build candidates, and how long each may take."""
-
-    max_workers: int | None = None
-    timeout_sec: float = 60
-
-
-@dataclass
-class EvaluatorConfig:
-    """TVM's numbers of runs. Weft chooses its own, and times the default in turn."""
-
-    number: int = 3
-    repeat: int = 1
-    min_repeat_ms: int = 100
-    enable_cpu_cache_flush: bool = False
-
-
-@dataclass
-class LocalRunner:
-    """How long the measurement of one candidate may take."""
-
-    timeout_sec: float = 60
-    evaluator_config: EvaluatorConfig | None = None
-
-
 def _executor(builder: Any, runner: Any) -> tune.LocalExecutor:
     builder = LocalBuilder() if builder == "local" else builder
     runner = LocalRunner() if runner == "local" else runner
     if not (isinstance(builder, LocalBuilder) and isinstance(runner, LocalRunner)):
-        raise tune.TuningError(
-            "the builder and the runner are local; for a server or a cluster, see weft.tune"
-        )
+        raise tune.TuningError('a builder or a runner is "local", or an object of its class')
     limits: Any = {"build_timeout": builder.timeout_sec, "run_timeout": runner.timeout_sec}
-    return tune.LocalExecutor(builder.max_workers, **limits)
+    return tune.LocalExecutor(builder.max_workers, **limits, **runner.server)
+
+
+def _database(work_dir: Any, given: Any) -> Any:
+    return (
+        tune.Database(None if given == "memory" else work_dir) if isinstance(given, str) else given
+    )
 
 
 @contextmanager
-def _tuning(work_dir: Any, options: Mapping[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
+def _tuning(
+    work_dir: Any, target: Any, options: Mapping[str, Any]
+) -> Iterator[tuple[Any, dict[str, Any]]]:
     """The database and the options of `weft.tune` for TVM's options."""
     native = _search_options(options)
-    database = native.pop("database", "json")
-    if not isinstance(database, tune.Database):
-        database = tune.Database(None if database == "memory" else work_dir)
+    database = _database(work_dir, native.pop("database", "json"))
     if "space" in native:
-        native["space"] = getattr(_generator(native["space"]), "sch_fn", None)
+        native["space"] = TuneContext(target=target, space_generator=native["space"]).own_space
     builder, runner = native.pop("builder", "local"), native.pop("runner", "local")
     if isinstance(cores := native.pop("num_tuning_cores", None), int) and builder == "local":
         builder = LocalBuilder(cores)
@@ -158,10 +84,21 @@ def _tuning(work_dir: Any, options: Mapping[str, Any]) -> Iterator[tuple[Any, di
         yield database, {"executor": executor} | native
 
 
+def _tune_each(tasks: list[ExtractedTask], work_dir: Any, trials: int, **options: Any) -> Any:
+    shared = {key: options.pop(key) for key in ("space", "strategy", "seed") if key in options}
+    contexts, weights = extracted_tasks_to_tune_contexts(tasks, work_dir, **shared)
+    budget = {"work_dir": work_dir, "max_trials_global": trials}
+    return tune_tasks(tasks=contexts, task_weights=weights, **budget, **options)
+
+
 def tune_tir(mod: Any, target: Any, work_dir: Any, max_trials_global: int, **options: Any) -> Any:
     """Tune a prim_func, or each of a module, and return the database."""
-    with _tuning(work_dir, options) as (database, native):
-        return tune.tune_tir(mod, target_or_current(target), database, max_trials_global, **native)
+    target = target_or_current(target)
+    if has_own_parts(options.values()):
+        kernels = mod if isinstance(mod, IRModule) else as_module(mod)
+        return _tune_each(extract_tasks(kernels, target), work_dir, max_trials_global, **options)
+    with _tuning(work_dir, target, options) as (database, native):
+        return tune.tune_tir(mod, target, database, max_trials_global, **native)
 
 
 def tune_relax(
@@ -169,27 +106,29 @@ def tune_relax(
 ) -> Any:
     """Tune the kernels of a model, and return the database."""
     target = target_or_current(target)
-    with _tuning(work_dir, options) as (database, native):
+    if has_own_parts(options.values()):
+        tasks = extract_tasks(mod, target, params)
+        return _tune_each(tasks, work_dir, max_trials_global, **options)
+    with _tuning(work_dir, target, options) as (database, native):
         return tune.tune_relax(mod, params, target, database, max_trials_global, **native)
 
 
 def compile_tir(database: tune.Database, mod: Any, target: Any) -> Schedule:
     """The best known schedule of a prim_func, which may be the default one."""
     target = target_or_current(target)
-    return query_schedule(database, mod, target) or tune.compile_tir(
-        database, kernel_of(mod), target
-    )
+    known = as_programs_see(database, "query_schedule")(as_module(mod), target, "main")
+    return known or tune.compile_tir(tune.Database(None), kernel_of(mod), target)
 
 
 def compile_relax(
     database: tune.Database, mod: Any, target: Any, params: Any = None, enable_warning: bool = False
 ) -> Any:
     """Compile a model with the database's schedules."""
-    from .build_api import compile
+    from ..build_api import compile
 
     target = target_or_current(target)
     mod = passes.BindParams("main", params)(mod) if params else mod
-    return compile(apply_database(as_kernels(mod), database, target), target)
+    return compile(apply_any_database(as_kernels(mod), database, target), target)
 
 
 @dataclass
@@ -214,33 +153,6 @@ def extract_tasks(
     return [ExtractedTask(task.name, own, target, [own], task.weight, task) for task, own in found]
 
 
-class TuneContext:
-    """A kernel to tune, with its target and its space."""
-
-    def __init__(
-        self,
-        mod: Any = None,
-        *,
-        target: Any = None,
-        space_generator: Any = None,
-        search_strategy: Any = None,
-        task_name: str = "main",
-        rand_state: int = -1,
-        num_threads: Any = "physical",
-        logger: Any = None,
-    ) -> None:
-        self.mod = None if mod is None else as_module(mod)
-        self.target = target_or_current(target)
-        self.space_generator = _generator(space_generator)
-        self.search_strategy, self.task_name = search_strategy, task_name
-        self.rand_state, self.num_threads = rand_state, num_threads
-        self.native: tune.Task | None = None
-
-    def generate_design_space(self) -> list[Schedule]:
-        """One schedule from the space."""
-        return self.space_generator.generate_design_space(as_module(self.mod), self.target)
-
-
 def extracted_tasks_to_tune_contexts(
     extracted_tasks: Sequence[ExtractedTask],
     work_dir: Any,
@@ -257,7 +169,7 @@ def extracted_tasks_to_tune_contexts(
                 task.mod,
                 target=task.target,
                 space_generator=space,
-                search_strategy=strategy,
+                search_strategy=strategy.clone() if hasattr(strategy, "clone") else strategy,
                 task_name=task.task_name,
                 rand_state=-1 if seed is None else seed,
             )
@@ -277,15 +189,21 @@ def tune_tasks(
     """Share a budget of trials among kernels by their weights, and return the database."""
     if len(tasks) != len(task_weights) or not tasks:
         raise tune.TuningError("give one or more tasks, and a weight for each")
+    if has_own_parts([*options.values(), *(each.search_strategy for each in tasks)]):
+        database = _database(work_dir, options.pop("database", "json"))
+        with Profiler.timeit("Tuning"):
+            SearchLoop(tasks, database, **options).run(max_trials_global)
+        return database
     natives = []
     for context, weight in zip(tasks, task_weights, strict=True):
         (task,) = [context.native] if context.native else tune.extract_tasks(as_module(context.mod))
-        space = getattr(context.space_generator, "sch_fn", None)
-        natives.append(replace(task, name=context.task_name, weight=weight, space=space))
+        natives.append(
+            replace(task, name=context.task_name, weight=weight, space=context.own_space)
+        )
     # One search serves all the tasks, so the first chooses it.
-    options.setdefault("strategy", tasks[0].search_strategy or "evolutionary")
+    options.setdefault("strategy", tasks[0].search_strategy)
     options.setdefault("seed", None if tasks[0].rand_state == -1 else tasks[0].rand_state)
-    with _tuning(work_dir, options) as (database, native):
+    with _tuning(work_dir, tasks[0].target, options) as (database, native):
         executor, target = native.pop("executor"), tasks[0].target
         tune.tune_tasks(natives, database, executor, target, max_trials_global, **native)
     return database
@@ -304,7 +222,35 @@ def _for_current_target(factory: Callable[..., passes.Pass]) -> Callable[..., pa
 
 MetaScheduleTuneTIR = _for_current_target(tune.MetaScheduleTuneTIR)
 MetaScheduleTuneIRMod = _for_current_target(tune.MetaScheduleTuneIRMod)
-MetaScheduleApplyDatabase = _for_current_target(tune.MetaScheduleApplyDatabase)
+
+
+def FewShotTuning(valid_count: int = 1, benchmark: bool = False) -> passes.Pass:
+    """Schedule each kernel by the default rules, or with `benchmark` by the best of some trials."""
+
+    def run(mod: IRModule, context: Any) -> IRModule:
+        target, database = target_or_current(), tune.Database(None)
+        if benchmark and (tasks := tune.extract_tasks(mod)):
+            budget = {"max_trials_per_task": valid_count, "strategy": "random"}
+            tune.tune_tir(mod, target, database, valid_count * len(tasks), **budget)
+        tuned = apply_any_database(mod, database, target)
+        return passes.ApplyDefaultSchedule(target).apply(tuned, context)
+
+    return passes.module_pass(run, 0, "FewShotTuning")
+
+
+_apply_database = _for_current_target(tune.MetaScheduleApplyDatabase)
+
+
+def MetaScheduleApplyDatabase(*args: Any, **options: Any) -> passes.Pass:
+    """Give kernels their best known schedules, from a folder or from the current database."""
+    native = _apply_database(*args, **options)
+
+    def run(mod: IRModule, context: Any) -> IRModule:
+        if (own := PyDatabase.current()) is None:
+            return native.apply(mod, context)
+        return apply_any_database(mod, own, target_or_current(options.get("target")))
+
+    return passes.module_pass(run, 0, native.name)
 
 
 def derived_object(cls: type) -> type:

@@ -7,17 +7,18 @@ import os
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
-from .. import tune
-from ..analysis import prim_func_struct_info
-from ..ir import IRModule, relax, tir
-from ..schedule import Schedule, Trace
-from ..tune.machine_id import machine_key
-from ..tune.tasks import workload_key
-from .facade import facade
-from .members import extends
-from .target import target_or_current
+from ... import tune
+from ...analysis import prim_func_struct_info
+from ...ir import IRModule, relax, tir
+from ...schedule import Schedule, Trace
+from ...tune.integration import apply_database
+from ...tune.machine_id import machine_key
+from ...tune.tasks import workload_key
+from ..facade import facade
+from ..members import as_programs_see, extends
+from ..target import target_or_current
 
 
 def kernel_of(mod: Any) -> tir.PrimFunc:
@@ -77,6 +78,20 @@ class TuningRecord:
     target: Any = None
     args_info: Any = None
 
+    def as_json(self) -> list[Any]:
+        """The trace, the times, the target and the arguments, without the workload."""
+        target = self.target and as_programs_see(self.target, "export")()
+        arguments = self.args_info and [each.as_json() for each in self.args_info]
+        times = self.run_secs and list(map(float, self.run_secs))
+        return [self.trace and self.trace.as_json(), times, target, arguments]
+
+    @staticmethod
+    def from_json(json_obj: Sequence[Any], workload: Workload) -> TuningRecord:
+        trace, times, target, arguments = json_obj
+        arguments = arguments and list(map(TensorInfo.from_json, arguments))
+        target = target and target_or_current(target)
+        return TuningRecord(trace and Trace.from_json(trace), workload, times, target, arguments)
+
 
 def _shown(record: tune.Record, mod: Any = None, target: Any = None) -> TuningRecord:
     trace = None if record.trace is None else Trace.from_json(record.trace)
@@ -106,6 +121,15 @@ def query_schedule(
     return sch
 
 
+def _query(
+    database: Any, mod: Any, target: Any, *, workload_name: str = "main", kind: str = "schedule"
+) -> Any:
+    queries = {"schedule": "schedule", "record": "tuning_record", "ir_module": "ir_module"}
+    if kind not in queries:
+        raise tune.TuningError(f"`kind` is one of {', '.join(queries)}, not {kind!r}")
+    return as_programs_see(database, f"query_{queries[kind]}")(mod, target, workload_name)
+
+
 @extends(tune.Database)
 class _Database:
     query_schedule = query_schedule
@@ -118,17 +142,7 @@ class _Database:
         ranked = _ranked(self, Workload(mod).key, machine_key(target_or_current(target)))
         return _shown(ranked[0], mod, target) if ranked else None
 
-    def query(
-        self: Any, mod: Any, target: Any, *, workload_name: str = "main", kind: str = "schedule"
-    ) -> Any:
-        queries = {
-            "schedule": query_schedule,
-            "record": _Database.query_tuning_record,
-            "ir_module": _Database.query_ir_module,
-        }
-        if kind not in queries:
-            raise tune.TuningError(f"`kind` is one of {', '.join(queries)}, not {kind!r}")
-        return queries[kind](self, mod, target)
+    query = _query
 
     def get_all_tuning_records(self: Any) -> list[TuningRecord]:
         return [_shown(record) for record in self.records if not record.veto]
@@ -157,6 +171,95 @@ class _Database:
         )
 
 
+class PyDatabase:
+    """Your own database. Define `has_workload`, `commit_workload` and `get_top_k`, or a query."""
+
+    _open: ClassVar[list[PyDatabase]] = []
+    query = _query
+
+    def query_tuning_record(self: Any, mod: Any, target: Any, workload_name: Any = None) -> Any:
+        best = self.get_top_k(self.commit_workload(mod), 1) if self.has_workload(mod) else None
+        return best[0] if best else None
+
+    def query_schedule(self, mod: Any, target: Any, workload_name: Any = None) -> Any:
+        if (record := self.query_tuning_record(mod, target, workload_name)) is None:
+            return None
+        record.trace.apply_to_schedule(sch := Schedule(as_module(mod)))
+        return sch
+
+    def query_ir_module(self, mod: Any, target: Any, workload_name: Any = None) -> Any:
+        sch = self.query_schedule(mod, target, workload_name)
+        return None if sch is None else sch.mod
+
+    def __enter__(self) -> Any:
+        PyDatabase._open.append(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        PyDatabase._open.pop()
+
+    @staticmethod
+    def current() -> PyDatabase | None:
+        return PyDatabase._open[-1] if PyDatabase._open else None
+
+
+class OrderedUnionDatabase(PyDatabase):
+    """Answers each query from the first of some databases that has a record."""
+
+    def __init__(self, *databases: Any) -> None:
+        self.databases = databases
+
+    def _rank(self, record: TuningRecord) -> float:
+        return 0
+
+    def _best(self, *query: Any) -> tuple[Any, TuningRecord | None]:
+        found = ((db, as_programs_see(db, "query_tuning_record")(*query)) for db in self.databases)
+        answers = [pair for pair in found if pair[1] is not None]
+        return min(answers, key=lambda pair: self._rank(pair[1]), default=(None, None))
+
+    def query_tuning_record(self, mod: Any, target: Any, workload_name: Any = "main") -> Any:
+        return self._best(mod, target, workload_name)[1]
+
+    def query_schedule(self, mod: Any, target: Any, workload_name: Any = "main") -> Any:
+        database = self._best(mod, target, workload_name)[0]
+        if database is None:
+            return None
+        return as_programs_see(database, "query_schedule")(mod, target, workload_name)
+
+
+class UnionDatabase(OrderedUnionDatabase):
+    """Answers each query with the fastest record of some databases."""
+
+    def _rank(self, record: TuningRecord) -> float:
+        return statistics.fmean(map(float, record.run_secs or [math.inf]))
+
+
+class ScheduleFnDatabase(PyDatabase):
+    """Schedules each kernel with a function, which returns whether it knew that kernel."""
+
+    def __init__(self, schedule_fn: Any, module_equality: str = "structural") -> None:
+        self.schedule_fn = schedule_fn
+
+    def query_tuning_record(self, mod: Any, target: Any, workload_name: Any = "main") -> Any:
+        sch = Schedule(as_module(mod).with_attr("task_name", workload_name))
+        return (
+            TuningRecord(sch.trace, Workload(mod), None, target) if self.schedule_fn(sch) else None
+        )
+
+
+def apply_any_database(mod: IRModule, database: Any, target: Any) -> IRModule:
+    """`mod` with the schedules that Weft's database has, or that one of a program's gives."""
+    if isinstance(database, tune.Database):
+        return apply_database(mod, database, target)
+    scheduled = {}
+    for name, func in mod.items():
+        if isinstance(func, tir.PrimFunc) and (
+            sch := database.query_schedule(as_module(func), target, name)
+        ):
+            scheduled[name] = sch.func.replace(attrs=func.attrs).with_attr("tir.is_scheduled", True)
+    return mod.with_functions(scheduled)
+
+
 @facade(tune.Database, lambda value: isinstance(value, tune.Database) and value.path is not None)
 def JSONDatabase(
     path_workload: Any = None,
@@ -181,14 +284,22 @@ def MemoryDatabase(module_equality: str = "structural") -> Any:
     return tune.Database(None)
 
 
-def create(kind: str = "json", *args: Any, **options: Any) -> tune.Database:
-    """A database of the kind "json" or "memory"."""
-    if kind not in ("json", "memory"):
-        raise tune.TuningError(f'the kind of a database is "json" or "memory", not {kind!r}')
-    return (JSONDatabase if kind == "json" else MemoryDatabase)(*args, **options)
+def create(kind: Any = "json", *args: Any, **options: Any) -> Any:
+    """A database of a kind such as "json" or "memory", or that of a scheduling function."""
+    if callable(kind):
+        return ScheduleFnDatabase(kind, *args, **options)
+    kinds = {
+        "json": JSONDatabase,
+        "memory": MemoryDatabase,
+        "union": UnionDatabase,
+        "ordered_union": OrderedUnionDatabase,
+    }
+    if kind not in kinds:
+        raise tune.TuningError(f"the kind of a database is one of {list(kinds)}, not {kind!r}")
+    return kinds[kind](*args, **options)
 
 
-@facade(tune.Database, create=create)
+@facade(tune.Database, lambda value: isinstance(value, (tune.Database, PyDatabase)), create=create)
 def Database(work_dir: Any) -> Any:
     """The database in `work_dir`."""
     return tune.Database(work_dir)
