@@ -36,7 +36,7 @@ from ..schedule.rules import Scheduled
 from ..schedule.trace import Trace
 from .cache import delaying_stores, find_entry, store_entry
 from .cache_keys import Hints, cache_key, context_settings, hints_of
-from .llvm.library import Check, CompiledKernel, Kernel, compile_objects
+from .llvm.library import Check, CompiledKernel, Kernel, compile_objects, join_entry, split_entry
 from .remarks import remarks_on
 from .vm.program import Declared
 from .workers import Workers
@@ -59,11 +59,11 @@ class _Job(NamedTuple):
         return cache_key(self.func, self.hints, self.target, "kernel", settings)
 
     def run(self) -> bytes:
-        """The result: a line of JSON that describes the compiled kernel, then its object."""
+        """The result: a cache entry that describes the compiled kernel, and holds its objects."""
         scheduled = default_scheduler(self.target)(self.func, self.weights)
         mod = IRModule({"kernel": scheduled.func.with_attr(IS_SCHEDULED, True)})
         func = Sequential(lowering_passes(self.target))(mod)["kernel"]
-        kernel, code = compile_objects({"kernel": func}, self.target)["kernel"]
+        kernel, objects = compile_objects({"kernel": func}, self.target)["kernel"]
         remarks = remarks_on(func)
         signature = func.params, [*scheduled.packings.items()], remarks
         description = {
@@ -73,7 +73,7 @@ class _Job(NamedTuple):
             "symbol": kernel.symbol,
             "checks": [(*said, self._number(span)) for *said, span in kernel.checks],
         }
-        return json.dumps(description).encode() + b"\n" + code
+        return join_entry(description, objects)
 
     def _number(self, span: Span | None) -> int:
         """A span that is not the kernel's stands for that of the whole kernel."""
@@ -170,8 +170,7 @@ class KernelJobs:
 
     def _declare(self, job: _Job, result: bytes) -> Scheduled:
         """Keep the code of a job's result, and give its declaration."""
-        line, _, code = result.partition(b"\n")
-        description, spans = json.loads(line), list(job.hints.spans)
+        (description, objects), spans = split_entry(result), list(job.hints.spans)
         params, packings, remarks = load_json(description["signature"])
         for param, original in zip(params, job.func.params, strict=True):
             set_field(param, "span", original.span)
@@ -182,7 +181,7 @@ class KernelJobs:
         kernel = Kernel(description["symbol"], symbolic_sizes(declaration), checks)
         token = os.urandom(16).hex()
         self._compiled[token] = Declared(
-            CompiledKernel(kernel, code), list(map(Use, description["uses"]))
+            CompiledKernel(kernel, objects), list(map(Use, description["uses"]))
         )
         return Scheduled(declaration.with_attr(_COMPILED_AS, token), dict(packings), Trace())
 

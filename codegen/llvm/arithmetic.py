@@ -135,7 +135,7 @@ def _divide_signed(kind: type[tir.BinaryOp], a: Value, b: Value) -> Value:
     floors, wants_quotient = kind in (tir.FloorDiv, tir.FloorMod), kind in (tir.Div, tir.FloorDiv)
     if floors and b.known is not None and b.known > 0 and b.known.bit_count() == 1:
         return a.apply("ashr", b.known.bit_length() - 1) if wants_quotient else a & (b.known - 1)
-    if b.known is not None and b.known > 0:
+    if b.is_positive:
         if not floors:
             return a.apply("sdiv" if wants_quotient else "srem", b)
         # Flipping the bits of a negative number gives `-a - 1`, whose quotient flips back.

@@ -184,7 +184,7 @@ class Expressions:
             return self._lanes_below(a, b, info.lanes)
         if info.kind == "void" or (info.kind == "handle" and not isinstance(expr, tir.Comparison)):
             raise refusal(f"there is no arithmetic on values of dtype {info.name}", expr)
-        if is_integer_division(expr) and not b.known:
+        if is_integer_division(expr) and not b.known and not b.is_positive:
             if (active := self._active_lanes(expr)) is not None:
                 b = active.select(b, 1)
             failure = Failure("integer division by zero", "ZeroDivisionError", expr)

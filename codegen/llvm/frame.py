@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from ...analysis.call_graph import CallGraph
 from ...ir import Node, tir
 from ..failures import Failure
-from .ir_builder import I32, I64, POINTER, VOID, Function, Module, Type, Value
+from .ir_builder import I32, I64, LIGHT_OPTIMIZATION, POINTER, VOID, Function, Module, Type, Value
 from .loop_survey import LoopSurvey
 from .prefetch import Prefetcher
 
@@ -43,7 +43,24 @@ class Unit:
         self.escaping: set[tir.Var] = set()
         """The pointers that are used as values, so that others may reach their memory."""
         self.surveys: list[LoopSurvey] = []
+        self.routines: dict[str, Callable[[], str]] = {}
+        """The routines that it calls and other kernels may too, each with what writes its IR."""
         self._numbers: dict[tuple[str, int], int] = {}
+
+    def text(self) -> str:
+        """The module's IR, with a first line that says so if it needs few of LLVM's passes."""
+        return f"{LIGHT_OPTIMIZATION}\n{self.module}" if self.is_light else str(self.module)
+
+    @property
+    def is_light(self) -> bool:
+        """Beside a product's tile, the time that irregular loops take does not count."""
+        surveys = self.surveys
+        gains_from_passes = any(each.needs_passes for each in surveys) or (
+            any(each.has_irregular_loop for each in surveys)
+            and not any(each.has_product_tile for each in surveys)
+        )
+        is_measured = self.module.cpu.architecture == "x86_64" and not self.symbols
+        return is_measured and not gains_from_passes
 
     def number(self, failure: Failure) -> int:
         """The status that stands for `failure`."""
@@ -57,9 +74,9 @@ class Unit:
 class Frame:
     """A function `i32 (context, depth, ...)` that returns 0, or the number of a failure."""
 
-    def __init__(self, unit: Unit, name: str, stack_budget: int) -> None:
+    def __init__(self, unit: Unit, name: str, stack_budget: int, linkage: str = "internal") -> None:
         self.unit = unit
-        self.code = code = Function(unit.module, name, I32)
+        self.code = code = Function(unit.module, name, I32, linkage)
         self.context = code.parameter(POINTER)
         self.depth = code.parameter(I32)
         """How many calls of prim_funcs are in progress."""
@@ -96,12 +113,13 @@ class Frame:
 
     def require(self, condition: Value, failure: Failure) -> None:
         """Fail unless `condition` holds in every lane."""
-        number = self.code.constant(I32, self.unit.number(failure))
-        self._fail_if(any_lane(~condition), number)
+        if self.code.is_new_check(condition):
+            number = self.code.constant(I32, self.unit.number(failure))
+            self._fail_if(any_lane(~condition), number)
 
     def _fail_if(self, condition: Value, status: Value) -> None:
         code = self.code
-        with code.when(code.unlikely(condition)):
+        with code.when(condition, unlikely=True):
             code.store(status, self._status, 4)
             self.leave()
 

@@ -18,8 +18,10 @@ from ...runtime.cpu import CPU
 
 _FLOAT_BITS = {"half": 16, "float": 32, "double": 64}
 _FOLDED = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
+_DECIDED = {"slt": operator.lt, "eq": operator.eq, "ne": operator.ne}
 _DIVISIONS = ("sdiv", "srem", "udiv", "urem")
 _FINITE_FLOAT = re.compile(r"(splat \(\w+ )?0x(?![7f]ff)[0-9a-f]{16}\)?")
+_UNLIKELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
 _LOCAL_NAME = re.compile(r"%v\d+")
 
 
@@ -79,6 +81,11 @@ class Value:
         return self._text
 
     @property
+    def is_positive(self) -> bool:
+        """Whether this is known to be a signed integer above zero."""
+        return self.name in self.code.positive if self.known is None else self.known > 0
+
+    @property
     def is_number(self) -> bool:
         """Whether this is a float constant, or a splat of one, that is neither infinite nor NaN."""
         return _FINITE_FLOAT.fullmatch(self.name) is not None
@@ -102,8 +109,8 @@ class Value:
 
     def compare(self, predicate: str, other: Operand) -> Value:
         limit = self.like(other).known
-        if predicate == "slt" and self.known is not None and limit is not None:
-            return self.code.constant(self.type.of("i1"), self.known < limit)
+        if predicate in _DECIDED and self.known is not None and limit is not None:
+            return self.code.constant(self.type.of("i1"), _DECIDED[predicate](self.known, limit))
         opcode = "fcmp" if self.type.is_float else "icmp"
         text = f"{opcode} {predicate} {self}, {self.like(other).name}"
         return self.code.pure(self.type.of("i1"), text)
@@ -136,7 +143,10 @@ class Value:
     def intrinsic(self, name: str, *others: Operand) -> Value:
         """The overloaded intrinsic `llvm.NAME`, whose result has this value's type."""
         arguments = [self, *map(self.like, others)]
-        return self.code.pure_call(self.type, f"llvm.{name}.{self.type.suffix}", arguments)
+        result = self.code.pure_call(self.type, f"llvm.{name}.{self.type.suffix}", arguments)
+        if name == "smax" and any(each.is_positive for each in arguments):
+            self.code.positive.add(result.name)
+        return result
 
     def lane(self, index: int) -> Value:
         if self.type.lanes == 1:
@@ -284,6 +294,8 @@ class Function:
         self.name = name
         self.attributes = "nounwind"
         self.block = "entry"
+        self.positive: set[str] = set()
+        """The names of the values that are known to be above zero."""
         self._heading = f"define {linkage} {result} {global_name(name)}"
         self._parameters: list[str] = []
         self._entry: list[str] = []
@@ -502,18 +514,26 @@ class Function:
         self.emit(f'callbr void asm sideeffect "", ""() to label %{label} []')
         self.begin(label)
 
-    def branch(self, condition: Value, taken: str, other: str) -> None:
-        self.emit(f"br {condition}, label %{taken}, label %{other}")
+    def branch(self, condition: Value, taken: str, other: str, unlikely: bool = False) -> None:
+        self.emit(f"br {condition}, label %{taken}, label %{other}{_UNLIKELY * unlikely}")
 
-    def unlikely(self, condition: Value) -> Value:
-        return self.call(condition.type, "llvm.expect.i1", [condition, condition.like(0)])
+    def is_new_check(self, condition: Value) -> bool:
+        """Note that `condition` holds from here on; return False if that was known."""
+        if (key := f"checked {condition.name}") in self._computed:
+            return False
+        self._computed[key] = condition
+        return True
 
     def choose(
-        self, condition: Value, taken: Callable[[], Value], other: Callable[[], Value]
+        self,
+        condition: Value,
+        taken: Callable[[], Value],
+        other: Callable[[], Value],
+        unlikely: bool = False,
     ) -> Value:
         """Emit two alternatives, of which `condition` runs one, and give that one's value."""
         labels, after, sources = [self.label("then"), self.label("else")], self.label("after"), []
-        self.branch(condition, *labels)
+        self.branch(condition, labels[0], labels[1], unlikely)
         computed = self._computed
         for label, arm in zip(labels, (taken, other), strict=True):
             with self._arm(label, after, computed):
@@ -525,10 +545,10 @@ class Function:
         return self.assign(type, f"phi {type} {listed}")
 
     @contextmanager
-    def when(self, condition: Value) -> Iterator[None]:
+    def when(self, condition: Value, unlikely: bool = False) -> Iterator[None]:
         """Run what is emitted inside only if `condition` holds."""
         taken, after = self.label("then"), self.label("after")
-        self.branch(condition, taken, after)
+        self.branch(condition, taken, after, unlikely)
         computed = self._computed
         with self._arm(taken, after, computed):
             yield

@@ -7,11 +7,11 @@ from ...ir import dtype_info, tir
 from ...passes.loop.buffer_layout import symbolic_sizes
 from ...passes.loop.rewriting import escaping_pointers
 from ...runtime.cpu import CPU
-from ..failures import Failure, refusal
+from ..failures import refusal
 from .arithmetic import from_memory, memory_type, register_type
 from .calling_convention import from_slot, result_dtype, to_slot
 from .frame import Frame, Unit
-from .ir_builder import I32, I64, LIGHT_OPTIMIZATION, POINTER, Function, Module
+from .ir_builder import I32, I64, POINTER, Function, Module
 from .statements import Statements
 
 _KERNEL_STACK_BYTES = 128 << 10
@@ -19,10 +19,8 @@ _CALLEE_STACK_BYTES = 2 << 10
 """Small, since calls may recurse."""
 
 
-def emit_kernel(
-    func: tir.PrimFunc, symbol: str, graph: CallGraph, cpu: CPU
-) -> tuple[str, list[Failure]]:
-    """The LLVM IR that defines `symbol`, and the failure that each status stands for."""
+def emit_kernel(func: tir.PrimFunc, symbol: str, graph: CallGraph, cpu: CPU) -> Unit:
+    """The unit that defines `symbol`, which knows the failure that each status stands for."""
     callees = {
         callee: f"{symbol}.callee{index}"
         for index, callee in enumerate(graph.reached_from(func.body))
@@ -32,19 +30,9 @@ def emit_kernel(
     _emit_function(unit, func, f"{symbol}.body", _KERNEL_STACK_BYTES)
     for callee, name in callees.items():
         _emit_function(unit, callee, name, _CALLEE_STACK_BYTES)
-    is_light = cpu.architecture == "x86_64" and not callees and not _gains_from_passes(unit)
-    if is_light:
+    if unit.is_light:
         unit.module.functions[f"{symbol}.body"].attributes += " alwaysinline"
-    heading = f"{LIGHT_OPTIMIZATION}\n" if is_light else ""
-    return f"{heading}{unit.module}", unit.failures
-
-
-def _gains_from_passes(unit: Unit) -> bool:
-    """Beside a product's tile, the time that irregular loops take does not count."""
-    return any(each.needs_passes for each in unit.surveys) or (
-        any(each.has_irregular_loop for each in unit.surveys)
-        and not any(each.has_product_tile for each in unit.surveys)
-    )
+    return unit
 
 
 def _inputs(func: tir.PrimFunc) -> list[tir.Var]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...analysis.call_graph import CallGraph
 from ...ir import Node, Span, Variable, children, tir
@@ -20,7 +21,7 @@ from ..cache import find_entry, store_entry
 from ..workers import Workers
 from .jobs import compile_request, submit_ir
 from .kernel import emit_kernel
-from .object_cache import object_key
+from .object_cache import cached_object, object_key
 from .routines.objects import kernel_support
 
 _NODES_PER_WORKER = 2500
@@ -46,10 +47,23 @@ class Kernel(NamedTuple):
 
 
 class CompiledKernel(NamedTuple):
-    """A kernel, and the relocatable object that defines its symbol."""
+    """A kernel, and the relocatable objects of its symbol and of the routines that it calls."""
 
     kernel: Kernel
-    code: bytes
+    objects: dict[str, bytes]
+
+
+def join_entry(description: Any, objects: Mapping[str, bytes]) -> bytes:
+    """A cache entry: a line of JSON, then the objects."""
+    line = json.dumps([description, {symbol: len(code) for symbol, code in objects.items()}])
+    return b"".join([line.encode(), b"\n", *objects.values()])
+
+
+def split_entry(entry: bytes) -> tuple[Any, dict[str, bytes]]:
+    """The inverse of `join_entry`."""
+    file = io.BytesIO(entry)
+    description, sizes = json.loads(file.readline())
+    return description, {symbol: file.read(size) for symbol, size in sizes.items()}
 
 
 class KernelLibrary(NamedTuple):
@@ -74,7 +88,7 @@ def compile_kernels(
         ready: Kernels that are compiled already, which the library also holds.
     """
     cpu, compiled = target_cpu(target), {**(ready or {}), **compile_objects(funcs, target)}
-    objects = {kernel.symbol: code for kernel, code in compiled.values()}
+    objects = {symbol: code for each in compiled.values() for symbol, code in each.objects.items()}
     kernels = {name: each.kernel for name, each in compiled.items()}
     return KernelLibrary(tuple(objects.values()), kernel_support(cpu), kernels, cpu)
 
@@ -94,19 +108,13 @@ def compile_objects(
     entries = {key: entry for key in distinct if (entry := find_entry(key)) is not None}
     missing = {key: group for key, group in distinct.items() if key not in entries}
     entries |= _compiled_entries(missing, graph, cpu)
-    kernels = {
-        name: Kernel(
-            _symbol(key),
-            symbolic_sizes(funcs[name]),
-            _checks(entries[key], groups[name]),
-            funcs[name].attrs.get(LAUNCHES_ON, "cpu"),
-        )
-        for name, key in keys.items()
-    }
-    return {
-        name: CompiledKernel(kernel, entries[keys[name]].partition(b"\n")[2])
-        for name, kernel in kernels.items()
-    }
+    compiled = {}
+    for name, key in keys.items():
+        (failures, objects), func = split_entry(entries[key]), funcs[name]
+        checks, device = _checks(failures, groups[name]), func.attrs.get(LAUNCHES_ON, "cpu")
+        kernel = Kernel(_symbol(key), symbolic_sizes(func), checks, device)
+        compiled[name] = CompiledKernel(kernel, objects)
+    return compiled
 
 
 def _host_functions(funcs: Mapping[str, tir.PrimFunc]) -> Mapping[str, tir.PrimFunc]:
@@ -128,28 +136,29 @@ def _symbol(key: str) -> str:
 def _compiled_entries(
     groups: Mapping[str, list[tir.PrimFunc]], graph: CallGraph, cpu: CPU
 ) -> dict[str, bytes]:
-    """Compile and cache kernels. An entry is a line that lists the failures, then the object."""
+    """Compile and cache kernels. An entry's description lists the failures."""
     sites = {key: [node for node, _ in _sites(group)] for key, group in groups.items()}
     repaid = min(sum(map(len, sites.values())) // _NODES_PER_WORKER, len(groups) - 1)
-    tables = {}
+    tables, routines = {}, {}
     with closing(Workers(compile_request, min(repaid, num_threads() - 1))) as workers:
         # The largest go first, so that none of them is left to run alone at the end.
         for key in sorted(groups, key=lambda each: -len(sites[each])):
-            text, failures = emit_kernel(groups[key][0], _symbol(key), graph, cpu)
-            submit_ir(workers, text, cpu)
+            unit = emit_kernel(groups[key][0], _symbol(key), graph, cpu)
+            submit_ir(workers, unit.text(), cpu)
+            routines[key] = {name: cached_object(name, x, cpu) for name, x in unit.routines.items()}
+            failures = unit.failures
             # Positions, unlike nodes, hold in every equal function.
             positions = {id(node): i for i, node in enumerate(sites[key] if failures else ())}
             tables[key] = [(*said, positions.get(id(node), 0)) for *said, node in failures]
         objects = workers.results()
     entries = {}
     for (key, table), code in zip(tables.items(), objects, strict=True):
-        entries[key] = json.dumps(table).encode() + b"\n" + code
+        entries[key] = join_entry(table, {_symbol(key): code, **routines[key]})
         store_entry(key, entries[key])
     return entries
 
 
-def _checks(entry: bytes, group: list[tir.PrimFunc]) -> tuple[Check, ...]:
-    failures = json.loads(entry.partition(b"\n")[0])
+def _checks(failures: list[Any], group: list[tir.PrimFunc]) -> tuple[Check, ...]:
     spans = [span for _, span in _sites(group)] if failures else []
     return tuple(Check(message, kind, spans[position]) for message, kind, position in failures)
 
@@ -166,18 +175,30 @@ def _sites(group: Sequence[tir.PrimFunc]) -> Iterator[tuple[Node, Span | None]]:
             pending += [(child, span) for child in reversed(inside)]
 
 
-def kernel_ir(funcs: Mapping[str, tir.PrimFunc], target: TargetLike = "llvm") -> dict[str, str]:
-    """The LLVM IR of each lowered prim_func, before LLVM optimises it."""
+def _modules(funcs: Mapping[str, tir.PrimFunc], target: TargetLike) -> dict[str, list[str]]:
+    """The LLVM modules of each lowered prim_func: its own, then those of its shared routines."""
     funcs = _host_functions(funcs)
     cpu, graph = target_cpu(target), CallGraph(funcs)
-    return {name: emit_kernel(func, name, graph, cpu)[0] for name, func in funcs.items()}
+    units = {name: emit_kernel(func, name, graph, cpu) for name, func in funcs.items()}
+    return {
+        name: [unit.text(), *[write() for write in unit.routines.values()]]
+        for name, unit in units.items()
+    }
+
+
+def kernel_ir(funcs: Mapping[str, tir.PrimFunc], target: TargetLike = "llvm") -> dict[str, str]:
+    """The LLVM IR of each lowered prim_func and of its routines, before LLVM optimises it."""
+    return {name: "\n\n".join(texts) for name, texts in _modules(funcs, target).items()}
 
 
 def kernel_assembly(
     funcs: Mapping[str, tir.PrimFunc], target: TargetLike = "llvm"
 ) -> dict[str, str]:
-    """The assembly of each lowered prim_func."""
+    """The assembly of each lowered prim_func and of its routines."""
     from .target_machine import assembly
 
     cpu = target_cpu(target)
-    return {name: assembly(text, cpu) for name, text in kernel_ir(funcs, target).items()}
+    return {
+        name: "\n".join(assembly(text, cpu) for text in texts)
+        for name, texts in _modules(funcs, target).items()
+    }

@@ -36,7 +36,9 @@ class Prefetcher:
 
     def __init__(self, code: Function) -> None:
         self._code = code
-        self._distance = 0
+        self._distance: Value | None = None
+        self._given_distance: Value | None = None
+        self._is_muted = False
         self._pace: _Pace | None = None
         self._is_step_served = False
 
@@ -45,7 +47,9 @@ class Prefetcher:
         """Follow the annotations of `loop`, which runs `count` times, while it is emitted."""
         code, outer = self._code, (self._distance, self._pace)
         if isinstance(distance := loop.annotations.get(PREFETCH_AHEAD), int):
-            self._distance, self._is_step_served = distance, False
+            given = self._given_distance or code.constant(I64, distance)
+            self._distance = given if distance and not self._is_muted else None
+            self._is_step_served = False
         match loop.annotations.get(PREFETCH_PANELS):
             case (int(panel_bytes), int(step_bytes)):
                 passes = count.resize("i64").intrinsic("smax", 1)
@@ -56,12 +60,47 @@ class Prefetcher:
         yield
         self._distance, self._pace = outer
 
+    @contextmanager
+    def muted(self, is_muted: bool) -> Iterator[None]:
+        """Ignore the annotations of the loops that are emitted inside, if `is_muted`."""
+        outer, self._is_muted = self._is_muted, self._is_muted or is_muted
+        yield
+        self._is_muted = outer
+
+    @property
+    def is_paced(self) -> bool:
+        return self._pace is not None
+
+    @contextmanager
+    def lending(self, distance: int) -> Iterator[Value]:
+        """Give the memory from which a routine that is called inside learns how to prefetch."""
+        code, pace = self._code, self._pace
+        state = code.stack("[2 x i64]")
+        lead = code.constant(I64, distance) if pace is None else code.load(I64, pace.lead, 8)
+        code.store(lead, state, 8)
+        code.store(pace.gain if pace else code.constant(I64, 0), code.element(state, I64, 1), 8)
+        yield state
+        if pace is not None:
+            code.store(code.load(I64, state, 8), pace.lead, 8)
+
+    @contextmanager
+    def borrowing(self, state: Value, is_paced: bool) -> Iterator[None]:
+        """In a routine, take the distance or the pace from the `state` that its caller lends."""
+        code = self._code
+        self._given_distance = code.load(I64, state, 8)
+        if is_paced:
+            gain = code.load(I64, code.element(state, I64, 1), 8)
+            self._pace = _Pace(code.stack(I64), gain, 0)
+            code.store(self._given_distance, self._pace.lead, 8)
+        yield
+        if self._pace is not None:
+            code.store(code.load(I64, self._pace.lead, 8), state, 8)
+
     def end_iteration(self, loop: tir.For) -> None:
         code, pace = self._code, self._pace
-        if pace is not None and (
-            PREFETCH_AHEAD in loop.annotations or PREFETCH_PANELS in loop.annotations
-        ):
-            change = pace.gain if PREFETCH_AHEAD in loop.annotations else pace.panel_bytes
+        is_step = PREFETCH_AHEAD in loop.annotations and not self._is_muted
+        if pace is not None and (is_step or PREFETCH_PANELS in loop.annotations):
+            change = pace.gain if is_step else pace.panel_bytes
             code.store(code.load(I64, pace.lead, 8) + change, pace.lead, 8)
 
     def on_load(self, address: Callable[[], Value], size: int) -> None:

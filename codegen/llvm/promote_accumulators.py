@@ -21,7 +21,7 @@ from ...passes.loop.rewriting import (
 from .frame import Frame
 from .ir_builder import I1, I64, VOID, Function, Value
 
-_LARGEST_TILE_BYTES = 32 * 64
+LARGEST_TILE_BYTES = 32 * 64
 _MAX_SHORT_STEPS = 16
 """Evicting the registers would cost a shorter loop more than it saves."""
 _VECTOR_REGISTER = {"x86_64": "xmm", "aarch64": "q"}
@@ -38,12 +38,12 @@ def in_registers(frame: Frame, loop: tir.For) -> Iterator[None]:
     for pointer, home in homes.items():
         size = frame.stack_bytes[pointer]
         frame.values[pointer] = frame.code.stack(f"[{size} x i8]", align=64)
-        _copy(frame.values[pointer], home, size)
+        copy_bytes(frame.values[pointer], home, size)
     frame.copied.update(homes)
     yield
     frame.copied.difference_update(homes)
     for pointer, home in homes.items():
-        _copy(home, frame.values[pointer], frame.stack_bytes[pointer])
+        copy_bytes(home, frame.values[pointer], frame.stack_bytes[pointer])
         frame.values[pointer] = home
 
 
@@ -66,7 +66,7 @@ def _vacate(code: Function, tiles: list[Value]) -> None:
         code.emit(f'call void asm sideeffect "", "{constraints}"({", ".join(map(str, tiles))})')
 
 
-def _copy(target: Value, source: Value, size: int) -> None:
+def copy_bytes(target: Value, source: Value, size: int) -> None:
     code = target.code
     arguments = [target, source, code.constant(I64, size), code.constant(I1, 0)]
     code.call(VOID, "llvm.memcpy.p0.p0.i64", arguments)
@@ -79,7 +79,7 @@ def _tiles(frame: Frame, loop: tir.For) -> list[tir.Var]:
     tiles = [
         pointer
         for pointer in written
-        if 0 < frame.stack_bytes.get(pointer, 0) <= _LARGEST_TILE_BYTES
+        if 0 < frame.stack_bytes.get(pointer, 0) <= LARGEST_TILE_BYTES
         and pointer not in frame.copied
         and pointer not in frame.unit.escaping
     ]

@@ -6,6 +6,7 @@ from ...ir import children, dtype_info, find_all, tir
 from ...passes.loop.buffer_layout import allocated_memory
 from ...passes.loop.lower_blocks import without_step
 from ...passes.loop.rewriting import constant_extent, defined_in, jumps, walk_code
+from ...schedule.primitives.annotate import EDGE_ROWS
 from ..failures import CodegenError, Failure, refusal
 from .arithmetic import to_memory
 from .calls import PACKED_CALLS
@@ -13,8 +14,10 @@ from .expressions import Expressions
 from .frame import Frame, Service, Unit
 from .ir_builder import I32, I64, POINTER, VOID, Function, Loop, Value, global_name
 from .promote_accumulators import in_registers
+from .shared_routines import call_shared
 
 _MAX_UNROLLED_COPIES = 1024
+_MAX_ROW_VERSIONS = 8
 _STATEMENTS_PER_BLOCK = 32
 """Outside loops. LLVM's schedulers take time and memory in the square of a block's length."""
 
@@ -99,12 +102,15 @@ class Statements:
             self.emit(branch.then_case if condition.known else branch.else_case or tir.Evaluate(0))
             return
 
-        def arm(stmt: tir.Stmt | None) -> Value:
-            if stmt is not None:
-                self.emit(stmt)
+        def arm(stmt: tir.Stmt) -> Value:
+            self.emit(stmt)
             return self.code.fresh(VOID)
 
-        self.code.choose(condition, lambda: arm(branch.then_case), lambda: arm(branch.else_case))
+        if (other := branch.else_case) is None:
+            with self.code.when(condition):
+                self.emit(branch.then_case)
+        else:
+            self.code.choose(condition, lambda: arm(branch.then_case), lambda: arm(other))
 
     def _while(self, stmt: tir.While) -> None:
         code = self.code
@@ -135,6 +141,11 @@ class Statements:
         is_parallel = loop.kind is tir.ForKind.PARALLEL and not self._is_task
         if is_parallel and _can_be_shared(loop, self.frame.unit):
             self._parallel(loop, start, extent)
+        elif _has_row_versions(loop):
+            if not call_shared(
+                self.expressions, loop, lambda frame, x: Statements(frame)._versions(x)
+            ):
+                self._versions(loop)
         elif (
             loop.kind is tir.ForKind.UNROLLED
             and count is not None
@@ -149,6 +160,14 @@ class Statements:
         else:
             with in_registers(self.frame, loop):
                 self._serial(loop, start, start + extent)
+
+    def _versions(self, loop: tir.For) -> None:
+        """Emit an edge tile's versions. One row has too little arithmetic to hide prefetches."""
+        start = self.expressions.value(loop.min)
+        for position in range(constant_extent(loop) or 0):
+            self.frame.values[loop.loop_var] = start + position
+            with self.frame.prefetcher.muted(position == 0 and loop.annotations[EDGE_ROWS] == 1):
+                self.emit(loop.body)
 
     def _serial(self, loop: tir.For, start: Value, stop: Value) -> None:
         prefetcher, is_signed = self.frame.prefetcher, dtype_info(loop.loop_var.dtype).kind == "int"
@@ -212,6 +231,11 @@ class Statements:
         Statements(frame, is_task=True)._serial(loop, *bounds)
         frame.finish()
         return name
+
+
+def _has_row_versions(loop: tir.For) -> bool:
+    is_short = 0 < (constant_extent(loop) or 0) <= _MAX_ROW_VERSIONS
+    return EDGE_ROWS in loop.annotations and is_short and not jumps(loop.body)
 
 
 def _field(code: Function, layout: str, record: Value, position: int) -> Value:

@@ -55,9 +55,9 @@ def _triple(cpu: CPU) -> str:
 def _function_attributes(cpu: CPU) -> str:
     tuning = llvm.get_host_cpu_name() if cpu.tuning == "native" else cpu.tuning
     width = cpu.vector_bytes * 8
-    return (
-        f'"tune-cpu"="{tuning}" "prefer-vector-width"="{width}" "min-legal-vector-width"="{width}"'
-    )
+    widths = f'"prefer-vector-width"="{width}" "min-legal-vector-width"="{width}"'
+    # Clearing a tile must not become a call.
+    return f'"tune-cpu"="{tuning}" {widths} "no-builtin-memset"'
 
 
 @contextmanager

@@ -76,7 +76,7 @@ def _power_of_two(x: Value, factor: float, remainder: Callable[[Value, Value], V
     if x.type.lanes == 1:
         return anywhere()
     is_extreme = any_lane(x.intrinsic("fabs") > _LARGEST_PLAIN_POWER / factor)
-    return x.code.choose(x.code.unlikely(is_extreme), anywhere, lambda: scaled(x, _ROUNDER))
+    return x.code.choose(is_extreme, anywhere, lambda: scaled(x, _ROUNDER), unlikely=True)
 
 
 def exp(x: Value) -> Value:

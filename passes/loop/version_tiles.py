@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from operator import is_
+from typing import Any, NamedTuple, TypeGuard
 
 from ...analysis.arith import INDEX_DTYPES, Analyzer, conjuncts
 from ...ir import children, rewrite, structural_equal, structural_key, substitute, tir
 from ...ir.tir.stmt import is_no_op
-from ...schedule.primitives.annotate import PREFETCH_AHEAD
+from ...schedule.primitives.annotate import EDGE_ROWS
 from ..manager import Pass
 from .rewriting import (
     body_pass,
@@ -19,23 +20,26 @@ from .rewriting import (
     fresh_copy,
     is_stable,
     jumps,
+    loop_range,
     map_statements,
     may_fail,
     variables_in,
     walk_statements,
+    with_replaced,
 )
 
 _TILE_KINDS = (tir.ForKind.VECTORIZED, tir.ForKind.UNROLLED)
-_TRUE, _FALSE = tir.convert(True), tir.convert(False)
+_TRUE = tir.convert(True)
 _MAX_ROW_COUNTS = 8
 _MAX_SHORT_STEPS = 64
+_MIN_STEPS_PER_TEST = 32
 
 
 def VersionTiles() -> Pass:
     """Test once, outside a loop nest, whether all the guards of its tile hold.
 
     A tile is made of unrolled and vectorised loops. A nest gets one version for the full tile, one
-    for each smaller number of full rows, and one with masks.
+    with masks, and one inside an unrolled loop over each smaller number of full rows.
     """
     return body_pass("VersionTiles", lambda func: _version(func.body))
 
@@ -69,6 +73,9 @@ class _Guard(NamedTuple):
 
 
 def _version(stmt: tir.Stmt, rows: bool = True) -> tir.Stmt:
+    if isinstance(stmt, tir.SeqStmt):
+        parts = [stmt.seq[0], *map(_filled_whole, stmt.seq, stmt.seq[1:])]
+        stmt = stmt if all(map(is_, parts, stmt.seq)) else stmt.replace(seq=parts)
     if isinstance(stmt, tir.For) and (_is_inner_nest(stmt) or _sums_short_nests(stmt)):
         guards = _guards(stmt)
         if on_lanes := [guard for guard in guards if any(map(_is_vector_loop, guard.loops))]:
@@ -80,12 +87,38 @@ def _version(stmt: tir.Stmt, rows: bool = True) -> tir.Stmt:
             edge = _choose(on_rows, _assuming(stmt, on_rows), stmt) if on_rows else stmt
             return _choose(on_lanes, _version(_assuming(stmt, on_lanes), rows), edge)
         if guards and rows and not _is_tile_loop(stmt):
-            edge = (_accumulates(stmt) and _by_row_count(stmt, guards)) or stmt
-            return _choose(guards, _version(_assuming(stmt, guards)), _version(edge, rows=False))
+            edge = _accumulates(stmt) and _by_row_count(stmt, guards)
+            full = _version(_assuming(stmt, guards))
+            return _choose(guards, full, edge or _version(stmt, rows=False))
     versioned = map_statements(stmt, lambda inner: _version(inner, rows))
     if isinstance(stmt, tir.For) and _is_tile_loop(stmt.body) and isinstance(versioned, tir.For):
         return _peeled(versioned) or versioned
     return versioned
+
+
+def _filled_whole(previous: tir.Stmt, fill: tir.Stmt) -> tir.Stmt:
+    """Drop the guard from a tile's initialisation, if `previous` is the tile's allocation."""
+    if not isinstance(previous, tir.AllocBuffer) or previous.annotations:
+        return fill
+    loops: list[tir.For] = []
+    inner = fill
+    while isinstance(inner, tir.For) and _is_tile_loop(inner):
+        loops, inner = [*loops, inner], inner.body
+    match inner, previous.buffer.shape:
+        case tir.IfThenElse(
+            then_case=tir.BufferStore(
+                value=tir.IntImm() | tir.FloatImm(), indices=(index,)
+            ) as store,
+            else_case=None,
+        ), (tir.IntImm(value=size),) if loops and store.buffer is previous.buffer:
+            analyzer = Analyzer()
+            for loop in loops:
+                analyzer.bind(loop.loop_var, loop_range(loop))
+            least, greatest = analyzer.const_int_bound(index)
+            is_inside = least >= 0 and greatest < size and is_stable(index)
+            if is_inside and not may_fail([inner.condition, store]):
+                return with_replaced(fill, inner, store)
+    return fill
 
 
 def _accumulates(nest: tir.For) -> bool:
@@ -136,15 +169,30 @@ def _by_row_count(nest: tir.For, guards: list[_Guard]) -> tir.Stmt | None:
     count, left = found[0]
     terms, offset = analyzer.linear_form(left)
     period = math.gcd(*[weight for _, weight in terms]) or count
-    versions = _replacing(nest, {each.test: _FALSE for each in guards})
-    for rows in range(1, count):
-        if (rows - offset) % period == 0:
-            tests = {test: loop.loop_var < loop.min + rows for test, (loop,), _ in guards}
-            exact = _replacing(nest, tests)
-            if rows == 1:
-                exact = rewrite(exact, after=_without_prefetch)
-            versions = tir.IfThenElse(left == rows, fresh_copy(exact), versions, span=nest.span)
-    return versions
+    counts = [rows for rows in range(1, count) if (rows - offset) % period == 0]
+    if not counts:
+        return tir.Evaluate(0)
+    version = tir.Var("version", left.dtype)
+    rows = version * period + counts[0]
+    tests = {test: loop.loop_var < loop.min + rows for test, (loop,), _ in guards}
+
+    def versions(inner: tir.For) -> tir.Stmt:
+        # The fewer loops the versions hold, the smaller they are, and the more kernels share them.
+        if _repays_a_test(inner.body):
+            return inner.replace(body=versions(inner.body))
+        body = tir.IfThenElse(left == rows, _replacing(inner, tests), span=nest.span)
+        annotations = {EDGE_ROWS: counts[0]}
+        return tir.For(version, 0, len(counts), tir.ForKind.UNROLLED, body, annotations=annotations)
+
+    return versions(nest)
+
+
+def _repays_a_test(stmt: tir.Stmt) -> TypeGuard[tir.For]:
+    """Whether `stmt` is a nest with so many steps that a test or a call before it does not show."""
+    steps: float = 1
+    while isinstance(stmt, tir.For) and stmt.kind is tir.ForKind.SERIAL:
+        steps, stmt = steps * (constant_extent(stmt) or math.inf), stmt.body
+    return steps >= _MIN_STEPS_PER_TEST
 
 
 def _rows_left(guard: _Guard, analyzer: Analyzer) -> tuple[int, tir.PrimExpr] | None:
@@ -156,13 +204,6 @@ def _rows_left(guard: _Guard, analyzer: Analyzer) -> tuple[int, tir.PrimExpr] | 
     if not tir.is_const(analyzer.stride(test.b - test.a, loop.loop_var), -1):
         return None
     return count, analyzer.simplify(substitute(test.b - test.a, {loop.loop_var: loop.min}))
-
-
-def _without_prefetch(node: Any) -> Any:
-    """Remove prefetches. One row has too little arithmetic to hide them, so they only slow it."""
-    if isinstance(node, tir.For) and PREFETCH_AHEAD in node.annotations:
-        return node.replace(annotations=node.annotations.without(PREFETCH_AHEAD))
-    return node
 
 
 def _tested(node: Any) -> tir.PrimExpr | None:

@@ -16,6 +16,11 @@ PREFETCH_PANELS = "prefetch_panels"
 The loop inside that has `PREFETCH_AHEAD` then prefetches the next panel once in all those
 iterations together, at an even pace, instead of once in each.
 """
+EDGE_ROWS = "edge_rows"
+"""The annotation of an unrolled loop over the numbers of rows that an edge tile may have.
+
+Its value is the first of them. The code generator may make it a routine that kernels share.
+"""
 TRANSPOSED_SIDE = 8
 """An unrolled loop around a vectorised one, both of this extent, transposes in registers."""
 WIDEST_SHUFFLED_STRIDE = 4
