@@ -98,16 +98,20 @@ def dtype_info(dtype: str) -> DataType:
     return DataType(scalar, *_SCALARS[scalar], lanes, scalable)
 
 
+class _CanonicalNames(dict[str, str]):
+    def __missing__(self, dtype: str) -> str:
+        self[dtype] = name = dtype_info(dtype).name
+        return name
+
+
+_CANONICAL = _CanonicalNames()
+
+
 def canonical_dtype(dtype: str) -> str:
     """The one spelling of `dtype` that nodes hold."""
     if not isinstance(dtype, str):
         raise IRError(f'a dtype is a string such as "float32", not {type(dtype).__name__}')
-    return _canonical(dtype)
-
-
-@cache
-def _canonical(dtype: str) -> str:
-    return dtype_info(dtype).name
+    return _CANONICAL[dtype]
 
 
 def with_lanes(scalar: str, lanes: int, scalable: bool = False) -> str:

@@ -12,6 +12,9 @@ from typing import Any
 
 Method = Callable[..., Any]
 
+UNCONVERTED: dict[Any, type | tuple[type, ...]] = {}
+"""For some converters, the types that they return as they are, for which no call is needed."""
+
 
 class WrittenOnFirstUse:
     """A descriptor that generates a method on first use, so that unused classes import quickly."""
@@ -50,7 +53,11 @@ def write_constructor(cls: Any, finish: Sequence[str], names: dict[str, Any]) ->
         if each.init:
             parameter = f"{name}=_default_{name}" if has_default else name
             (keywords if each.kw_only else positional).append(parameter)
-            body.append(f"_set_{name}(_self, {f'_convert_{name}({name})' if convert else name})")
+            value = f"_convert_{name}({name})" if convert else name
+            if convert in UNCONVERTED:
+                names[f"_kept_{name}"] = UNCONVERTED[convert]
+                value = f"{name} if isinstance({name}, _kept_{name}) else {value}"
+            body.append(f"_set_{name}(_self, {value})")
         elif has_default:
             body.append(f"_set_{name}(_self, _default_{name})")
     if complete := getattr(cls, "complete", None):
@@ -67,7 +74,7 @@ def listing_children(fields: Sequence[str]) -> list[str]:
         lines += [
             f"_value = _self.{name}",
             "if isinstance(_value, _Node): _found.append(_value)",
-            "elif _value: _gather(_value, _found)",
+            "elif _value is not None: _gather(_value, _found)",
         ]
     return lines
 
@@ -92,7 +99,8 @@ def write_child_mapper(
     for name in mapped:
         body += [
             f"_old = _self.{name}",
-            f"{name} = _change(_old) if isinstance(_old, _Node) else _map_value(_old, _change)",
+            f"if isinstance(_old, _Node): {name} = _change(_old)",
+            f"else: {name} = None if _old is None else _map_value(_old, _change)",
         ]
     unchanged = " and ".join(f"{name} is _self.{name}" for name in mapped) or "True"
     values = ", ".join(f"{name}={name if name in mapped else f'_self.{name}'}" for name in fields)

@@ -10,6 +10,7 @@ import enum
 import struct
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
+from operator import is_
 from typing import Any
 
 from . import lazy
@@ -136,11 +137,17 @@ def structural_equal(lhs: Any, rhs: Any, map_free_vars: bool = False) -> bool:
     The attribute "tir.is_scheduled" is ignored, so a schedule's result equals its loops typed out.
     Free variables must be the same objects, unless `map_free_vars` lets them pair up.
     """
-    if lhs is rhs or _flatten(lhs, map_free_vars) == _flatten(rhs, map_free_vars):
+    if lhs is rhs or _are_same_items(lhs, rhs):
+        return True
+    if _flatten(lhs, map_free_vars) == _flatten(rhs, map_free_vars):
         return True
     if (observer := ON_MISMATCH.get()) is not None:
         observer(lhs, rhs, map_free_vars)
     return False
+
+
+def _are_same_items(lhs: Any, rhs: Any) -> bool:
+    return type(lhs) is tuple is type(rhs) and len(lhs) == len(rhs) and all(map(is_, lhs, rhs))
 
 
 def structural_key(value: Any) -> Hashable:

@@ -23,6 +23,9 @@ Wanted = Iterable[type | Variable]
 children: Callable[[Node], Sequence[Node]] = attrgetter("_children")
 """The nodes directly inside a node, definitions first."""
 
+summary: Callable[[Node], int] = attrgetter("_summary")
+"""What a node is or holds, to be tested against a mask from `summary_of`."""
+
 
 def _reversed_roots(value: Any) -> list[Any]:
     if isinstance(value, Node):
@@ -185,4 +188,6 @@ def substitute(root: _V, values: Mapping[Any, Any]) -> _V:
     def replacement(old: Node) -> Node | None:
         return old.conform(values[old]) if isinstance(old, Variable) and old in values else None
 
+    if isinstance(root, Node) and not root._children:
+        return root if (new := replacement(root)) is None else new
     return rewrite(root, before=replacement, toward=values if len(values) < _MANY else None)

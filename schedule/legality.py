@@ -28,10 +28,7 @@ def solve_axes(
     site: Site[tir.Block], indices: Sequence[tir.PrimExpr]
 ) -> tuple[list[tir.Var], dict[tir.Var, tir.PrimExpr]]:
     """Variables for the values of `indices`, and the block's axes that those decide."""
-    analyzer = block_analyzer(site)
-    targets = [tir.Var(f"index{number}", "int64") for number in range(len(indices))]
-    usable = [p for p in zip(indices, targets, strict=True) if analyzer.is_index_arithmetic(p[0])]
-    return targets, analyzer.solve(usable, [axis.var for axis in site.stmt.iter_vars])
+    return block_analyzer(site).invert(indices, [axis.var for axis in site.stmt.iter_vars])
 
 
 def is_indexed_by_axes(site: Site[tir.Block], access: Access) -> bool:

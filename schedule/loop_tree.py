@@ -14,12 +14,17 @@ Path = tuple[tir.Stmt, ...]
 """The statements from a function's body down to one inside it."""
 
 _S = TypeVar("_S", bound=tir.Stmt, covariant=True)
+_LEAVES = (tir.BufferStore, tir.AllocBuffer)
 _EXITS = (tir.Break, tir.Continue, tir.Return, tir.AssertStmt)
 
 
 def inner_statements(stmt: tir.Stmt) -> Sequence[tir.Stmt]:
+    if isinstance(stmt, tir.For):
+        return (stmt.body,)
     if isinstance(stmt, tir.SeqStmt):
         return stmt.seq
+    if isinstance(stmt, _LEAVES):
+        return ()
     parts = [getattr(stmt, name, None) for name in ("init", "body", "then_case", "else_case")]
     return [part for part in parts if part is not None]
 
@@ -30,7 +35,8 @@ def paths_below(path: Path) -> Iterator[Path]:
     while pending:
         current = pending.pop()
         yield current
-        pending += [(*current, part) for part in reversed(inner_statements(current[-1]))]
+        for part in reversed(inner_statements(current[-1])):
+            pending.append((*current, part))
 
 
 class Site(Generic[_S]):

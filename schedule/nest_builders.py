@@ -67,12 +67,11 @@ def bound_in_context(
     """Simplify the loop bounds of `stmt`, and apply `change` to its outermost blocks."""
     match stmt:
         case tir.For():
-            stmt = stmt.replace(
-                min=analyzer.simplify(stmt.min), extent=analyzer.simplify(stmt.extent)
-            )
+            start, extent = analyzer.simplify(stmt.min), analyzer.simplify(stmt.extent)
             with analyzer.constraint_scope():
-                analyzer.enter_loop(stmt.loop_var, tir.Range(stmt.min, stmt.extent))
-                return stmt.replace(body=bound_in_context(stmt.body, analyzer, change))
+                analyzer.enter_loop(stmt.loop_var, tir.Range(start, extent))
+                body = bound_in_context(stmt.body, analyzer, change)
+            return stmt.replace(min=start, extent=extent, body=body)
         case tir.SeqStmt():
             return map_children(stmt, lambda part: bound_in_context(part, analyzer, change))
         case tir.Block():

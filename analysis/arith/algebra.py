@@ -10,6 +10,7 @@ from .polynomial import Atom, AtomKind, Monomial, Polynomial, monomial_quotient
 from .prover import Prover
 
 _MAX_CASE_SPLITS = 3
+_REMAINDER = AtomKind.REMAINDER
 
 
 class Algebra:
@@ -46,9 +47,8 @@ class Algebra:
         return self._folded(atom)
 
     def _folded(self, atom: Atom) -> Polynomial:
-        value = Polynomial({(atom,): 1})
-        least, greatest = self._prover.interval(value)
-        return Polynomial.of(least) if least == greatest else value
+        least, greatest = self._prover.monomial_interval(monomial := (atom,))
+        return Polynomial.of(least) if least == greatest else Polynomial({monomial: 1})
 
     def nonnegative(self, value: Polynomial) -> bool:
         """Whether `value >= 0` can be proved. Extrema are first split into exact cases."""
@@ -66,13 +66,14 @@ class Algebra:
                 continue
             if (atom := monomial[0]).kind is AtomKind.REMAINDER:
                 continue
-            rest = value - Polynomial({monomial: scale})
             a, b = atom.operands
             if atom.kind is (AtomKind.MINIMUM if scale > 0 else AtomKind.MAXIMUM):
+                rest = value.without(monomial)
                 cases = [self.recombined(rest.plus(each, scale)) for each in (a, b)]
                 return [each for case in cases for each in self._cases(case, splits - 1)]
             if atom.kind is not AtomKind.QUOTIENT or scale < 1 or (b.constant or 0) < 1:
                 continue
+            rest = value.without(monomial)
             if scale == 1 and any(each.kind is AtomKind.MINIMUM for each in a.atoms()):
                 return self._cases(a + rest * b, splits - 1)
             # A quotient grows with its dividend, so its minimum is at one of the dividend's cases.
@@ -105,11 +106,11 @@ class Algebra:
 
     def quotient(self, a: Polynomial, b: Polynomial) -> Polynomial:
         """`a // b`, where `b` is not zero."""
-        return self._prover.known.recall(("//", a.key, b.key), lambda: self._quotient(a, b))
+        return self._prover.known.recall(("//", a.key, b.key), self._quotient, a, b)
 
     def remainder(self, a: Polynomial, b: Polynomial) -> Polynomial:
         """`a % b`, where `b` is not zero."""
-        return self._prover.known.recall(("%", a.key, b.key), lambda: self._remainder(a, b))
+        return self._prover.known.recall(("%", a.key, b.key), self._remainder, a, b)
 
     def _quotient(self, a: Polynomial, b: Polynomial) -> Polynomial:
         whole, rest, done = self._divide(a, b)
@@ -206,7 +207,7 @@ class Algebra:
     def _join_two_digits(self, value: Polynomial) -> Polynomial | None:
         for monomial, coefficient in value.terms.items():
             for low in monomial:
-                if low.kind is not AtomKind.REMAINDER or len(low.operands[1].terms) != 1:
+                if low.kind is not _REMAINDER or len(low.operands[1].terms) != 1:
                     continue
                 dividend, base = low.operands
                 weight = Polynomial({monomial_quotient(monomial, (low,)) or (): coefficient})
@@ -235,7 +236,7 @@ def _alternatives(value: Polynomial, kind: AtomKind) -> Iterator[tuple[Polynomia
     opposite = AtomKind.MINIMUM if kind is AtomKind.MAXIMUM else AtomKind.MAXIMUM
     for monomial, scale in value.terms.items():
         if len(monomial) == 1 and monomial[0].kind is (kind if scale > 0 else opposite):
-            rest = value - Polynomial({monomial: scale})
+            rest = value.without(monomial)
             a, b = (rest.plus(each, scale) for each in monomial[0].operands)
             yield from ((a, b), (b, a))
 

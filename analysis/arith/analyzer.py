@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -21,16 +21,19 @@ from ...ir import (
     structural_key,
     tir,
 )
+from ...ir.node import summary_of
 from ...ir.tir.intrinsics import PURE_INTRINSICS
+from ...ir.traverse import summary
 from .algebra import Algebra
 from .conversion import INDEX_DTYPES, Reader, is_huge, try_write, write, write_atom
 from .facts import Knowledge
 from .polynomial import Atom, Polynomial
 from .prover import Prover
 from .relaxation import Relaxation
-from .solver import Solver
+from .solver import Equation, Solver
 
 _TRUE, _FALSE = tir.convert(True), tir.convert(False)
+_LOADS_AND_CALLS = summary_of((tir.BufferLoad, tir.Call))
 _OPPOSITES: dict[type, type[tir.Comparison]] = {
     tir.LT: tir.GE,
     tir.GE: tir.LT,
@@ -124,19 +127,22 @@ class Analyzer:
     def enter_loop(self, var: tir.Var, span: tir.Range) -> None:
         """Record that `var` runs over `span`, which is then nonempty unless it reads memory."""
 
-        def learn() -> None:
-            if self.is_index_arithmetic(span.min) and self.is_index_arithmetic(span.extent):
-                if span.extent.dtype in INDEX_DTYPES:
-                    self._algebra.assume(self._read(span.extent) - 1)
-                self.bind(var, span)
+        self._learn_once((id(var), id(span.min), id(span.extent)), self._enter_loop, var, span)
 
-        self._learn_once(learn, var, span.min, span.extent)
+    def _enter_loop(self, var: tir.Var, span: tir.Range) -> None:
+        if self.is_index_arithmetic(span.min) and self.is_index_arithmetic(span.extent):
+            if span.extent.dtype in INDEX_DTYPES:
+                self._algebra.assume(self._read(span.extent) - 1)
+            self.bind(var, span)
 
-    def _learn_once(self, learn: Callable[[], None], *nodes: Node) -> None:
-        """Cache new facts, since each query about a program point enters its loops again."""
-        known, lesson = self._prover.known, ("learn", *map(id, nodes))
+    def _learn_once(self, lesson: Hashable, learn: Callable[..., None], *nodes: Node) -> None:
+        """Cache new facts, since each query about a program point enters its loops again.
+
+        The `lesson` is the `id`s of the `nodes` that `learn` takes, or of their parts.
+        """
+        known = self._prover.known
         if (answer := known.answers.get(lesson)) is None:
-            learn()
+            learn(*nodes)
             # Keeping the nodes alive stops their `id`s from being reused.
             after = self._prover.known
             known.answers[lesson] = None if after is known else after, nodes
@@ -153,7 +159,7 @@ class Analyzer:
     def assume(self, condition: Any) -> None:
         """Assume `condition`. Its terms that read memory are ignored, since memory may change."""
         condition = tir.convert(condition)
-        self._learn_once(lambda: self._assume(condition), condition)
+        self._learn_once((id(condition),), self._assume, condition)
 
     def _assume(self, condition: tir.PrimExpr) -> None:
         pending = [(condition, True)]
@@ -177,16 +183,20 @@ class Analyzer:
             if not isinstance(size, tir.IntImm) and self.is_index_arithmetic(size):
                 self._prover.assume(self._read(size))
 
-    @contextmanager
-    def constraint_scope(self, condition: Any = _TRUE) -> Iterator[None]:
+    def constraint_scope(self, condition: Any = None) -> AbstractContextManager[None]:
         """Assume `condition` in a `with` block, and forget all that was learnt there on leaving."""
+        return self._prover.scope() if condition is None else self._assuming(condition)
+
+    @contextmanager
+    def _assuming(self, condition: Any) -> Iterator[None]:
         with self._prover.scope():
             self.assume(condition)
             yield
 
     def simplify(self, expr: Any) -> tir.PrimExpr:
         """Return a simpler equal expression, or the same object if there is none."""
-        expr = tir.convert(expr)
+        if not isinstance(expr, tir.PrimExpr):
+            expr = tir.convert(expr)
         if isinstance(expr, (tir.IntImm, tir.FloatImm)):
             return expr
         if (whole := self._simplify_whole(expr)) is not None:
@@ -221,18 +231,30 @@ class Analyzer:
         self, expr: tir.PrimExpr, ranges: Mapping[tir.Var, tir.Range]
     ) -> tuple[tir.PrimExpr, tir.PrimExpr] | None:
         """Inclusive bounds of `expr` while variables run over `ranges`; None if there are none."""
-        relaxed = {}
-        for var, span in ranges.items():
-            least = self._read(span.min)
-            relaxed[var] = least, least + self._read(span.extent) - 1
+        if isinstance(expr, tir.IntImm):
+            return expr, expr
+        parts = [id(each) for var, span in ranges.items() for each in (var, span.min, span.extent)]
         with self._prover.scope():
-            for var, ends in relaxed.items():
-                self._prover.bind(var, *ends)
+            # Each axis of each access in a nest asks about the same ranges.
+            known = self._prover.known
+            inside, relaxed, _ = known.recall(("ranges", *parts), self._relax, ranges)
+            self._prover.known = inside or known
             found = Relaxation(self._prover, self._algebra, relaxed).bounds(self._read(expr))
         if found is None:
             return None
         least, greatest = (try_write(self._algebra.recombined(end), expr.dtype) for end in found)
         return None if least is None or greatest is None else (least, greatest)
+
+    def _relax(self, ranges: Mapping[tir.Var, tir.Range]) -> tuple[Any, ...]:
+        """Bind `ranges`. Return what is then known, their bounds, and nodes to keep alive."""
+        before, relaxed = self._prover.known, {}
+        for var, span in ranges.items():
+            least = self._read(span.min)
+            relaxed[var] = least, least + self._read(span.extent) - 1
+        for var, ends in relaxed.items():
+            self._prover.bind(var, *ends)
+        after = self._prover.known
+        return None if after is before else after, relaxed, [*ranges.values()]
 
     def stride(self, expr: tir.PrimExpr, var: tir.Var) -> tir.PrimExpr | None:
         """How much `expr` grows when `var` grows by one; None unless that is always the same."""
@@ -251,8 +273,31 @@ class Analyzer:
         Only left sides hold unknowns, whose ranges must be bound. A value is correct wherever the
         equations have a solution at all.
         """
-        solver = Solver(self._prover, self._algebra, frozenset(unknowns))
-        solved = solver.solve([(self._read(a), self._read(b)) for a, b in equations])
+        read = [(self._read(a), self._read(b)) for a, b in equations]
+        return self._solve(read, frozenset(unknowns))
+
+    def invert(
+        self, exprs: Sequence[tir.PrimExpr], unknowns: Iterable[tir.Var]
+    ) -> tuple[list[tir.Var], dict[tir.Var, tir.PrimExpr]]:
+        """Give variables for the values of `exprs`, and `solve` in terms of those.
+
+        Expressions that read memory are not used. Equal questions may get the same variables.
+        """
+        lefts = [self._read(each) if self.is_index_arithmetic(each) else None for each in exprs]
+        unknowns = frozenset(unknowns)
+        question = "invert", unknowns, *[left and left.key for left in lefts]
+        targets, solved = self._prover.known.recall(question, self._invert, lefts, unknowns)
+        return list(targets), dict(solved)
+
+    def _invert(self, lefts: list[Polynomial | None], unknowns: frozenset[tir.Var]) -> Any:
+        targets = [tir.Var(f"value{index}", "int64") for index in range(len(lefts))]
+        equations = [(a, self._read(b)) for a, b in zip(lefts, targets, strict=True) if a]
+        return targets, self._solve(equations, unknowns)
+
+    def _solve(
+        self, equations: list[Equation], unknowns: frozenset[tir.Var]
+    ) -> dict[tir.Var, tir.PrimExpr]:
+        solved = Solver(self._prover, self._algebra, unknowns).solve(equations)
         written = {var: try_write(value, "int64") for var, value in solved.items()}
         return {var: value for var, value in written.items() if value is not None}
 
@@ -275,16 +320,17 @@ class Analyzer:
         self._prover.known = known.learning(("data", id(var)), lambda: {"data": known.data | {var}})
 
     def _read(self, expr: Any) -> Polynomial:
-        return self._reader.read(tir.convert(expr))
+        return self._reader.read(expr if isinstance(expr, tir.PrimExpr) else tir.convert(expr))
 
     def _difference(self, a: Any, b: Any) -> Polynomial:
         return self._algebra.recombined(self._read(b) - self._read(a))
 
     def is_index_arithmetic(self, expr: tir.PrimExpr) -> bool:
         """Whether `expr` depends on nothing in memory, and has no effects."""
-        data, pending = self._prover.known.data, list[Any]((expr,))
-        if not data and not may_hold(expr, (tir.BufferLoad, tir.Call)):
+        data = self._prover.known.data
+        if not data and not summary(expr) & _LOADS_AND_CALLS:
             return True
+        pending: list[Any] = [expr]
         for current in pending:
             kind = type(current)
             if kind is tir.Var:
@@ -334,17 +380,17 @@ class Analyzer:
                 return None
 
     def _in_normal_form(self, expr: tir.PrimExpr) -> tir.PrimExpr:
-        def work_out() -> tir.PrimExpr:
-            value = self._read(expr)
-            if value.atom is not None and value.atom.expr is expr:
-                return expr
-            if value.constant is None and is_huge(value, expr.dtype):
-                return expr  # In another order, its steps might overflow.
-            written = try_write(value, expr.dtype)
-            return expr if written is None or _same(written, expr) else written
-
         # Reading `expr` keeps it alive, so its `id` is not reused.
-        return self._prover.known.recall(("normal form", id(expr)), work_out)
+        return self._prover.known.recall(("normal form", id(expr)), self._rewritten, expr)
+
+    def _rewritten(self, expr: tir.PrimExpr) -> tir.PrimExpr:
+        value = self._reader.read(expr)
+        if (atom := value.atom) is not None and atom.expr is expr:
+            return expr
+        if value.constant is None and is_huge(value, expr.dtype):
+            return expr  # In another order, its steps might overflow.
+        written = try_write(value, expr.dtype)
+        return expr if written is None or _same(written, expr) else written
 
     def _simplify_parts(self, expr: tir.PrimExpr) -> tir.PrimExpr:
         if isinstance(expr, tir.Call) and expr.op == "if_then_else":

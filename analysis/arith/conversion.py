@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
 
 from ...ir import IRError, tir
 from ...ir.dtype import integer_range, wrap_integer
@@ -16,6 +15,7 @@ INDEX_DTYPES = ("int32", "int64")
 
 _HUGE = {dtype: integer_range(dtype)[1] // 32 for dtype in INDEX_DTYPES}
 _MAX_TERMS_OF_A_PRODUCT = 256
+_SUMS = (tir.Add, tir.Sub)
 _RING = (tir.Add, tir.Sub, tir.Mul)
 _NODES = {
     AtomKind.QUOTIENT: tir.FloorDiv,
@@ -61,25 +61,23 @@ class Reader:
             return self._read_opaque(expr)
         if self._wraps and (not isinstance(expr, _RING) or tir.as_ceildiv(expr)):
             return self._read_opaque(expr)
-        match expr:
-            case tir.Add() if operands := tir.as_ceildiv(expr):
+        if isinstance(expr, _SUMS):
+            if operands := tir.as_ceildiv(expr):
                 return self._read_ceildiv(expr, *map(self.read, operands))
-            case tir.Add() | tir.Sub():
-                return self._unless_it_wraps(expr, self._read_sum(expr))
-            case tir.Cast(value=value) if value.dtype in INDEX_DTYPES:
-                inner = self.read(value)
-                if expr.dtype == "int64":
-                    return inner
-                if self._was_widened(inner) or self._fits_int32(inner):
-                    return self._unless_it_wraps(expr, inner)
-            case tir.BinaryOp():
-                if result := self._read_operation(expr, self.read(expr.a), self.read(expr.b)):
-                    is_product = isinstance(expr, tir.Mul)
-                    return self._unless_it_wraps(expr, result) if is_product else result
+            return self._unless_it_wraps(expr, self._read_sum(expr))
+        if isinstance(expr, tir.BinaryOp):
+            if result := self._read_operation(expr, self.read(expr.a), self.read(expr.b)):
+                return self._unless_it_wraps(expr, result) if type(expr) is tir.Mul else result
+        elif isinstance(expr, tir.Cast) and expr.value.dtype in INDEX_DTYPES:
+            inner = self.read(expr.value)
+            if expr.dtype == "int64":
+                return inner
+            if self._was_widened(inner) or self._fits_int32(inner):
+                return self._unless_it_wraps(expr, inner)
         return self._read_opaque(expr)
 
     def _unless_it_wraps(self, expr: tir.PrimExpr, value: Polynomial) -> Polynomial:
-        if not is_huge(value, expr.dtype):
+        if value.magnitude < _HUGE[expr.dtype]:
             return value
         if value.constant is not None:
             return Polynomial.of(wrap_integer(value.offset, expr.dtype))
@@ -97,10 +95,12 @@ class Reader:
         pending = [(expr, 1)]
         while pending:
             part, sign = pending.pop()
-            if isinstance(part, (tir.Add, tir.Sub)) and not tir.as_ceildiv(part):
-                pending += [(part.b, sign if isinstance(part, tir.Add) else -sign), (part.a, sign)]
-                continue
-            add_terms(terms, self.read(part).terms, sign)
+            if type(part) is tir.Sub:
+                pending += (part.b, -sign), (part.a, sign)
+            elif type(part) is tir.Add and not tir.as_ceildiv(part):
+                pending += (part.b, sign), (part.a, sign)
+            else:
+                add_terms(terms, self.read(part).terms, sign)
         return self._algebra.recombined(Polynomial(terms))
 
     def _read_operation(
@@ -181,9 +181,11 @@ def write(value: Polynomial, dtype: str) -> tir.PrimExpr:
 
     Raises `IRError` if a coefficient does not fit in `dtype`.
     """
-    terms = sorted(value.terms.items(), key=lambda term: (not term[0], term[1] < 0))
-    if terms and terms[0][1] < 0 < value.offset:
-        terms.insert(0, terms.pop())
+    terms = [*value.terms.items()]
+    if len(terms) > 1:
+        terms.sort(key=lambda term: (not term[0], term[1] < 0))
+        if terms[0][1] < 0 < value.offset:
+            terms.insert(0, terms.pop())
     total: tir.PrimExpr | None = None
     for monomial, coefficient in terms:
         if total is None:
@@ -195,10 +197,12 @@ def write(value: Polynomial, dtype: str) -> tir.PrimExpr:
 
 
 def _write_term(monomial: Monomial, coefficient: int, dtype: str) -> tir.PrimExpr:
-    factors = [write_atom(atom, dtype) for atom in monomial]
-    if coefficient != 1 or not factors:
-        factors.append(tir.IntImm(dtype, coefficient))
-    return reduce(tir.Mul, factors)
+    if not monomial:
+        return tir.IntImm(dtype, coefficient)
+    product = write_atom(monomial[0], dtype)
+    for atom in monomial[1:]:
+        product = tir.Mul(product, write_atom(atom, dtype))
+    return product if coefficient == 1 else tir.Mul(product, tir.IntImm(dtype, coefficient))
 
 
 def write_atom(atom: Atom, dtype: str) -> tir.PrimExpr:

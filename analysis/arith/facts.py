@@ -29,10 +29,12 @@ class Knowledge:
     """The variables that hold something read from memory."""
     depth: int = 0
     answers: dict[Hashable, Any] = field(default_factory=dict)
+    samples: list[dict[Any, int | None]] | None = None
+    """The points at which claims have been tried."""
 
-    def recall(self, question: Hashable, work_out: Callable[[], _T]) -> _T:
+    def recall(self, question: Hashable, work_out: Callable[..., _T], *arguments: Any) -> _T:
         if (answer := self.answers.get(question)) is None:
-            answer = self.answers[question] = work_out()
+            answer = self.answers[question] = work_out(*arguments)
         return answer
 
     def learning(self, lesson: Hashable, changes: Callable[[], dict[str, Any]]) -> Knowledge:

@@ -43,6 +43,8 @@ class Magnitude(NamedTuple):
         return Magnitude(_sum(self.below, other.below), _sum(self.above, other.above))
 
     def times(self, other: Magnitude) -> Magnitude:
+        if not self.below and not other.below:
+            return Magnitude({}, _product(self.above, other.above))
         return Magnitude(
             either(_product(self.below, other.above), _product(self.above, other.below)),
             either(_product(self.above, other.above), _product(self.below, other.below)),
@@ -59,11 +61,15 @@ class Magnitude(NamedTuple):
 
 
 def _sum(a: Bound, b: Bound) -> Bound:
+    if not a or not b:
+        return a or b
     return {**a, **{term: a.get(term, 0) + value for term, value in b.items()}}
 
 
 def either(a: Bound, b: Bound) -> Bound:
     """A bound that is no less than `a`, and no less than `b`."""
+    if not a or not b:
+        return a or b
     return {**a, **{term: max(a.get(term, 0), value) for term, value in b.items()}}
 
 
@@ -71,7 +77,7 @@ def _product(a: Bound, b: Bound) -> Bound:
     product: dict[Term, Number] = {}
     for left, left_value in a.items():
         for right, right_value in b.items():
-            term = tuple(sorted(left + right))
+            term = tuple(sorted(left + right)) if left and right else left or right
             product[term] = product.get(term, 0) + left_value * right_value
     return product
 

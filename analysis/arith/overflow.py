@@ -14,7 +14,7 @@ is out of bounds.
 from __future__ import annotations
 
 import enum
-from collections.abc import Generator, Hashable, Iterable
+from collections.abc import Generator, Hashable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -63,7 +63,7 @@ def is_marked(value: Node) -> bool:
     )
 
 
-class _Use(enum.Enum):
+class _Use(enum.IntEnum):
     """What an expression is computed for."""
 
     VALUE = enum.auto()
@@ -94,6 +94,14 @@ def _limit(dtype: str) -> int:
 
 def _whole(dtype: str) -> Magnitude:
     return Magnitude.between(*integer_range(dtype))
+
+
+def _is_small(bound: Bound) -> bool:
+    return not bound or (
+        len(bound) <= _MAX_TERMS
+        and max(map(len, bound)) <= _LONGEST_TERM
+        and max(bound.values()) < 1 << 80
+    )
 
 
 def _loops_run_in_full(body: tir.Stmt) -> set[tir.Stmt]:
@@ -151,12 +159,14 @@ class _Marker:
         self._limits += -least, greatest
         return Magnitude({(len(self._limits) - 2,): 1}, {(len(self._limits) - 1,): 1})
 
-    def _volumes(self, sizes: Iterable[tir.PrimExpr], is_given: bool = False) -> list[Volume]:
+    def _volumes(self, sizes: Sequence[tir.PrimExpr], is_given: bool = False) -> list[Volume]:
         """The terms of the product of `sizes` that grow with the kernel's inputs.
 
         If they are the shape of a tensor that `is_given`, also those that grow as inputs fall.
         """
         use = _Use.ADDRESS if is_given else _Use.VALUE
+        if all(isinstance(size, tir.IntImm) for size in sizes):
+            return []
         factors = [self._read(size, use).magnitude for size in sizes if size.dtype in INDEX_DTYPES]
         product = reduce(lambda a, b: self._capped(a.times(b)), factors, Magnitude.between(1, 1))
         terms = [Volume(*each) for each in product.above.items()]
@@ -323,11 +333,7 @@ class _Marker:
 
     def _capped(self, magnitude: Magnitude) -> Magnitude:
         """Fall back to a constant bound for a large magnitude, to limit the work per operation."""
-        if all(
-            len(bound) <= _MAX_TERMS
-            and all(len(t) <= _LONGEST_TERM and c < 1 << 80 for t, c in bound.items())
-            for bound in magnitude
-        ):
+        if _is_small(magnitude.above) and _is_small(magnitude.below):
             return magnitude
         below, above = (min(int(self._real.evaluate(bound)) + 1, 1 << 79) for bound in magnitude)
         return Magnitude.between(-below, above)
@@ -335,8 +341,10 @@ class _Marker:
     # Expressions
 
     def _read(self, root: tir.PrimExpr, use: _Use) -> _Read:
+        if (result := self._known(root, use)) is not None:
+            return result
+        expr = root
         pending: list[tuple[_Reading, tir.PrimExpr, _Use]] = []
-        expr, result = root, self._known(root, use)
         while True:
             if result is None:
                 pending.append((self._reading(expr, use), expr, use))

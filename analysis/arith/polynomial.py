@@ -20,6 +20,9 @@ class AtomKind(enum.IntEnum):
     OPAQUE = enum.auto()
 
 
+DIVISIONS = AtomKind.QUOTIENT, AtomKind.REMAINDER
+
+
 @dataclass(slots=True, eq=False)
 class Atom:
     """A factor that is not a sum or a product. Atoms are interned, so equal ones are identical."""
@@ -125,20 +128,22 @@ class Polynomial:
     def atoms(self) -> list[Atom]:
         return [atom for monomial in self.terms for atom in monomial]
 
-    def __add__(self, other: Polynomial | int) -> Polynomial:
-        return self.plus(other, 1)
-
-    def __sub__(self, other: Polynomial | int) -> Polynomial:
-        return self.plus(other, -1)
-
     def __neg__(self) -> Polynomial:
         return self * -1
 
-    def plus(self, other: Polynomial | int, scale: int) -> Polynomial:
+    def plus(self, other: Polynomial | int, scale: int = 1) -> Polynomial:
         """`self + other * scale`."""
+        others = {(): other} if isinstance(other, int) else other.terms
+        if not others:
+            return self
         terms = self.terms.copy()
-        add_terms(terms, {(): other} if isinstance(other, int) else other.terms, scale)
+        add_terms(terms, others, scale)
         return Polynomial(terms)
+
+    __add__ = plus
+
+    def __sub__(self, other: Polynomial | int) -> Polynomial:
+        return self.plus(other, -1)
 
     def __mul__(self, other: Polynomial | int) -> Polynomial:
         if isinstance(other, int):
@@ -147,9 +152,17 @@ class Polynomial:
             return Polynomial({m: c * other for m, c in self.terms.items()} if other else {})
         if (factor := other.constant) is not None:
             return self * factor
+        if (factor := self.constant) is not None:
+            return other * factor
         terms: dict[Monomial, int] = {}
         for left, scale in self.terms.items():
             add_terms(terms, {monomial_product(left, m): c for m, c in other.terms.items()}, scale)
+        return Polynomial(terms)
+
+    def without(self, monomial: Monomial) -> Polynomial:
+        """The other terms."""
+        terms = self.terms.copy()
+        del terms[monomial]
         return Polynomial(terms)
 
     def split(self, divisor: Monomial, scale: int = 1) -> tuple[Polynomial, Polynomial]:
@@ -157,7 +170,8 @@ class Polynomial:
         quotient: dict[Monomial, int] = {}
         rest: dict[Monomial, int] = {}
         for monomial, coefficient in self.terms.items():
-            reduced = monomial_quotient(monomial, divisor) if coefficient % scale == 0 else None
+            may_divide = coefficient % scale == 0 and (not divisor or divisor[0] in monomial)
+            reduced = monomial_quotient(monomial, divisor) if may_divide else None
             if reduced is None:
                 rest[monomial] = coefficient
             else:
@@ -166,7 +180,10 @@ class Polynomial:
 
     def tightened(self) -> Polynomial:
         """A polynomial with least coefficients that is non-negative exactly when this one is."""
-        common = gcd(*[coefficient for monomial, coefficient in self.terms.items() if monomial])
+        common = 0
+        for monomial, coefficient in self.terms.items():
+            if monomial and (common := gcd(common, coefficient)) == 1:
+                break
         if common <= 1:
             return self
         return Polynomial({m: c // common for m, c in self.terms.items() if c // common})
@@ -175,7 +192,10 @@ class Polynomial:
 def add_terms(terms: dict[Monomial, int], others: dict[Monomial, int], scale: int) -> None:
     """Add `others * scale` to `terms`."""
     for monomial, coefficient in others.items():
-        if total := terms.get(monomial, 0) + coefficient * scale:
+        if monomial not in terms:
+            if scaled := coefficient * scale:
+                terms[monomial] = scaled
+        elif total := terms[monomial] + coefficient * scale:
             terms[monomial] = total
         else:
-            terms.pop(monomial, None)
+            del terms[monomial]

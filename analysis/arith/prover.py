@@ -7,7 +7,7 @@ from typing import Any
 
 from ...ir import tir
 from ...ir.dtype import integer_range
-from .counterexamples import samples_of
+from .counterexamples import is_refuted
 from .facts import Interval, Knowledge
 from .polynomial import Atom, AtomKind, Monomial, Polynomial
 
@@ -38,9 +38,9 @@ class Prover:
         self._steps = 0
 
     def bind(self, var: tir.Var, least: Polynomial, greatest: Polynomial) -> None:
-        if var in least.variables or var in greatest.variables:
-            return
         known, lesson = self.known, ("range", id(var), least.key, greatest.key)
+        if lesson not in known.answers and (var in least.variables or var in greatest.variables):
+            return
         self.known = known.learning(
             lesson, lambda: {"ranges": {**known.ranges, var: (least, greatest, known.depth + 1)}}
         )
@@ -72,15 +72,17 @@ class Prover:
         least = greatest = 0
         answers = self.known.answers
         for monomial, coefficient in value.terms.items():
-            low, high = answers.get(monomial) or self._monomial_interval(monomial)
+            low, high = answers.get(monomial) or self.monomial_interval(monomial)
             if coefficient < 0:
                 low, high = high, low
             least += low * coefficient
             greatest += high * coefficient
         return least, greatest
 
-    def _monomial_interval(self, monomial: Monomial) -> Interval:
+    def monomial_interval(self, monomial: Monomial) -> Interval:
         answers = self.known.answers
+        if (answer := answers.get(monomial)) is not None:
+            return answer
         # Ends the recursion if a variable was bound again in terms of one that depends on it.
         answers[monomial] = _UNBOUNDED
         low = high = 1
@@ -89,7 +91,7 @@ class Prover:
             least, greatest = self.known.limits.get(monomial[0], _UNBOUNDED)
             low, high = max(first, least), min(last, greatest)
         for atom in monomial if len(monomial) > 1 else ():
-            factor = self.interval(Polynomial.of(atom))
+            factor = self.monomial_interval((atom,))
             ends = [_times(a, b) for a in (low, high) for b in factor]
             low, high = min(ends), max(ends)
         # Python cannot add an infinity to an integer that no float can hold.
@@ -122,14 +124,18 @@ class Prover:
         """Whether `value >= 0` can be shown, in a bounded number of steps."""
         if (constant := value.constant) is not None:
             return constant >= 0
-        return self.known.recall(value.key, lambda: self._decide(value))
+        answers, key = self.known.answers, value.key
+        if (answer := answers.get(key)) is None:
+            answer = answers[key] = self._decide(value)
+        return answer
 
     def _decide(self, value: Polynomial) -> bool:
-        if self.interval(value)[0] >= 0:
-            return True
+        least, greatest = self.interval(value)
+        if least >= 0 or greatest < 0:
+            return least >= 0
         known = self.known
         # Most claims are false, and a proof that fails takes the most steps.
-        if any(sample.refutes(value) for sample in samples_of(known, self.interval)):
+        if is_refuted(value, known, self.monomial_interval):
             return False
         self._steps = _STEPS_PER_PROOF
         return self._prove(value, known.facts)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from ...ir import tir
 from .algebra import Algebra
-from .polynomial import Atom, AtomKind, Polynomial
+from .polynomial import Atom, AtomKind, Monomial, Polynomial
 from .prover import Prover
 
 Equation = tuple[Polynomial, Polynomial]
 """A polynomial in the unknowns, and its value."""
+
+_ONE = Polynomial.of(1)
 
 
 class Solver:
@@ -39,15 +41,20 @@ class Solver:
 
     def _evaluate(self, value: Polynomial) -> Polynomial | None:
         """`value` in terms of the right sides, if all its atoms are known."""
-        total = Polynomial.of(0)
+        total = Polynomial({})
         for monomial, coefficient in value.terms.items():
-            term = Polynomial.of(coefficient)
-            for atom in monomial:
-                if (factor := self._evaluate_atom(atom)) is None:
-                    return None
-                term *= factor
-            total += term
+            if (term := self._evaluate_monomial(monomial)) is None:
+                return None
+            total = total.plus(term, coefficient)
         return total
+
+    def _evaluate_monomial(self, monomial: Monomial) -> Polynomial | None:
+        product = _ONE
+        for atom in monomial:
+            if (factor := self._evaluate_atom(atom)) is None:
+                return None
+            product = factor if product is _ONE else product * factor
+        return product
 
     def _evaluate_atom(self, atom: Atom) -> Polynomial | None:
         if atom.variables.isdisjoint(self._unknowns):
@@ -67,9 +74,8 @@ class Solver:
     def _peel(self, left: Polynomial, right: Polynomial) -> Equation | None:
         """Solve for the leading terms of `left`, and return the rest of the equation, if any."""
         for monomial, coefficient in left.terms.items():
-            term = Polynomial({monomial: coefficient})
-            if (value := self._evaluate(term)) is not None:
-                left, right = left - term, right - value
+            if (value := self._evaluate_monomial(monomial)) is not None:
+                left, right = left.without(monomial), right.plus(value, -coefficient)
         while left.terms:
             digits = dict.fromkeys(a for a in left.atoms() if a.variables & self._unknowns)
             rest = next(filter(None, (self._peel_digit(a, left, right) for a in digits)), None)

@@ -14,9 +14,11 @@ _MAX_SHARED_ATOMS = 2000
 
 def analyzer_for(func: tir.PrimFunc) -> Analyzer:
     """An analyzer that knows that the sizes of `func`'s parameters are not negative."""
-    if _knowing_sizes(func.buffers).atom_count > _MAX_SHARED_ATOMS:
+    shared = _knowing_sizes(buffers := func.buffers)
+    if shared.atom_count > _MAX_SHARED_ATOMS:
         _knowing_sizes.cache_clear()
-    return Analyzer(_knowing_sizes(func.buffers))
+        shared = _knowing_sizes(buffers)
+    return Analyzer(shared)
 
 
 @lru_cache(maxsize=4)
@@ -85,7 +87,7 @@ class _Simplifier:
             analyzer.enter_loop(loop.loop_var, tir.Range(start, extent))
             return with_fields(loop, min=start, extent=extent, body=self.visit(loop.body))
 
-    def _under(self, condition: tir.PrimExpr, stmt: tir.Stmt | None) -> Any:
+    def _under(self, condition: tir.PrimExpr | None, stmt: tir.Stmt | None) -> Any:
         with self._analyzer.constraint_scope(condition):
             return None if stmt is None else self.visit(stmt)
 
@@ -109,5 +111,5 @@ class _Simplifier:
                 # A unit axis stays, so that the block keeps the form that schedules look for.
                 if axis.dom is not None and not tir.is_const(axis.dom.extent, 1):
                     analyzer.bind(axis.var, axis.dom)
-            init, body = self._under(tir.convert(True), block.init), self.visit(block.body)
+            init, body = self._under(None, block.init), self.visit(block.body)
         return with_fields(block, iter_values=values, predicate=predicate, init=init, body=body)

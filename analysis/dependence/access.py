@@ -32,7 +32,7 @@ class Place:
 
     def resolve(self, value: _T) -> _T:
         """Express `value` in terms of loop variables."""
-        return substitute(value, self.values)
+        return substitute(value, self.values) if self.values else value
 
     def looping(self, var: tir.Var, span: tir.Range) -> Place:
         loops = (*self.loops, Loop(var, self.resolve(span)))
@@ -74,14 +74,7 @@ class Place:
         self, exprs: Sequence[tir.PrimExpr], depth: int
     ) -> tuple[list[tir.Var], dict[tir.Var, tir.PrimExpr]]:
         """Solve `exprs` for the loops from `depth` on, with new variables for their values."""
-        analyzer = self.analyzer()
-        targets = [tir.Var(f"value{index}", "int64") for index in range(len(exprs))]
-        equations = [
-            pair
-            for pair in zip(exprs, targets, strict=True)
-            if analyzer.is_index_arithmetic(pair[0])
-        ]
-        return targets, analyzer.solve(equations, self.ranges_from(depth))
+        return self.analyzer().invert(exprs, self.ranges_from(depth))
 
     def reaches(
         self, exprs: Sequence[tir.PrimExpr], wanted: Sequence[Any], depth: int, analyzer: Analyzer
@@ -165,7 +158,7 @@ class Access:
         return any(argument.dtype == "handle" for call in calls for argument in call.args)
 
     def is_inside(self, stmt: tir.Stmt) -> bool:
-        return any(each is stmt for each in self.path)
+        return stmt in self.path
 
     def __str__(self) -> str:
         indices = ", ".join(map(repr, self.given_indices))

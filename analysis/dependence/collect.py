@@ -7,13 +7,21 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ...ir import Node, children, tir
+from ...ir.node import summary_of
 from ...ir.tir.intrinsics import PURE_INTRINSICS
+from ...ir.traverse import summary
 from .access import Access, Place
 
 OUTSIDE_WORLD = tir.decl_buffer((), "int32", "the_outside_world")
 """A pseudo-buffer for the state that a call with effects, or an early exit, may access."""
 
 _ALWAYS_UNKNOWN = tir.Var("unknown", "bool")
+_MAY_ACCESS = summary_of((tir.BufferLoad, tir.Call, tir.Cast, tir.Let))
+"""Without one of these, an expression that is no pointer can neither use one nor let it escape."""
+
+
+def _is_pointer(expr: Node) -> bool:
+    return getattr(expr, "dtype", None) == "handle"
 
 
 def _entered(place: Place, parent: tir.Stmt, child: tir.Stmt) -> Place:
@@ -81,6 +89,9 @@ class Collector:
     def _visit(self, stmt: tir.Stmt, place: Place, above: tuple[tir.Stmt, ...]) -> None:
         path = (*above, stmt)
         match stmt:
+            case tir.For():
+                self._read((stmt.min, stmt.extent, stmt.step), place, path)
+                self._visit(stmt.body, _entered(place, stmt, stmt.body), path)
             case tir.SeqStmt():
                 for part in stmt.seq:
                     self._visit(part, place, path)
@@ -116,9 +127,9 @@ class Collector:
         pending = [(expr, place) for expr in reversed(exprs)]
         while pending:
             expr, place = pending.pop()
+            if expr is None or not (summary(expr) & _MAY_ACCESS or _is_pointer(expr)):
+                continue
             match expr:
-                case None | tir.IntImm() | tir.FloatImm():
-                    continue
                 case tir.Var():
                     if expr.dtype == "handle":
                         self._touch(expr, place, path)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...ir import children, dtype_info, find_all, tir
 from ...passes.loop.buffer_layout import allocated_memory
 from ...passes.loop.lower_blocks import without_step
-from ...passes.loop.rewriting import constant_extent, defined_in, jumps, walk_code
+from ...passes.loop.rewriting import constant_extent, defined_in, jumps
 from ...schedule.primitives.annotate import EDGE_ROWS
 from ..failures import CodegenError, Failure, refusal
 from .arithmetic import to_memory
@@ -244,10 +244,10 @@ def _field(code: Function, layout: str, record: Value, position: int) -> Value:
 
 def _can_be_shared(loop: tir.For, unit: Unit) -> bool:
     """Whether other threads may run the iterations: none ends the loop, or calls Python."""
-    if _breaks(loop.body) or any(isinstance(each, tir.Return) for each in walk_code(loop.body)):
+    if _breaks(loop.body) or find_all(loop.body, tir.Return):
         return False
     bodies = [loop.body, *(callee.body for callee in unit.graph.reached_from(loop.body))]
-    return not any(isinstance(n, tir.Call) and n.op in PACKED_CALLS for n in walk_code(bodies))
+    return not any(call.op in PACKED_CALLS for call in find_all(bodies, tir.Call))
 
 
 def _breaks(stmt: tir.Stmt) -> bool:

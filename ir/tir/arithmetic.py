@@ -22,7 +22,7 @@ from ..dtype import (
     wrap_integer,
 )
 from ..structural import structural_equal
-from ..traverse import walk
+from ..traverse import find_all
 from . import expr as ex
 from .expr import FloatImm, IntImm, PrimExpr, convert
 from .intrinsics import ELEMENTWISE_INTRINSICS, PURE_INTRINSICS
@@ -94,6 +94,8 @@ def _literal_beside(value: Any, other: PrimExpr) -> PrimExpr:
 
 def unify(a: Any, b: Any) -> tuple[PrimExpr, PrimExpr]:
     """Both operands at their common dtype: float over integer over bool, then the wider."""
+    if isinstance(a, PrimExpr) and isinstance(b, PrimExpr) and a.dtype == b.dtype:
+        return a, b
     if isinstance(a, (int, float)) and not isinstance(b, (int, float)):
         b = convert(b)
         a = _literal_beside(a, b)
@@ -229,13 +231,15 @@ def ceildiv(a: Any, b: Any) -> PrimExpr:
 
 def as_ceildiv(expr: PrimExpr) -> tuple[PrimExpr, PrimExpr] | None:
     """The operands of `expr`, if it is what `ceildiv` builds from scalar integers."""
+    if type(expr) is not ex.Add or type(expr.b) is not ex.Cast:
+        return None
     match expr:
         case ex.Add(
             a=ex.FloorDiv(a=a, b=b),
             b=ex.Cast(value=ex.NE(a=ex.FloorMod() as remainder, b=IntImm(value=0))),
         ):
             folds = isinstance(b, IntImm) and (isinstance(a, IntImm) or b.value == 1)
-            is_same = structural_equal((a, b), (remainder.a, remainder.b))
+            is_same = structural_equal(a, remainder.a) and structural_equal(b, remainder.b)
             return (a, b) if is_same and not folds and not has_effects(expr) else None
     return None
 
@@ -321,7 +325,7 @@ def as_choice(connective: ex.Logical) -> ex.Call:
 
 def has_effects(expr: PrimExpr) -> bool:
     """Whether evaluating `expr` may do more than give a value."""
-    return any(isinstance(each, ex.Call) and each.op not in PURE_INTRINSICS for each in walk(expr))
+    return any(each.op not in PURE_INTRINSICS for each in find_all(expr, ex.Call))
 
 
 def _bitwise(name: str, fold: Callable[[int, int], int], a: Any, b: Any) -> PrimExpr:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Iterable
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from .. import lazy
@@ -16,6 +17,7 @@ from ..attrs import NO_ATTRS, Attrs, as_attrs
 from ..diagnostic import Diagnostic, IRError
 from ..dtype import canonical_dtype, dtype_info, integer_range, round_float, with_lanes
 from ..node import Node, Role, Variable, as_tuple, field, node, set_field
+from ..node_methods import UNCONVERTED
 from ..structural import structural_equal
 
 if TYPE_CHECKING:
@@ -129,6 +131,9 @@ def convert_optional(value: Any) -> PrimExpr | None:
     return None if value is None else convert(value)
 
 
+UNCONVERTED.update({convert: PrimExpr, convert_optional: (PrimExpr, type(None))})
+
+
 @node
 class PointerType(Node):
     """What a handle points at: elements of `dtype`, in a storage scope such as "shared"."""
@@ -239,6 +244,7 @@ class Cast(PrimExpr):
             raise IRError(f"cannot cast {self.value.dtype} to {self.dtype}: the lanes differ")
 
 
+@cache
 def _bool_like(dtype: str) -> str:
     info = dtype_info(dtype)
     return with_lanes("bool", info.lanes, info.scalable)

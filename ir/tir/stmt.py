@@ -237,9 +237,13 @@ class For(Stmt):
     step: PrimExpr | None = field(default=None, converter=convert_optional)
 
     def complete(self) -> None:
+        if (self.kind is ForKind.THREAD_BINDING) != (self.thread_binding is not None):
+            raise IRError("a loop names a thread exactly when its kind is THREAD_BINDING")
+        dtype = self.loop_var.dtype
+        if self.step is None and self.min.dtype == self.extent.dtype == dtype == "int64":
+            return
         if is_const(self.step, 1):
             set_field(self, "step", None)
-        dtype = self.loop_var.dtype
         for name, bound in (("min", self.min), ("extent", self.extent), ("step", self.step)):
             if bound is None:
                 continue
@@ -251,8 +255,6 @@ class For(Stmt):
                 set_field(self, name, cast(fitted, dtype))
         if isinstance(self.step, IntImm) and self.step.value <= 0:
             set_field(self, "step", Add(self.step, IntImm(dtype, 0)))
-        if (self.kind is ForKind.THREAD_BINDING) != (self.thread_binding is not None):
-            raise IRError("a loop names a thread exactly when its kind is THREAD_BINDING")
 
     @property
     def counts_up(self) -> bool:

@@ -9,6 +9,7 @@ from ...analysis.arith import Analyzer, analyzer_for
 from ...ir import rewrite, structural_key, tir
 from ..manager import Pass
 from .rewriting import (
+    DIVISIONS,
     body_pass,
     constant_extent,
     defined_in,
@@ -43,7 +44,7 @@ def _hoist(stmt: tir.Stmt, analyzer: Analyzer) -> tir.Stmt:
 
 
 def _with_digits_bound(loop: tir.For, analyzer: Analyzer) -> tir.For:
-    nodes = list(walk_code(loop.body))
+    nodes = list(walk_code(loop.body, (*DIVISIONS, tir.Let)))
     if not any(map(is_integer_division, nodes)):
         return loop
     inner = defined_in(loop.body) | {each.var for each in nodes if isinstance(each, tir.Let)}
@@ -62,7 +63,7 @@ def _with_digits_bound(loop: tir.For, analyzer: Analyzer) -> tir.For:
             bindings[key] = tir.Bind(tir.Var("digit", node.dtype), node) if moves else None
         return binding.var if (binding := bindings[key]) else None
 
-    body = rewrite(loop.body, before=bound)
+    body = rewrite(loop.body, before=bound, toward=DIVISIONS)
     return loop.replace(body=tir.seq([*filter(None, bindings.values()), body]))
 
 
@@ -84,7 +85,7 @@ def _with_row_tables(nest: tir.For, analyzer: Analyzer) -> tir.Stmt | None:
     ):
         return None
     inner = defined_in(nest)
-    inner |= {each.var for each in walk_code(body) if isinstance(each, tir.Let)}
+    inner |= {each.var for each in walk_code(body, [tir.Let]) if isinstance(each, tir.Let)}
     tables: dict[Hashable, tir.BufferLoad] = {}
     before: list[tir.Stmt] = []
 
@@ -104,7 +105,7 @@ def _with_row_tables(nest: tir.For, analyzer: Analyzer) -> tir.Stmt | None:
             before.extend([tir.AllocBuffer(table), fresh_copy(unrolled[row].replace(body=store))])
         return tables[key]
 
-    changed = rewrite(nest, before=tabulated)
+    changed = rewrite(nest, before=tabulated, toward=DIVISIONS)
     return tir.seq([*before, changed]) if before else None
 
 

@@ -48,7 +48,7 @@ def private_allocations(func: tir.PrimFunc) -> list[Allocation]:
 
 def _exposed_pointers(body: tir.Stmt) -> set[tir.Var]:
     exposed = escaping_pointers(body)
-    for node in walk_code(body):
+    for node in walk_code(body, (tir.Stmt, tir.MatchBufferRegion, tir.BufferLoad)):
         match node:
             case tir.DeclBuffer():
                 exposed.add(node.buffer.data)

@@ -7,22 +7,25 @@ from typing import Any, TypeGuard, TypeVar
 
 from ...ir import (
     Node,
+    Variable,
     children,
     dtype_info,
     find_all,
     map_children,
+    may_hold,
     rewrite,
     structural_key,
     tir,
     walk,
 )
+from ...ir.node import gather_nodes
 from ...ir.tir.intrinsics import PURE_INTRINSICS
 from ...ir.tir.stmt import is_no_op
 from ..manager import Pass, prim_func_pass
 
 _T = TypeVar("_T")
 Loop = tir.For | tir.LaunchThread
-_DIVISIONS = (tir.Div, tir.Mod, tir.FloorDiv, tir.FloorMod)
+DIVISIONS = (tir.Div, tir.Mod, tir.FloorDiv, tir.FloorMod)
 
 
 def body_pass(name: str, change: Callable[[tir.PrimFunc], tir.Stmt]) -> Pass:
@@ -32,7 +35,11 @@ def body_pass(name: str, change: Callable[[tir.PrimFunc], tir.Stmt]) -> Pass:
 
 def walk_code(root: Any, toward: Sequence[type] | None = None) -> Iterator[Node]:
     """Like `walk`, without entering variables: a buffer's pointer and shape are left out."""
-    return walk(root, lambda node: not isinstance(node, (tir.Buffer, tir.Var)), toward=toward)
+    return walk(root, _is_code, toward=toward)
+
+
+def _is_code(node: Node) -> bool:
+    return not isinstance(node, Variable)
 
 
 def walk_statements(root: tir.Stmt) -> Iterator[tir.Stmt]:
@@ -41,12 +48,18 @@ def walk_statements(root: tir.Stmt) -> Iterator[tir.Stmt]:
     while stack:
         current = stack.pop()
         yield current
-        if not isinstance(current, tir.BufferStore):
+        if isinstance(current, tir.For):
+            stack.append(current.body)
+        elif not isinstance(current, tir.BufferStore):
             stack += [each for each in reversed(children(current)) if isinstance(each, tir.Stmt)]
 
 
 def map_statements(parent: tir.Stmt, change: Callable[[tir.Stmt], tir.Stmt]) -> tir.Stmt:
     """Apply `change` to the statements directly inside `parent`."""
+    if isinstance(parent, tir.BufferStore):
+        return parent
+    if isinstance(parent, tir.For):
+        return parent if (body := change(parent.body)) is parent.body else parent.replace(body=body)
     return map_children(parent, lambda part: change(part) if isinstance(part, tir.Stmt) else part)
 
 
@@ -60,11 +73,26 @@ def with_replaced(root: tir.Stmt, old: tir.Stmt, new: tir.Stmt) -> tir.Stmt:
 
 
 def variables_in(root: Any) -> set[tir.Var]:
-    return {node for node in walk_code(root) if isinstance(node, tir.Var)}
+    return {node for node in _distinct_code(root) if isinstance(node, tir.Var)}
+
+
+def _distinct_code(root: Any) -> set[Any]:
+    """The nodes that `walk_code` yields. Versions of a nest share most of them."""
+    found: set[Any] = set()
+    pending: list[Any] = []
+    gather_nodes([root], pending)
+    for node in pending:
+        if node not in found:
+            found.add(node)
+            if not isinstance(node, Variable):
+                pending += children(node)
+    return found
 
 
 def is_stable(expr: Any) -> bool:
     """Whether `expr` has the same value wherever its variables are in scope, and no effects."""
+    if isinstance(expr, Node) and not may_hold(expr, (tir.BufferLoad, tir.Call)):
+        return True
     return not any(
         isinstance(node, tir.BufferLoad)
         or (isinstance(node, tir.Call) and node.op not in PURE_INTRINSICS)
@@ -77,19 +105,19 @@ def may_fail(expr: Any) -> bool:
     return any(
         (isinstance(node, tir.Call) and node.op not in PURE_INTRINSICS)
         or (is_integer_division(node) and not (isinstance(node.b, tir.IntImm) and node.b.value))
-        for node in walk_code(expr, (tir.Call, *_DIVISIONS))
+        for node in walk_code(expr, (tir.Call, *DIVISIONS))
     )
 
 
 def is_integer_division(node: Any) -> TypeGuard[tir.BinaryOp]:
-    divides = isinstance(node, _DIVISIONS)
+    divides = isinstance(node, DIVISIONS)
     return divides and not dtype_info(node.dtype).is_float
 
 
 def escaping_pointers(root: Any) -> set[tir.Var]:
     """Find the pointers that `root` uses as values, and through which their memory may escape."""
     escaping = set()
-    for node in walk_code(root):
+    for node in _distinct_code(root):
         match node:
             case tir.Var(dtype="handle"):
                 escaping.add(node)

@@ -9,7 +9,7 @@ from operator import is_
 from typing import Any, NamedTuple, TypeGuard
 
 from ...analysis.arith import INDEX_DTYPES, Analyzer, conjuncts
-from ...ir import children, rewrite, structural_equal, structural_key, substitute, tir
+from ...ir import children, may_hold, rewrite, structural_equal, structural_key, substitute, tir
 from ...ir.tir.stmt import is_no_op
 from ...schedule.primitives.annotate import EDGE_ROWS
 from ..manager import Pass
@@ -29,6 +29,7 @@ from .rewriting import (
 )
 
 _TILE_KINDS = (tir.ForKind.VECTORIZED, tir.ForKind.UNROLLED)
+_TESTING = (tir.IfThenElse, tir.Call)
 _TRUE = tir.convert(True)
 _MAX_ROW_COUNTS = 8
 _MAX_SHORT_STEPS = 64
@@ -219,7 +220,7 @@ def _guards(nest: tir.For) -> list[_Guard]:
     pending: list[tuple[Any, tuple[tir.For, ...]]] = [(nest, ())]
     while pending:
         node, tile = pending.pop()
-        if isinstance(node, (tir.Buffer, tir.Let)):
+        if isinstance(node, (tir.Buffer, tir.Let)) or not may_hold(node, _TESTING):
             continue
         if _is_tile_loop(node):
             tile = (*tile, node)
