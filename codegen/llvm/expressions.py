@@ -250,6 +250,7 @@ class Expressions:
                 values.append(self.value(arm))
             self._active = outer
             return condition.select(*values)
+        self.frame.survey.note_branch()
         return self.code.choose(condition, *[partial(self.value, arm) for arm in call.args[1:]])
 
 

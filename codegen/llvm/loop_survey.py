@@ -1,10 +1,9 @@
 """Hoist loads out of loops, and find out whether a kernel needs LLVM's full pipeline.
 
 The IR builder already hoists arithmetic and reuses values. LLVM's passes therefore gain nothing on
-straight loops over vectors of floats, and they take as long as making the machine code does. They
-do gain where an innermost loop is scalar, branches, gathers, works on integers or narrow types, or
-updates one element again and again. This was measured on x86-64, so other processors always get
-the full pipeline.
+straight loops over vectors, and they take as long as making the machine code does. They do gain
+where an innermost loop is scalar, branches repeatedly, decodes narrow types, or updates one element again and
+again. This was measured on x86-64, so other processors always get the full pipeline.
 """
 
 from __future__ import annotations
@@ -40,7 +39,7 @@ class LoopSurvey:
         self.has_product_tile = False
         """Whether an innermost loop is long and has several multiply-adds, as in a product."""
         self.has_irregular_loop = False
-        """Whether an innermost loop is anything but straight code on vectors of floats."""
+        """Whether an innermost loop is anything but straight code on vectors."""
         self._code = code
         self._written: set[tir.Var] = set()
         """The pointers that the current loop stores through."""
@@ -48,17 +47,17 @@ class LoopSurvey:
         self._follows_straight_loop = False
         """Whether the last innermost loop was straight vector code."""
         self._multiply_adds = 0
-        self._has_irregular_access = False
-        """Whether the innermost loop gathers, or accumulates on the stack."""
+        self._branches = 0
         self._needs_passes = False
-        self._invariant_on_stack: set[str] = set()
+        self._updated_on_stack: set[str] = set()
+        """Stack memory of which an innermost loop writes one element again and again."""
         self._indexed: set[str] = set()
         """Stack memory with an index that is no constant, which cannot become registers."""
 
     @property
     def needs_passes(self) -> bool:
         """Whether LLVM may vectorise a loop, simplify its decoding, or move an access out of it."""
-        return self._needs_passes or not self._invariant_on_stack.isdisjoint(self._indexed)
+        return self._needs_passes or not self._updated_on_stack.isdisjoint(self._indexed)
 
     @contextmanager
     def inside(self, loop: tir.For) -> Iterator[None]:
@@ -68,16 +67,15 @@ class LoopSurvey:
         loops = [each for each in statements if isinstance(each, tir.For)]
         self._written = {store.buffer.data for store in stores}
         self._is_innermost = all(each.kind is tir.ForKind.UNROLLED for each in loops)
-        first_block = self._code.block
-        self._multiply_adds, self._has_irregular_access = 0, False
+        self._multiply_adds = self._branches = 0
         yield
-        infos = [dtype_info(store.value.dtype) for store in stores]
-        is_scalar, extent = not any(info.is_vector for info in infos), constant_extent(loop)
+        is_scalar = not any(dtype_info(store.value.dtype).is_vector for store in stores)
+        extent = constant_extent(loop)
         if self._is_innermost:
             is_product = self._multiply_adds > 1 and not is_scalar
             self.has_product_tile |= is_product and (extent is None or extent >= _MIN_PRODUCT_DEPTH)
-            is_straight = self._code.block == first_block and not self._has_irregular_access
-            is_straight = is_straight and not is_scalar and all(info.is_float for info in infos)
+            # One branch, as in a padded copy, is well predicted and leaves LLVM nothing to merge.
+            is_straight = self._branches <= 1 and not is_scalar
             # A loop that starts where another has stopped runs only the last, partial tile.
             is_remainder = self._follows_straight_loop and not isinstance(loop.min, tir.IntImm)
             self.has_irregular_loop |= not (is_straight or is_remainder)
@@ -90,9 +88,8 @@ class LoopSurvey:
     def note_multiply_add(self) -> None:
         self._multiply_adds += 1
 
-    def note_gather(self) -> None:
-        """Note a vector access whose elements are not next to each other."""
-        self._has_irregular_access = True
+    def note_branch(self) -> None:
+        self._branches += 1
 
     def note_while_loop(self) -> None:
         self._needs_passes = True
@@ -107,16 +104,13 @@ class LoopSurvey:
         return self._code.load(type, address, align)
 
     def store(self, value: Value, address: Value, align: int, memory: Memory) -> None:
-        if memory.stack_slot is not None and self._code.is_invariant(address):
-            self._has_irregular_access = True
+        if memory.stack_slot and self._is_innermost and self._code.is_invariant(address):
+            self._updated_on_stack.add(memory.stack_slot)
         self._note_access(address, memory)
         self._code.store(value, address, align)
 
     def _note_access(self, address: Value, memory: Memory) -> None:
         if memory.stack_slot is None:
             self._needs_passes |= self._is_innermost and self._code.is_repeated(address)
-            return
-        if not memory.has_constant_index:
+        elif not memory.has_constant_index:
             self._indexed.add(memory.stack_slot)
-        if self._is_innermost and self._code.is_invariant(address):
-            self._invariant_on_stack.add(memory.stack_slot)

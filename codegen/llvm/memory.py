@@ -59,8 +59,6 @@ class _Access:
         is_unaliased = pointer in frame.distinct and pointer not in frame.unit.escaping
         slot = self.base.name if pointer in frame.stack_bytes else None
         self._memory = Memory(pointer, is_unaliased, slot, index.known is not None)
-        if self.type.lanes > 1 and stride != 0 and not self.is_contiguous:
-            frame.survey.note_gather()
         is_ragged = self.is_contiguous and self.type.lanes.bit_count() > 1 and not self.is_on_stack
         if is_ragged and mask is None and self.code.module.cpu.vector_unit.has_mask_registers:
             # LLVM would otherwise move such a vector in several pieces.

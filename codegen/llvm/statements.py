@@ -106,6 +106,7 @@ class Statements:
             self.emit(stmt)
             return self.code.fresh(VOID)
 
+        self.frame.survey.note_branch()
         if (other := branch.else_case) is None:
             with self.code.when(condition):
                 self.emit(branch.then_case)

@@ -62,10 +62,9 @@ def test_a_load_and_the_arithmetic_on_it_go_before_the_loop():
     "lines",
     [
         ["B[i, j] = A[i, j]"],
-        [LANES + "A[i, j + v * 5]"],
-        ["if j < d:", "    " + LANES + "1"],
+        ["if j < d:", "    " + LANES + "1", "if j < i:", "    " + LANES + "2"],
         ["for v in T.vectorized(8): B[i, v] = B[i, v] + A[i, j * 8 + v]"],
     ],
 )
-def test_scalar_loops_gathers_branches_and_sums_in_memory_get_the_full_pipeline(lines):
+def test_scalar_loops_branches_and_sums_in_memory_get_the_full_pipeline(lines):
     assert not text_of(*lines).startswith(LIGHT_OPTIMIZATION)
