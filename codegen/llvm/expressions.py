@@ -9,7 +9,13 @@ from ...ir import dtype_info, tir
 from ...ir.tir.dot_products import DOT_PRODUCTS
 from ...ir.tir.intrinsics import ELEMENTWISE_INTRINSICS
 from ...passes.loop.buffer_layout import flat_index, is_flat
-from ...passes.loop.rewriting import eager_operands, fold_expression, is_integer_division, is_stable
+from ...passes.loop.rewriting import (
+    eager_operands,
+    fold_expression,
+    is_integer_division,
+    is_stable,
+    signed_terms,
+)
 from ..failures import Failure, refusal
 from ..fma import as_multiply_add
 from . import arithmetic, calls, dot_products, intrinsics, memory
@@ -99,12 +105,17 @@ class Expressions:
         index = access.indices[0] if is_flat(buffer) else flat_index(buffer, access.indices)
         match index:
             case tir.Ramp(stride=tir.IntImm() as stride):
-                first = self.value_as(index.base, "int64")
+                first = self._offset(index.base)
                 return Location(buffer, first, register_type(index.dtype).lanes, stride.value)
             case tir.Broadcast():
-                return Location(buffer, self.value_as(index.value, "int64"), index.lanes, 0)
+                return Location(buffer, self._offset(index.value), index.lanes, 0)
             case _:
-                return Location(buffer, self.value_as(index, "int64"))
+                return Location(buffer, self._offset(index))
+
+    def _offset(self, index: tir.PrimExpr) -> Value:
+        if index.dtype != "int64":
+            return self.value_as(index, "int64")
+        return self.code.offset([(self.value(term), sign) for term, sign in signed_terms(index)])
 
     def store(self, store: tir.BufferStore) -> None:
         if store.buffer.data in self.frame.unit.constants:

@@ -276,7 +276,9 @@ class Module:
 class _OpenLoop:
     """A loop that is being written, and the instructions that have been moved before it."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_whole_body: bool) -> None:
+        self.is_whole_body = is_whole_body
+        """Whether the loop around this one holds nothing else."""
         self.preheader: list[str] = []
         self.computed: dict[str, Value] = {}
         self.conditions = 0
@@ -454,6 +456,30 @@ class Function:
         text = f"getelementptr {'inbounds ' * inbounds}{type}, {pointer}, {index}"
         return self.pure(index.type.of("ptr"), text)
 
+    def offset(self, terms: Sequence[tuple[Value, int]]) -> Value:
+        """The sum of int64 terms with signs, in the order in which most of it leaves the loops.
+
+        The part that the innermost perfect nest does not change is frozen, so LLVM takes it as one
+        value. Its strength reduction would else try each way to group those terms, to no avail.
+        """
+        here, constant = len(self._loops), 0
+        by_depth: list[list[tuple[Value, int]]] = [[] for _ in range(here + 1)]
+        for term, sign in terms:
+            if term.known is None:
+                by_depth[min(self._depths.get(term.name, here), here)].append((term, sign))
+            else:
+                constant += term.known * sign
+        nest = here
+        while nest > 1 and self._loops[nest - 1].is_whole_body:
+            nest -= 1
+        total = self.constant(I64, 0)
+        for depth, group in enumerate(by_depth):
+            if depth == nest and total.known is None:
+                total = self.pure(I64, f"freeze {total}")
+            for term, sign in group:
+                total = total + term if sign > 0 else total - term
+        return total + constant
+
     def load(self, type: Type, pointer: Value, align: int = 1) -> Value:
         return self.assign(type, f"load {type}, {pointer}, align {align}")
 
@@ -555,14 +581,16 @@ class Function:
         self._begin_knowing(after, computed)
 
     @contextmanager
-    def loop(self, start: Value, stop: Value, signed: bool = True) -> Iterator[Loop]:
+    def loop(
+        self, start: Value, stop: Value, signed: bool = True, is_whole_body: bool = False
+    ) -> Iterator[Loop]:
         """Repeat what is emitted inside for each counter from `start` up to `stop`."""
         before, body, computed = self.label("before"), self.label("loop"), self._computed
         loop = Loop(self.fresh(start.type), self.label("next"), self.label("done"))
         following = self.fresh(start.type)
         less, wraps = ("slt", "nsw") if signed else ("ult", "nuw")
         self.branch(start.compare(less, stop), before, loop.done)
-        self._loops.append(_OpenLoop())
+        self._loops.append(_OpenLoop(is_whole_body))
         self._lines += f"{before}:", self._loops[-1]
         self.jump(body)
         self._begin_knowing(body, computed)

@@ -137,18 +137,19 @@ def _compiled_entries(
     groups: Mapping[str, list[tir.PrimFunc]], graph: CallGraph, cpu: CPU
 ) -> dict[str, bytes]:
     """Compile and cache kernels. An entry's description lists the failures."""
-    sites = {key: [node for node, _ in _sites(group)] for key, group in groups.items()}
-    repaid = min(sum(map(len, sites.values())) // _NODES_PER_WORKER, len(groups) - 1)
+    sizes = {key: len(groups) > 1 and len([*_sites(group)]) for key, group in groups.items()}
+    repaid = min(sum(sizes.values()) // _NODES_PER_WORKER, len(groups) - 1)
     tables, routines = {}, {}
     with closing(Workers(compile_request, min(repaid, num_threads() - 1))) as workers:
         # The largest go first, so that none of them is left to run alone at the end.
-        for key in sorted(groups, key=lambda each: -len(sites[each])):
+        for key in sorted(groups, key=lambda each: -sizes[each]):
             unit = emit_kernel(groups[key][0], _symbol(key), graph, cpu)
             submit_ir(workers, unit.text(), cpu)
             routines[key] = {name: cached_object(name, x, cpu) for name, x in unit.routines.items()}
             failures = unit.failures
             # Positions, unlike nodes, hold in every equal function.
-            positions = {id(node): i for i, node in enumerate(sites[key] if failures else ())}
+            sites = _sites(groups[key]) if failures else ()
+            positions = {id(node): i for i, (node, _) in enumerate(sites)}
             tables[key] = [(*said, positions.get(id(node), 0)) for *said, node in failures]
         objects = workers.results()
     entries = {}

@@ -2,8 +2,8 @@
 
 The IR builder already hoists arithmetic and reuses values. LLVM's passes therefore gain nothing on
 straight loops over vectors, and they take as long as making the machine code does. They do gain
-where an innermost loop is scalar, branches repeatedly, decodes narrow types, or updates one element again and
-again. This was measured on x86-64, so other processors always get the full pipeline.
+where an innermost loop is scalar, branches repeatedly, decodes narrow types, or updates one element
+again and again. This was measured on x86-64, so other processors always get the full pipeline.
 """
 
 from __future__ import annotations

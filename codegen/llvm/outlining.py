@@ -7,7 +7,7 @@ tiles or their types do, and one compiled routine can serve both.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from ...passes.loop.rewriting import (
     defined_in,
     is_stable,
     may_fail,
+    signed_terms,
     variables_in,
     walk_statements,
 )
@@ -88,19 +89,6 @@ def _is_plain(stmt: tir.Stmt) -> bool:
             return isinstance(stmt.value, tir.IntImm)
         case _:
             return isinstance(stmt, (tir.IfThenElse, tir.SeqStmt, tir.BufferStore, tir.Bind))
-
-
-def _terms(index: tir.PrimExpr) -> Iterator[tir.PrimExpr]:
-    """The terms whose sum is `index`."""
-    pending = [index]
-    while pending:
-        match current := pending.pop():
-            case tir.Add():
-                pending += current.b, current.a
-            case tir.Sub():
-                pending += tir.negate(current.b), current.a
-            case _:
-                yield current
 
 
 def _total(terms: list[tir.PrimExpr]) -> tir.PrimExpr:
@@ -189,7 +177,8 @@ class _Outliner:
         """A view that takes up the invariant terms of `index`, and the index in that view."""
         invariant, others = [], []
         of_tile: dict[tir.Var, list[tir.PrimExpr]] = {}
-        for term in _terms(index):
+        for term, sign in signed_terms(index):
+            term = term if sign > 0 else tir.negate(term)
             used = variables_in(term) & self._inner
             if not used and is_stable(term):
                 invariant.append(term)

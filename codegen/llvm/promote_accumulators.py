@@ -38,12 +38,12 @@ def in_registers(frame: Frame, loop: tir.For) -> Iterator[None]:
     for pointer, home in homes.items():
         size = frame.stack_bytes[pointer]
         frame.values[pointer] = frame.code.stack(f"[{size} x i8]", align=64)
-        copy_bytes(frame.values[pointer], home, size)
+        _copy(frame.values[pointer], home, size)
     frame.copied.update(homes)
     yield
     frame.copied.difference_update(homes)
     for pointer, home in homes.items():
-        copy_bytes(home, frame.values[pointer], frame.stack_bytes[pointer])
+        _copy(home, frame.values[pointer], frame.stack_bytes[pointer])
         frame.values[pointer] = home
 
 
@@ -66,7 +66,7 @@ def _vacate(code: Function, tiles: list[Value]) -> None:
         code.emit(f'call void asm sideeffect "", "{constraints}"({", ".join(map(str, tiles))})')
 
 
-def copy_bytes(target: Value, source: Value, size: int) -> None:
+def _copy(target: Value, source: Value, size: int) -> None:
     code = target.code
     arguments = [target, source, code.constant(I64, size), code.constant(I1, 0)]
     code.call(VOID, "llvm.memcpy.p0.p0.i64", arguments)

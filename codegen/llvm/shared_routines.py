@@ -10,20 +10,19 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...analysis.call_graph import CallGraph
-from ...ir import dtype_info, tir
+from ...ir import dtype_info, find_all, tir
 from ...ir.structural import structural_digest
 from ...passes.loop.rewriting import constant_extent, walk_statements
 from ...runtime.cpu import CPU
 from ...schedule.primitives.annotate import PREFETCH_AHEAD
-from .arithmetic import register_type
+from .arithmetic import memory_type, register_type
 from .expressions import Expressions
 from .frame import Frame, Unit
 from .ir_builder import I8, I32, I64, POINTER, Module, Value
 from .outlining import Address, Table, outline
-from .promote_accumulators import copy_bytes
 
 _MIN_STEPS = 16
 """A call would show beside a loop with fewer steps."""
@@ -54,13 +53,13 @@ def call_shared(expressions: Expressions, loop: tir.For, emit: EmitLoop) -> bool
     on_stack = {var: n for var, n in frame.stack_bytes.items() if var not in frame.unit.escaping}
     if (outlined := outline(loop, on_stack)) is None:
         return False
-    sources = [
+    sources: list[Any] = [
         x.buffer.data if isinstance(x, Address) else None for x in outlined.arguments.values()
     ]
     routine = _Routine(
         list(outlined.arguments),
         outlined.body,
-        [0 if each is None else outlined.tiles.get(each, 0) for each in sources],
+        [outlined.tiles.get(each, 0) for each in sources],
         [each in frame.unit.parameters for each in sources],
         frame.prefetcher.is_paced,
     )
@@ -69,17 +68,30 @@ def call_shared(expressions: Expressions, loop: tir.For, emit: EmitLoop) -> bool
 
     arguments = [_argument(expressions, each) for each in outlined.arguments.values()]
     # The routine gets copies of the tiles, so that LLVM may still keep the originals in registers.
-    tiles = {at: (arguments[at], size) for at, size in enumerate(routine.stack_bytes) if size}
-    for at, (home, size) in tiles.items():
-        arguments[at] = code.stack(f"[{size} x i8]", align=64)
-        copy_bytes(arguments[at], home, size)
+    pieces = {x.buffer.data: x.value.dtype for x in find_all(loop, tir.BufferStore)}
+    copies = []
+    for at, (source, size) in enumerate(zip(sources, routine.stack_bytes, strict=True)):
+        if size:
+            home, arguments[at] = arguments[at], code.stack(f"[{size} x i8]", align=64)
+            copies.append((home, arguments[at], size, pieces[source]))
+            _copy(arguments[at], home, size, pieces[source])
     distances = [each.annotations.get(PREFETCH_AHEAD) for each in loops]
     distance = max((each for each in distances if isinstance(each, int)), default=0)
     with frame.prefetcher.lending(distance) as state:
         code.call(I32, symbol, [frame.context, frame.depth, state, *arguments], "nounwind")
-    for at, (home, size) in tiles.items():
-        copy_bytes(home, arguments[at], size)
+    for copy in copies:
+        _copy(*copy)
     return True
+
+
+def _copy(target: Value, source: Value, size: int, dtype: str) -> None:
+    """Copy a tile in pieces of `dtype`, which unlike a `memcpy` needs no call and no memory."""
+    code, info, start = target.code, dtype_info(dtype), 0
+    while start < size:
+        piece = dtype if start + info.itemsize <= size else "uint8"
+        value = code.load(memory_type(piece), code.element(source, I8, start))
+        code.store(value, code.element(target, I8, start))
+        start += dtype_info(piece).itemsize
 
 
 def _argument(expressions: Expressions, argument: Address | Table | tir.PrimExpr) -> Value:

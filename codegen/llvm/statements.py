@@ -34,6 +34,7 @@ class Statements:
         self._result = result
         self._is_task = is_task
         self._loops: list[Loop] = []
+        self._last_body: tir.Stmt | None = None
         self._copies = 1
 
     def emit(self, stmt: tir.Stmt) -> None:
@@ -130,6 +131,7 @@ class Statements:
 
     def _body(self, body: tir.Stmt, loop: Loop) -> None:
         self._loops.append(loop)
+        self._last_body = body
         self.emit(body)
         self._loops.pop()
 
@@ -174,7 +176,7 @@ class Statements:
         prefetcher, is_signed = self.frame.prefetcher, dtype_info(loop.loop_var.dtype).kind == "int"
         with (
             prefetcher.around(loop, stop - start),
-            self.code.loop(start, stop, is_signed) as counting,
+            self.code.loop(start, stop, is_signed, loop is self._last_body) as counting,
             self.frame.survey.inside(loop),
         ):
             self.frame.values[loop.loop_var] = counting.counter

@@ -222,6 +222,17 @@ def eager_operands(expr: tir.PrimExpr) -> Sequence[tir.PrimExpr]:
             return [each for each in children(expr) if isinstance(each, tir.PrimExpr)]
 
 
+def signed_terms(total: tir.PrimExpr) -> Iterator[tuple[tir.PrimExpr, int]]:
+    """The terms of a sum from left to right, each with 1 if it is added and -1 if subtracted."""
+    pending = [(total, 1)]
+    while pending:
+        current, sign = pending.pop()
+        if isinstance(current, (tir.Add, tir.Sub)):
+            pending += (current.b, sign if type(current) is tir.Add else -sign), (current.a, sign)
+        else:
+            yield current, sign
+
+
 def fold_expression(
     root: tir.PrimExpr,
     combine: Callable[[tir.PrimExpr, list[_T]], _T],
