@@ -185,7 +185,7 @@ def substitute(root: _V, values: Mapping[Any, Any]) -> _V:
     if not values:
         return root
 
-    def replacement(old: Node) -> Node | None:
+    def replacement(old: Node) -> Any:
         return old.conform(values[old]) if isinstance(old, Variable) and old in values else None
 
     if isinstance(root, Node) and not root._children:

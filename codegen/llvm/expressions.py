@@ -262,7 +262,8 @@ class Expressions:
             self._active = outer
             return condition.select(*values)
         self.frame.survey.note_branch()
-        return self.code.choose(condition, *[partial(self.value, arm) for arm in call.args[1:]])
+        taken, other = (partial(self.value, arm) for arm in call.args[1:])
+        return self.code.choose(condition, taken, other)
 
 
 def _size(dtype: str) -> int:
