@@ -66,12 +66,13 @@ class VectorUnit(NamedTuple):
     loads_per_cycle: float
     l1_ways: int
     """How many lines one set of the first cache holds."""
+    l2_bytes_per_cycle: float = 32
     has_mask_registers: bool = False
     """Whether a load or a store of some lanes is as quick as that of all."""
 
 
 _VECTOR_UNITS = {
-    "avx512f": VectorUnit("AVX-512", 64, 32, 2, 4, 2, 8, has_mask_registers=True),
+    "avx512f": VectorUnit("AVX-512", 64, 32, 2, 4, 2, 8, 48, has_mask_registers=True),
     "fma": VectorUnit("AVX2", 32, 16, 2, 4, 2, 8),
     "avx": VectorUnit("AVX", 32, 16, 1, 4, 2, 8),
     "neon": VectorUnit("NEON", 16, 32, 2, 4, 2, 8),

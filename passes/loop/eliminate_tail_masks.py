@@ -112,18 +112,27 @@ def _unguarded(candidate: _Candidate, unfilled: set[tir.Buffer]) -> tir.Stmt:
 
 
 def _masks_only_unread(allocation: Allocation, write: Access, guard: tir.LT) -> bool:
-    """Whether `guard` bounds one index, and no other element depends on those past the bound."""
+    """Whether `guard` bounds one position, and no other element depends on those past the bound."""
     inner = write.place.ranges_from(allocation.depth)
     room = write.place.resolve(guard.b - guard.a)
-    for axis, index in enumerate(write.indices):
-        limit = Analyzer().simplify(index + room)
+    for which, position in enumerate(_positions(write)):
+        limit = Analyzer().simplify(position + room)
         if is_stable(limit) and variables_in(limit).isdisjoint(inner):
             return all(
-                _updates_itself(read) or read.place.analyzer().can_prove(read.indices[axis] < limit)
+                _updates_itself(read)
+                or read.place.analyzer().can_prove(_positions(read)[which] < limit)
                 for read in allocation.accesses
                 if not read.writes
             )
     return False
+
+
+def _positions(access: Access) -> list[tir.PrimExpr]:
+    """Each index, and then each column that the element has if that index counts panels."""
+    indices, shape = access.indices, access.buffer.shape
+    is_narrow = any(each.dtype != "int64" for each in (*indices, *shape))
+    panels = () if is_narrow else indices[:-1]
+    return [*indices, *[panel * shape[-1] + indices[-1] for panel in panels]]
 
 
 def _updates_itself(read: Access) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from ...schedule.rules.streaming import has_few_long_periods
 from ..manager import Pass
 from .rewriting import (
     body_pass,
+    constant_extent,
     fresh_copy,
     is_stable,
     may_fail,
@@ -22,6 +24,7 @@ from .rewriting import (
 
 _MAX_LOOPS = 16
 """A loop becomes about this many at most; the rest of its choices are left to masks."""
+_WIDEST_TILE = 128
 
 
 class _Choice(NamedTuple):
@@ -112,6 +115,9 @@ class _Partitioner:
         if len(others) == len(tests) or not variables_in(simplify(start - first)) <= self._sizes:
             return []
         stop = simplify(tir.maximum(stop, start))
+        is_tile = (constant_extent(loop) or math.inf) <= _WIDEST_TILE
+        if is_tile and not variables_in(simplify(stop - first)) <= self._sizes:
+            return []
         middle = tir.if_then_else(tir.logical_and(*others), inside, outside)
 
         def part(begin: tir.PrimExpr, finish: tir.PrimExpr, value: tir.PrimExpr) -> tir.For:

@@ -140,11 +140,12 @@ class _Tiling:
         # A mask or a shift of the packed operand keeps a constant in a register.
         factors = product_factors(self._sch.get(self._block)) or ()
         spare = bool(find_all(factors, tir.Call)) + (product.dot.temporaries if product.dot else 0)
-        panel = 1
+        panel, each = 1, product.depth * dtype_info(product.packed.dtype).itemsize
         if (self._is_weight or self._decoder) and (len(product.steps) == 1 or product.blocks):
             # A weight's panels do not depend on the rows, so one copy serves prefill and decoding.
-            panel = best_tile(cpu, self._lanes, None, columns, spare=spare).vectors
-        best = best_tile(cpu, self._lanes, rows.usual_extent if rows else 1, columns, panel, spare)
+            panel = best_tile(cpu, self._lanes, None, columns, each, spare=spare).vectors
+        height = rows.usual_extent if rows else 1
+        best = best_tile(cpu, self._lanes, height, columns, each, panel, spare)
         if product.blocks and not rows:
             # The scaled sums need registers too, and one panel is one stream from memory.
             best = Tile(1, panel)

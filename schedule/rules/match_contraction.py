@@ -11,7 +11,7 @@ from ...analysis.narrow_values import unwidened
 from ...ir import find_all, tir
 from .dot_products import Dot, dot_for
 from .register_tile import cost_of_width
-from .stage import Axis, Plan, variables_of, volume
+from .stage import Axis, Plan, sweeps_rows, variables_of, volume
 
 _FEWEST_COLUMNS = 4
 """Fewer results in a row fill no vector, so vectors run along the sum instead."""
@@ -167,7 +167,8 @@ def _readings(
                 is_possible = rows and is_last(store, axis) and _sliding_stride(packed, axis)
             else:
                 # Without rows to reuse it, packing costs as much as the product itself.
-                is_possible = rows or plan.is_weight(packed) or is_last(packed, axis)
+                is_in_place = is_last(packed, axis) and not sweeps_rows(axis, axes)
+                is_possible = rows or plan.is_weight(packed) or is_in_place
             if is_possible:
                 batch = [each for each in spatial if each is not axis and each not in rows]
                 product = Product(packed, other, axis, batch, rows, _steps(axes, other, rows))

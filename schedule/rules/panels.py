@@ -146,7 +146,7 @@ class Panels:
         if (columns := axis_for(product.columns)) is None:
             return
         others, panels, lanes = [a for a in axes if a is not columns], [], columns.loop
-        if columns.limit > self._width:
+        if columns.extent != self._width:
             *panels, lanes = sch.split(lanes, [None, self._width])
         is_decoder = any(r.buffer.data in self._plan.packings for r in stmt.reads)
         is_along = is_decoder or is_last(product.packed, product.columns)

@@ -38,34 +38,45 @@ def _step_cycles(unit: VectorUnit, rows: int, vectors: int) -> float:
 
 
 def _cycles(
-    unit: VectorUnit, lanes: int, rows: int | None, columns: int | None, tile: Tile
+    cpu: CPU, lanes: int, rows: int | None, columns: int | None, column_bytes: int, tile: Tile
 ) -> float:
     """The time of one step for all the tiles that cover `rows` by `columns` results."""
-    step, width = _step_cycles(unit, *tile), tile.vectors * lanes
+    unit, width = cpu.vector_unit, tile.vectors * lanes
     # Of a symbolic size, half a tile is left over on average.
     if rows is None:
         full, rest = TYPICAL_SIZE / tile.rows - 0.5, tile.rows // 2
     else:
         full, rest = divmod(rows, tile.rows)
-    each_panel = full * step + (_step_cycles(unit, rest, tile.vectors) if rest else 0)
+    step, again = _step_cycles(unit, *tile), 0.0
+    if width * column_bytes > cpu.l1_bytes // 2:
+        # Each tile after the first reads the panel again, from the second cache.
+        again = tile.vectors * unit.vector_bytes / unit.l2_bytes_per_cycle
+    each_panel = step + (full - 1) * max(step, again)
+    each_panel += max(_step_cycles(unit, rest, tile.vectors), again) if rest else 0
     panels = TYPICAL_SIZE / width + 0.5 if columns is None else -(-columns // width)
     masks = 0.1 if columns is None or columns % width else 0
-    # A wider row of the packed operand costs more to stream from the second cache.
+    # Of two tiles that are as quick, the narrower one leaves more of the caches to the rest.
     return each_panel * (panels + masks) * (1 + 0.02 * tile.vectors)
 
 
 def best_tile(
-    cpu: CPU, lanes: int, rows: int | None, columns: int | None, panel: int = 1, spare: int = 0
+    cpu: CPU,
+    lanes: int,
+    rows: int | None,
+    columns: int | None,
+    column_bytes: int = 0,
+    panel: int = 1,
+    spare: int = 0,
 ) -> Tile:
     """The tile that covers `rows` by `columns` results soonest; None stands for a symbolic size.
 
-    Its width is a multiple of `panel` vectors, and it leaves `spare` registers.
+    The packed operand has `column_bytes` for each column. The tile's width is a multiple of `panel`
+    vectors, and it leaves `spare` registers.
     """
-    unit = cpu.vector_unit
     # Rows that are a power of two apart share one set of the first cache.
-    tiles = fitting_tiles(cpu, min(rows or TYPICAL_SIZE, unit.l1_ways), spare)
+    tiles = fitting_tiles(cpu, min(rows or TYPICAL_SIZE, cpu.vector_unit.l1_ways), spare)
     fitting = [tile for tile in tiles if tile.vectors % panel == 0]
-    return min(fitting, key=partial(_cycles, unit, lanes, rows, columns))
+    return min(fitting, key=partial(_cycles, cpu, lanes, rows, columns, column_bytes))
 
 
 def cost_of_width(cpu: CPU, lanes: int, columns: int | None) -> float:
@@ -73,6 +84,6 @@ def cost_of_width(cpu: CPU, lanes: int, columns: int | None) -> float:
 
     def each(count: int | None) -> float:
         tile = best_tile(cpu, lanes, None, count)
-        return _cycles(cpu.vector_unit, lanes, None, count, tile) / (count or TYPICAL_SIZE)
+        return _cycles(cpu, lanes, None, count, 0, tile) / (count or TYPICAL_SIZE)
 
     return each(columns) / each(_ROUND_VECTORS * lanes)

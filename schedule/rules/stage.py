@@ -20,6 +20,8 @@ from .choices import Choices
 TYPICAL_SIZE = 128
 """The value that a rule assumes for a symbolic size when it must guess."""
 
+LONG_ROW, _MANY_ROWS = 256, 64
+
 _MIN_PARALLEL_WORK = 16_384
 """Below this many operations, waking the threads costs more than it saves."""
 
@@ -164,6 +166,15 @@ def work_of(axes: Sequence[Axis]) -> int:
     """The number of instances; with a symbolic size, enough to be worth threads."""
     known = all(axis.extent is not None for axis in axes)
     return volume(axes) if known else max(volume(axes), _MIN_PARALLEL_WORK)
+
+
+def sweeps_rows(columns: Axis, axes: Sequence[Axis]) -> bool:
+    """Whether a reduction down `columns` should read whole rows, and not a strip at a time.
+
+    The processor prefetches along a row, but not from one long row to the next.
+    """
+    steps = [axis for axis in axes if axis.reduces]
+    return bool(steps) and columns.limit >= LONG_ROW and steps[-1].size >= _MANY_ROWS
 
 
 def own_axes(sch: Schedule, block: BlockRV) -> list[Axis] | None:

@@ -11,9 +11,21 @@ from ..handles import BlockRV, LoopRV
 from ..nest_builders import domain
 from ..primitives.annotate import TRANSPOSED_SIDE, WIDEST_SHUFFLED_STRIDE
 from .match_contraction import product_operands
-from .stage import Axis, Plan, arrange, is_worth_threads, own_axes, variables_of, volume, work_of
+from .stage import (
+    LONG_ROW,
+    Axis,
+    Plan,
+    arrange,
+    is_worth_threads,
+    own_axes,
+    sweeps_rows,
+    variables_of,
+    volume,
+    work_of,
+)
 
 _ELEMENTS_PER_TASK = 4096
+_ROWS_PER_SWEEP = 8
 _MIN_PERIOD, _MAX_PERIODS = 16, 8
 _MIN_TRANSPOSED_ELEMENTS = 1024
 _SQUARES_PER_BLOCK = 8
@@ -49,6 +61,8 @@ def schedule_streaming(plan: Plan, block: BlockRV, threads: bool) -> list[BlockR
     stream = partial(_stream, plan, block, axes, vector, threads)
     has_steps = not vector.reduces and any(axis.reduces for axis in axes)
     if has_steps and _is_vectorizable(stmt, vector) and stmt.init is not None:
+        if sweeps_rows(vector, axes) and not is_window(stmt):
+            stream = partial(_sweep, plan, block, axes, vector, threads)
         return plan.accumulate_locally(block, stream)
     stream(None)
     return []
@@ -105,6 +119,35 @@ def _stream(
     _report(plan, block, stmt, axes, vector, count, parallel)
 
 
+def _sweep(
+    plan: Plan, block: BlockRV, axes: list[Axis], vector: Axis, threads: bool, epilogue: BlockRV
+) -> None:
+    """Reduce down the columns of long rows, a few rows at a time, into results in the cache."""
+    sch, stmt = plan.sch, plan.sch.get(block)
+    rows = [axis for axis in axes if not axis.reduces and axis is not vector]
+    steps = [axis.loop for axis in axes if axis.reduces]
+    width = plan.lanes(stmt) * plan.choices.pick(f"{stmt.name_hint} vectors", 2, (1, 4))
+    length = _ELEMENTS_PER_TASK
+    if vector.extent is not None:
+        tasks = -(-plan.cpu.cores // volume(rows)) if threads else 1
+        tasks = max(min(tasks, vector.extent // LONG_ROW), -(-vector.extent // length))
+        length = -(-vector.extent // (tasks * width)) * width
+    parts, pieces, lanes = sch.split(vector.loop, [None, length // width, width])
+    outer = [*[axis.loop for axis in rows], parts]
+    arrange(sch, [*outer, *steps, pieces, lanes])
+    sch.reverse_compute_at(epilogue, parts)
+    steps[-1], together = sch.split(steps[-1], [None, _ROWS_PER_SWEEP])
+    sch.reorder(pieces, together)
+    for axis in (own_axes(sch, epilogue) or ())[-1:]:
+        sch.vectorize(axis.loop)
+    parallel = plan.parallelize(outer, work_of(axes)) if threads else plan.is_parallel
+    sch.vectorize(lanes)
+    sch.unroll(together)
+    sch.decompose_reduction(block, steps[0])
+    how = f", {_ROWS_PER_SWEEP} rows at a time"
+    _report(plan, block, stmt, axes, vector, plan.lanes(stmt), parallel, how)
+
+
 def _taps_along(block: tir.Block, rows: list[Axis], steps: list[Axis]) -> Axis | None:
     """The axis of a window's taps that slides along the one of `rows`, if there is one."""
     indices = [
@@ -124,13 +167,14 @@ def _report(
     vector: Axis,
     lanes: int,
     parallel: bool,
+    how: str = "",
 ) -> None:
     """`stmt` is the block as it was before it was scheduled."""
     rule = "reduction" if stmt.is_reduction else "stream"
     rule = "window" if is_window(stmt) else "dot product" if product_operands(stmt) else rule
     loads = find_all(stmt.body, tir.BufferLoad) if lanes > 1 else ()
     gathered = [load.buffer.name for load in loads if not _is_near(load, vector)]
-    what = f"one pass along `{vector.var.name.removeprefix('v_')}`"
+    what = f"one pass along `{vector.var.name.removeprefix('v_')}`{how}"
     plan.applied(
         rule, block, what + (f", gathering `{gathered[0]}`" if gathered else ""), lanes, parallel
     )

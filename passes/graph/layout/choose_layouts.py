@@ -18,6 +18,8 @@ from ....ir.relax import Call, Expr, Var
 from ...rewriter import nested_bindings, operator_name, relax_functions, tensor_dims
 
 _PRODUCTS_THAT_HIDE_A_TRANSPOSE = 400
+_ROWS_THAT_STAY_IN_CACHE = 512
+"""With the channels first, a window reads a line of the cache from each row of each channel."""
 _NARROWEST_ROW, _LONGEST_STRIDE = 4, 2
 _FEW_CHANNELS = 4
 """An image with no more channels is read as it is, since a tile broadcasts single elements."""
@@ -91,6 +93,8 @@ def _prefers_channels_first(op: Any, weight: dict[str, tir.PrimExpr], result: An
         return True
     taps, stride = prod(sizes[letter] for letter in op.letters), op.strides[-1]
     if op.groups == 1 or sizes["O"] != op.groups:
+        if sizes["I"] * taps // sizes[op.letters[-1]] > _ROWS_THAT_STAY_IN_CACHE and taps > 1:
+            return False
         transposed = sizes["I"] * op.groups * prod(op.strides) + sizes["O"]
         return taps * sizes["I"] * sizes["O"] < _PRODUCTS_THAT_HIDE_A_TRANSPOSE * transposed
     # A depthwise one has its vectors along the rows. Those of a symbolic image may be short.

@@ -1,0 +1,68 @@
+"""Sizes at which a tile or a stream is easily several times slower, checked without a clock."""
+
+import numpy as np
+import pytest
+
+import weft
+from weft import passes
+from weft.ir import find_all, tir
+from weft.passes.loop.rewriting import walk_statements
+
+AVX2 = "llvm -mtriple=x86_64-unknown-linux-gnu -mcpu=haswell"
+
+
+def module(result, *shapes):
+    params = ", ".join(f'x{i}: R.Tensor({shape!r}, "float32")' for i, shape in enumerate(shapes))
+    return weft.IRModule.from_expr(
+        weft.parse(f"@R.function\ndef main({params}):\n    return {result}")
+    )
+
+
+def lowered(mod):
+    functions = passes.get_pipeline("default", target=AVX2)(mod).items()
+    return [func for _, func in functions if isinstance(func, tir.PrimFunc) and func.remarks]
+
+
+def arrays(*shapes):
+    rng = np.random.default_rng(0)
+    return [rng.standard_normal(shape, "float32") for shape in shapes]
+
+
+@pytest.mark.parametrize("columns", [35, 44, 284, "n"])
+def test_a_tile_reads_its_last_panel_without_a_mask(columns):
+    mod = module("R.matmul(x0, x1)", (50, 70), (70, columns))
+    (kernel,) = lowered(mod)
+    stores = [each for each in walk_statements(kernel.body) if isinstance(each, tir.BufferStore)]
+    loads = find_all([store.value for store in stores], tir.BufferLoad)
+    of_panels = [load for load in loads if load.buffer.name.startswith("x1_global")]
+    assert of_panels and all(load.predicate is None for load in of_panels)
+    a, b = arrays((50, 70), (70, 21 if columns == "n" else columns))
+    np.testing.assert_allclose(weft.compile(mod)(a, b), a @ b, atol=1e-4)
+
+
+@pytest.mark.parametrize("rows", [2, 3, 4, 5])
+def test_a_few_rows_read_a_weight_once(rows):
+    mod = module("R.matmul(x0, x1)", (rows, 400), (400, 1000))
+    mod = passes.BindParams("main", {"x1": arrays((400, 1000))[0]})(mod)
+    (tile,) = [r.details for r in weft.compile(mod, AVX2).remarks if r.rule == "product"]
+    assert tile["rows"] == rows
+
+
+@pytest.mark.parametrize(
+    ("shape", "sizes"),
+    [
+        ((67, 611), [(67, 611)]),
+        ((700, 4100), [(700, 4100)]),
+        (("m", "n"), [(9, 3), (0, 40), (75, 4111)]),
+    ],
+)
+def test_a_sum_down_long_rows_reads_them_whole(shape, sizes):
+    mod = module("(R.matmul(x0, x1), R.exp(R.mean(x1, axis=0)))", (1, shape[0]), shape)
+    executable = weft.compile(mod)
+    assert sum("8 rows at a time" in remark.message for remark in executable.remarks) == 2
+    for rows, columns in sizes:
+        a, b = arrays((1, rows), (rows, columns))
+        product, mean = executable(a, b)
+        np.testing.assert_allclose(product, a.astype("float64") @ b, atol=1e-4)
+        if rows:
+            np.testing.assert_allclose(mean, np.exp(b.mean(0, "float64")), atol=1e-5)
