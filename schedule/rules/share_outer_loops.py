@@ -8,9 +8,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ...ir import tir
+from ...ir import find_all, tir
 from ..handles import BlockRV, LoopRV
 from ..legality import inputs_of, why_no_stage
+from ..primitives.annotate import PREFETCH_AHEAD
 from .contraction import tileable_product
 from .match_contraction import product_operands
 from .stage import Axis, Plan, arrange, own_axes, variables_of, work_of
@@ -20,6 +21,7 @@ _ROWS_PER_CHUNK = 48
 """The number of rows that go through all the stages at a time."""
 _LONGEST_SHORT_ROW, _SHORT_ROWS_PER_TASK = 320, 8
 """Each stage of a short row waits for the one before it, unless it has other rows to work on."""
+_PREFETCH_BYTES = 8192
 
 
 def share_outer_loops(plan: Plan, blocks: Sequence[BlockRV]) -> None:
@@ -68,9 +70,18 @@ def share_outer_loops(plan: Plan, blocks: Sequence[BlockRV]) -> None:
         sch.compute_at(block, [*tasks, *chunks][-1])
     plan.is_parallel = plan.parallelize(tasks, work)
     plan.task = sch.get_loops(last)[0] if plan.is_parallel else tasks[-1]
+    if not products and _waits_for_memory(plan, blocks, axes):
+        sch.annotate(plan.task, PREFETCH_AHEAD, _PREFETCH_BYTES)
     names = ", ".join(f"`{axis.var.name.removeprefix('v_')}`" for axis in roles)
     message = f"{len(blocks)} stages run under the loops over {names}"
     plan.remark("applied", "shared loops", sch.get(last), message, stages=len(blocks))
+
+
+def _waits_for_memory(plan: Plan, blocks: Sequence[BlockRV], axes: list[Axis]) -> bool:
+    """Whether rows may come from afar, and a stage of exponentials has time to fetch the next."""
+    calls = find_all([plan.sch.get(block).body for block in blocks], tir.Call)
+    is_large = math.prod(axis.limit for axis in axes) > plan.cpu.l2_bytes
+    return is_large and any(call.op == "exp" for call in calls)
 
 
 def _has_short_rows(
