@@ -13,6 +13,8 @@ from .loop_survey import LoopSurvey
 from .prefetch import Prefetcher
 
 _LARGEST_ON_STACK = 64 << 10
+_LARGEST_IN_REGISTERS, _RESERVE_FOR_TILES = 2 << 10, 16 << 10
+"""Larger buffers leave some of the stack to tiles, which cannot go from the heap to registers."""
 _LARGEST_ALLOCATION = 1 << 56
 
 
@@ -127,7 +129,8 @@ class Frame:
         """Define `pointer` as memory for `count` elements."""
         self.distinct.add(pointer)
         size = -1 if count.known is None else count.known * itemsize
-        if 0 <= size <= min(self.stack_budget, _LARGEST_ON_STACK):
+        room = self.stack_budget - _RESERVE_FOR_TILES * (size > _LARGEST_IN_REGISTERS)
+        if 0 <= size <= min(room, _LARGEST_ON_STACK):
             self.stack_budget -= size
             self.stack_bytes[pointer] = size
             align = min(1 << max(size, 1).bit_length() - 1, 64)

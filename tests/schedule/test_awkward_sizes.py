@@ -5,6 +5,7 @@ import pytest
 
 import weft
 from weft import passes
+from weft.codegen.llvm import kernel_ir
 from weft.ir import find_all, tir
 from weft.passes.loop.rewriting import walk_statements
 
@@ -66,3 +67,21 @@ def test_a_sum_down_long_rows_reads_them_whole(shape, sizes):
         np.testing.assert_allclose(product, a.astype("float64") @ b, atol=1e-4)
         if rows:
             np.testing.assert_allclose(mean, np.exp(b.mean(0, "float64")), atol=1e-5)
+
+
+def test_large_buffers_leave_room_on_the_stack_for_a_tile():
+    func = weft.parse("""
+@T.prim_func
+def main(X: T.Buffer((16384,)), Y: T.Buffer((8,))):
+    A, B, tile = T.alloc_buffer((16384,)), T.alloc_buffer((16384,)), T.alloc_buffer((8,))
+    for i in range(16384):
+        A[i] = X[i] + 1
+    for i in range(16384):
+        B[i] = A[16383 - i] * A[i]
+    for i in range(8):
+        tile[i] = B[i * i]
+    for i in range(8):
+        Y[i] = tile[7 - i]
+""")
+    text = kernel_ir(dict(weft.lower(func, target=AVX2).items()), AVX2)["main"]
+    assert "alloca [32 x i8]" in text and text.count("alloca [65536 x i8]") == 1
