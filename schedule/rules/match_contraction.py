@@ -9,6 +9,7 @@ from ...analysis.arith import Analyzer, can_prove_equal, simplify
 from ...analysis.dependence import as_reduction
 from ...analysis.narrow_values import unwidened
 from ...ir import find_all, tir
+from ..primitives.annotate import TRANSPOSED_SIDE
 from .dot_products import Dot, dot_for
 from .register_tile import cost_of_width
 from .stage import Axis, Plan, sweeps_rows, variables_of, volume
@@ -132,7 +133,9 @@ def classify(plan: Plan, block: tir.Block, axes: list[Axis], lanes: int) -> Prod
     def cost(product: Product) -> tuple[float, bool]:
         columns, terms = product.columns, volume(product.steps)
         is_constant = plan.is_weight(product.packed)
-        copy = _COPY_COST if is_last(product.packed, columns) else _TRANSPOSE_COST
+        # Packing turns squares of one size, however wide the tile's vectors are.
+        transpose = _TRANSPOSE_COST * max(lanes / TRANSPOSED_SIDE, 1)
+        copy = _COPY_COST if is_last(product.packed, columns) else transpose
         each_term = cost_of_width(plan.cpu, lanes, columns.extent)
         each_term /= product.dot.depth if product.dot else 1
         last = variables_of(product.broadcast.indices[-1:])

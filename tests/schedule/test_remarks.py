@@ -196,9 +196,11 @@ def main(q: R.Tensor((2, "n", 8, 16), "float32"), k: {shared}, v: {shared}, bias
 """)
     mod = weft.IRModule.from_expr(func)
     executable = weft.compile(mod)
-    tiles = [r for r in executable.remarks if r.rule == "product" and "for one row" in r.message]
-    assert len(tiles) == 2 and all(tile.details["rows"] > 1 for tile in tiles)
-    assert not any(f"`{name}` is packed" in tile.message for tile in tiles for name in "kv")
+    for target in TARGETS.values():
+        remarks = weft.compile(mod, target).remarks
+        tiles = [r for r in remarks if r.rule == "product" and "for one row" in r.message]
+        assert len(tiles) == 2 and all(tile.details["rows"] > 1 for tile in tiles)
+        assert not any(f"`{name}` is packed" in tile.message for tile in tiles for name in "kv")
     for n, m in (1, 37), (1, 1), (1, 0), (0, 5), (3, 37):
         shapes = (2, n, 8, 16), (2, m, 2, 16), (2, m, 2, 16), (8, n, m)
         arrays = [np.random.default_rng(m).normal(size=each).astype("float32") for each in shapes]
