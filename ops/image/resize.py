@@ -210,8 +210,11 @@ class _Resize(Spatial):
             )
 
         parts = [tables(number) for number in range(len(taps(tir.Var("place", "int64"))))]
-        stage = te.inlined if len(parts) == 1 or axis == self.rank - 1 else te.compute
-        return stage(replaced(x.shape, 2 + axis, count), element, f"resized_{letter}")
+        shape, name = replaced(x.shape, 2 + axis, count), f"resized_{letter}"
+        if len(parts) == 1 or axis == self.rank - 1:
+            return te.inlined(shape, element, name)
+        arrangement = self.arrangement()
+        return arrangement.tensor(arrangement.compute(shape, element, name))
 
     def gradient(self, upstream: Expr, data: Expr, size: Expr) -> tuple[Expr, None]:
         arrangement = self.arrangement()

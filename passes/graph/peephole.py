@@ -14,6 +14,8 @@ from ..rewriter import BindingRewriter, operator_name
 from .alias_analysis import Aliases, shared_with_result, writes_operands
 from .simplify.canonicalize import canonicalize
 
+RESHAPES = frozenset({"reshape", "flatten", "expand_dims", "squeeze"})
+
 
 class Peephole(BindingRewriter):
     """A rewriter of local patterns. Subclasses override `replacement`.

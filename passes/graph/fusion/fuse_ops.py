@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ....analysis.symbolic_vars import leaf_infos, scalar_vars
 from ....analysis.variables import graph_parts, used_vars
-from ....ir import IRModule, relax, tir, walk
+from ....ir import IRModule, dtype_info, relax, tir, walk
 from ....ir.relax import Binding, BindingBlock, Call, DataflowVar, Expr, Fusion, Var
 from ....schedule.rules.match_contraction import product_operands
 from ...manager import Pass, PassContext, module_pass, pass_factory
@@ -37,7 +37,7 @@ def FuseOps(
         fuse_opt_level: With 0, nothing is fused. With -1, the level of the `PassContext` applies.
         absorb_transposes: Whether a transpose or a dequantisation joins the product that reads it,
             and an activation the padded convolution that reads it. Their schedules copy their
-            operands anyway.
+            operands anyway. A conversion to a wider dtype then joins its user, not its producer.
         weights_apart: Whether to keep the work that `LiftTransformParams` can lift out of the
             groups of other work.
 
@@ -64,6 +64,8 @@ class _Kernel(NamedTuple):
     multiplies: bool = False
     pads: bool = False
     """Whether it begins with a padded copy of its first operand."""
+    widens: bool = False
+    """Whether it is elementwise, and its result takes more memory than any operand."""
 
     @property
     def prominence(self) -> tuple[bool, Fusion]:
@@ -117,6 +119,7 @@ class _Fuse(BindingRewriter):
         kernels: dict[Vertex, _Kernel] = {}
         images: set[Vertex | None] = set()
         decoding: list[Vertex] = []
+        widening: list[Vertex] = []
         for binding in bindings:
             var, value = binding.var, binding.value
             source = value.tuple_value if isinstance(value, relax.TupleGetItem) else None
@@ -131,10 +134,12 @@ class _Fuse(BindingRewriter):
                     self._after_products.add(vertices[var])
                 if isinstance(value, Call) and expands_weights(value, var.struct_info):
                     decoding.append(vertices[var])
+                if self._absorbs_transposes and kernel.widens:
+                    widening.append(vertices[var])
                 if kernel.pads:
                     images.update(map(vertices.get, _first_operand(value)))
             vertices[var].escapes |= not isinstance(var, DataflowVar)
-        partition(list(kernels), self._max_size)
+        partition(list(kernels), self._max_size, widening)
         decoders = {each.leader() for each in decoding if each.leader().pattern <= Fusion.INJECTIVE}
         for vertex, kernel in kernels.items() if self._absorbs_transposes else ():
             user = kernels[vertex.dominator] if vertex.dominator else _OPAQUE
@@ -227,7 +232,15 @@ def _describe(func: tir.PrimFunc | None) -> _Kernel:
         transposes=len(blocks) == 1 and _transposes(blocks[0].body),
         multiplies=any(map(product_operands, blocks)),
         pads=len(blocks) > 1 and not blocks[0].is_reduction and len(blocks[0].reads) == 1,
+        widens=pattern <= Fusion.BROADCAST and _widens(func.buffers),
     )
+
+
+def _widens(buffers: Sequence[tir.Buffer]) -> bool:
+    """Whether the last buffer has wider elements than all the others of its shape."""
+    *operands, result = buffers
+    sizes = [dtype_info(x.dtype).itemsize for x in operands if same_dims(x.shape, result.shape)]
+    return bool(sizes) and max(sizes) < dtype_info(result.dtype).itemsize
 
 
 def _transposes(body: tir.Stmt) -> bool:

@@ -39,13 +39,16 @@ class Vertex:
         return vertex
 
 
-def partition(vertices: Sequence[Vertex], max_size: int) -> None:
-    """Join `vertices`, which are in the block's order, into groups of at most `max_size`."""
+def partition(vertices: Sequence[Vertex], max_size: int, first: Sequence[Vertex] = ()) -> None:
+    """Join `vertices`, which are in the block's order, into groups of at most `max_size`.
+
+    Those in `first` join their users before their producers can claim them.
+    """
     for vertex in reversed(vertices):
         _find_dominator(vertex, max_size)
     # Matmuls and convolutions claim their epilogues before layout changes can.
-    for joins in (_joins_first, _joins_second):
-        for vertex in vertices:
+    for joins, candidates in (_joins_first, [*first, *vertices]), (_joins_second, vertices):
+        for vertex in candidates:
             sink = vertex.dominator
             if sink is None or vertex.leader() is sink.leader():
                 continue

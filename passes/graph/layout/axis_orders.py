@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .... import ops
+from ....analysis.arith import can_prove_equal
 from ....builder.layout import Layout
 from ....ir import tir
 from ....ir.relax import Expr
@@ -59,6 +60,23 @@ class Order(NamedTuple):
         ]
         return self._replace(blocks=tuple(kept))
 
+    def reshaped(self, old: Sequence[Any], new: Sequence[Any]) -> Order | None:
+        """The order after a reshape from `old` to `new`, if the axes that change are neighbours."""
+        spare = min(len(old), len(new)) - 1
+        if self.blocks or spare < 0:
+            return None
+        first = _count_equal(old[:spare], new)
+        kept = _count_equal(old[::-1][: spare - first], new[::-1])
+        start, stop, growth = self.axes.index(first), len(old) - kept, len(new) - len(old)
+        before, rest = self.axes[:start], self.axes[start:]
+        if rest[: stop - first] != tuple(range(first, stop)):
+            return None
+
+        def moved(axes: Sequence[int]) -> list[int]:
+            return [axis + growth * (axis >= stop) for axis in axes]
+
+        return Order((*moved(before), *range(first, stop + growth), *moved(rest[stop - first :])))
+
     def applied(self, tensor: Expr, dims: Sequence[Any]) -> Expr:
         """Convert `tensor`, whose shape is `dims`, to this order."""
         if self.blocks:
@@ -83,6 +101,16 @@ class Order(NamedTuple):
         """Return the permutation of the axes, counted with each block right after its own axis."""
         owners = sorted([*self.axes, *dict(self.blocks)])
         return [*map(owners.index, self.axes), *[owners.index(a) + 1 for a, _ in self.blocks]]
+
+
+def channels_last(rank: int) -> Order:
+    return Order((0, *range(2, rank), 1))
+
+
+def _count_equal(a: Sequence[Any], b: Sequence[Any]) -> int:
+    """How many leading sizes are provably equal."""
+    pairs = enumerate(zip(a, b, strict=False))
+    return next((count for count, pair in pairs if not can_prove_equal(*pair)), len(a))
 
 
 def permuted(tensor: Expr, axes: Sequence[int]) -> Expr:

@@ -39,17 +39,22 @@ class LayoutChoice:
 
     def __init__(self, mod: IRModule, carries_layout: Callable[[Call], bool]) -> None:
         self._parents: dict[Expr, Expr] = {}
+        self.images: set[Expr] = set()
+        """The tensors whose layout can propagate to a convolution that has the channels first."""
         members: list[Var] = []
         for _, func in relax_functions(mod):
-            for binding in nested_bindings(func.body):
+            for binding in reversed(list(nested_bindings(func.body))):
                 var, value = binding.var, binding.value
                 is_call = isinstance(value, Call)
                 # A transpose beside a convolution cancels the one that conversion adds.
                 if is_call and (is_convolution(value.op) or operator_name(value) == "permute_dims"):
                     members.append(var)
                     operands: Sequence[Expr] = value.args[:1]
+                    are_images = getattr(value.op, "data_layout", "").startswith("NC")
                 else:
                     operands = used_vars(value) if not is_call or carries_layout(value) else ()
+                    are_images = var in self.images
+                self.images.update(operands if are_images else ())
                 for operand in operands:
                     self._parents[self._region(operand)] = self._region(var)
         self._counts = Counter(map(self._region, members))

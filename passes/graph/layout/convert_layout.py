@@ -11,8 +11,8 @@ from ....ir.relax import Binding, Call, Expr, Var
 from ....ops.reduction.reduce import Reduction
 from ...manager import Pass, PassError, pass_factory
 from ...rewriter import operator_name, tensor_dims
-from ..peephole import Peephole, is_pointwise, peephole_pass, rank_of
-from .axis_orders import Order, permuted
+from ..peephole import RESHAPES, Peephole, is_pointwise, peephole_pass, rank_of
+from .axis_orders import Order, channels_last, permuted
 from .choose_layouts import LayoutChoice, is_convolution
 
 Layouts = Mapping[str, Sequence[str]]
@@ -30,7 +30,8 @@ def ConvertLayout(
     Elementwise operators, pooling, resizing, padding, slices, concatenations, norms and reductions
     adopt the new layout, so transposes remain only where a tensor enters or leaves that part of the
     graph. Without arguments, each convolution gets the layouts in which the default schedules run
-    fastest.
+    fastest. The layout then also passes reshapes, and starts at a transpose that makes an image of
+    a sequence, so a network that mixes convolutions and attention needs no transposes between them.
 
     Args:
         desired_layouts: For each operator name, the layouts of its data, its kernel and optionally
@@ -47,9 +48,7 @@ def ConvertLayout(
         ['permute_dims', 'permute_dims', 'nn.conv2d', 'nn.relu', 'permute_dims']
     """
     if desired_layouts is None and layout_cb is None:
-        return peephole_pass(
-            lambda mod: _Convert(mod, LayoutChoice(mod, _carries_layout)), "ConvertLayout", 2
-        )
+        return peephole_pass(_ConvertForSpeed, "ConvertLayout", 2)
     desired = _checked({} if desired_layouts is None else desired_layouts)
 
     def layouts_for(call: Call, _: Var) -> Sequence[str] | None:
@@ -104,9 +103,12 @@ class _Convert(Peephole):
         )
         orders = [self._converted[each][1] for each in operands if each in self._converted]
         order = max(orders, key=lambda each: len(each.axes), default=None)
-        if order is None or (rule := _rule_for(call)) is None:
+        if order is None or (rule := self._rule_for(call)) is None:
             return None
         return None if self._is_written(call, var) else rule(self, call, var, order)
+
+    def _rule_for(self, call: Call) -> _Rule | None:
+        return _rule_for(call)
 
     def _is_written(self, call: Call, var: Var) -> bool:
         """Whether a tensor may be written, and so cannot have a copy in another layout."""
@@ -235,6 +237,14 @@ class _Convert(Peephole):
         joined = relax.Tuple([self._in_order(part, order) for part in parts])
         return self._result(var, op, [joined], order)
 
+    def _reshape(self, call: Call, var: Var, order: Order) -> Expr | None:
+        old, new = tensor_dims(call.args[0]), tensor_dims(var)
+        if old is None or new is None or (result := order.reshaped(old, new)) is None:
+            return None
+        shape = relax.ShapeExpr([new[axis] for axis in result.axes])
+        reshape = ops.reshape(self._in_order(call.args[0], order), shape)
+        return self._result(var, reshape.op, reshape.args, result)
+
     def _reduction(self, call: Call, var: Var, order: Order) -> Expr | None:
         listed = call.attrs.axis
         if isinstance(listed, int):
@@ -247,6 +257,25 @@ class _Convert(Peephole):
         number = sorted(kept).index
         result = Order(tuple(map(number, kept)), tuple((number(a), n) for a, n in order.blocks))
         return self._result(var, op, [self._in_order(call.args[0], order)], result)
+
+
+class _ConvertForSpeed(_Convert):
+    """Converts to the layouts of a `LayoutChoice`."""
+
+    def __init__(self, mod: IRModule) -> None:
+        self._choice = LayoutChoice(mod, _carries_layout)
+        super().__init__(mod, self._choice)
+
+    def replacement(self, call: Call, var: Var) -> Expr | None:
+        is_image = var in self._choice.images and rank_of(call) > 2
+        if is_image and operator_name(call) == "permute_dims" and not self._is_written(call, var):
+            order = channels_last(rank := rank_of(call))
+            if [order.axes[axis] for axis in call.attrs.order(rank)] == sorted(order.axes):
+                self._converted[var] = call.args[0], order
+        return super().replacement(call, var)
+
+    def _rule_for(self, call: Call) -> _Rule | None:
+        return _Convert._reshape if operator_name(call) in RESHAPES else _rule_for(call)
 
 
 _RULES: dict[str, _Rule] = {
@@ -269,7 +298,10 @@ def _rule_for(call: Call) -> _Rule | None:
 
 
 def _carries_layout(call: Call) -> bool:
-    return _rule_for(call) is not None
+    if operator_name(call) not in RESHAPES:
+        return _rule_for(call) is not None
+    old, new = tensor_dims(call.args[0]) or (), tensor_dims(call) or ()
+    return len(old) > 2 and channels_last(len(old)).reshaped(old, new) is not None
 
 
 def _has_size(call: Call) -> bool:

@@ -11,11 +11,10 @@ from ....ir.relax import Binding, Call, Expr, Fusion, Var
 from ...manager import Pass
 from ...rewriter import dtype_of, operator_name, same_dims, tensor_dims
 from ..algebraic.fold_batch_norm import BatchNorm
-from ..peephole import Peephole, is_pointwise, peephole_pass, rank_of
+from ..peephole import RESHAPES, Peephole, is_pointwise, peephole_pass, rank_of
 
 Dims = Sequence[tir.PrimExpr]
 
-_RESHAPES = frozenset({"reshape", "flatten", "expand_dims", "squeeze"})
 _TAKES_AN_EPILOGUE = (Fusion.ELEMENTWISE, Fusion.BROADCAST, Fusion.OUT_ELEMENTWISE_FUSABLE)
 
 
@@ -38,7 +37,7 @@ class _Simplify(Peephole):
         super().__init__(mod)
         self._positions: dict[Expr, int] = {}
         self._rules: dict[str, Callable[[Call], Expr | None]] = {
-            **dict.fromkeys(_RESHAPES, self._reshape),
+            **dict.fromkeys(RESHAPES, self._reshape),
             "astype": self._cast,
             "broadcast_to": self._broadcast,
             "nn.batch_norm": self._batch_norm,
@@ -57,7 +56,7 @@ class _Simplify(Peephole):
 
     def _reshaped(self, tensor: Expr, dims: Dims) -> Expr:
         """Reshape `tensor` to `dims`, with at most one reshape."""
-        if not same_dims(tensor_dims(tensor), dims) and (inner := self.source(tensor, _RESHAPES)):
+        if not same_dims(tensor_dims(tensor), dims) and (inner := self.source(tensor, RESHAPES)):
             tensor = inner.args[0] if tensor_dims(inner.args[0]) is not None else tensor
         if same_dims(tensor_dims(tensor), dims):
             return tensor
@@ -105,7 +104,7 @@ class _Simplify(Peephole):
         """Rewrite `f(reshape(a), b)` as `reshape(f(a, reshape(b)))`, so `f` fuses with `a`."""
         dims = tensor_dims(call)
         whole = [arg for arg in call.args if same_dims(tensor_dims(arg), dims)]
-        sources = (self.source(arg, _RESHAPES) for arg in whole)
+        sources = (self.source(arg, RESHAPES) for arg in whole)
         origins = [
             source.args[0] if source else arg for arg, source in zip(whole, sources, strict=True)
         ]

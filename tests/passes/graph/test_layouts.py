@@ -229,6 +229,56 @@ def test_a_transpose_joins_only_a_product():
     assert calls(check(passes.get_pipeline("fuse"), before)) == ["permute_dims", "softmax"]
 
 
+TOKENS = 'x: R.Tensor(("n", 30, 8), "float32"), w: R.Tensor((8, 8, 1, 1), "float32")'
+AS_IMAGE = "image = R.reshape(R.permute_dims(x, [0, 2, 1]), (-1, 8, 6, 5))"
+
+
+def transposes_left(before):
+    steps = [passes.ConvertLayout(), passes.SimplifyOps(), passes.DeadCodeElimination()]
+    return calls(check(passes.Sequential(steps), before)).count("permute_dims")
+
+
+@pytest.mark.parametrize(
+    "middle",
+    [
+        "image",
+        "R.concat([R.image.resize2d(R.nn.max_pool2d(image, 2), (6, 5)), image], axis=2)",
+        "R.expand_dims(R.reshape(image, (-1, 8, 30)), 2)",
+    ],
+)
+def test_tokens_become_an_image_and_tokens_again_without_a_transpose(middle):
+    before = function(
+        TOKENS,
+        AS_IMAGE,
+        f"c = R.nn.conv2d({middle}, w)",
+        "flat = R.reshape(c, (n, 8, -1))",
+        "y = R.nn.softmax(R.permute_dims(flat, [0, 2, 1]))",
+    )
+    assert transposes_left(before) == 1  # That of the weights.
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_reshape_between_convolutions_keeps_the_order_of_the_elements(seed):
+    rng = np.random.default_rng(seed)
+    factors = rng.permutation([2, 2, 2, 2, 3, 5]) if seed % 2 else [2, 2, 2, 2, 3, 5]
+    cuts = np.sort(rng.integers(0, 7, rng.integers(0, 4)))
+    shape = ", ".join(str(int(np.prod(part))) for part in np.split(np.array(factors), cuts))
+    other = f"R.nn.softmax(R.reshape(R.nn.conv2d(image, w), (n, {shape})), axis=1)"
+    transposes_left(
+        function(TOKENS, AS_IMAGE, f"y = R.nn.conv2d(R.reshape({other}, (n, 8, 3, 10)), w)")
+    )
+
+
+def test_a_conversion_to_a_wider_dtype_joins_its_user():
+    params = 'x: R.Tensor((4, 4), "float32"), w: R.Tensor((4, 4), "float32")'
+    lines = [f'{name} = R.astype(R.astype({name} @ {name}, "float16"), "float32")' for name in "xw"]
+    after = check(passes.get_pipeline("fuse"), function(params, *lines, "y = x + w"))
+    assert [each.var.struct_info.dtype for each in after["main"].body.bindings] == [
+        "float16",
+        "float32",
+    ]
+
+
 def test_a_callback_chooses_for_each_convolution():
     def choose(call):
         return {"relax.nn.conv2d": ["NHWC", "HWIO"]} if call.attrs.strides[0] == 2 else {}
