@@ -15,7 +15,7 @@ _Size = TypeVar("_Size")
 
 def referenced_functions(func: BaseFunc) -> list[str]:
     """The names of the globals that a function of either level calls or passes on."""
-    nodes = walk_graph(func) if isinstance(func, relax.Function) else walk(func)
+    nodes = walk_graph(func) if isinstance(func, relax.Function) else walk(func, toward=[GlobalVar])
     return list({each.name_hint: None for each in nodes if isinstance(each, GlobalVar)})
 
 

@@ -41,7 +41,7 @@ def contains_impure_call(expr: Node, own_name: relax.Expr | None = None) -> bool
 def is_pure_function(func: tir.PrimFunc) -> bool:
     """Whether a kernel writes only memory of its own, asserts nothing and calls nothing impure."""
     own: set[tir.Var] = set()
-    for each in walk(func.body):
+    for each in walk(func.body, toward=(tir.Stmt, tir.MatchBufferRegion, tir.Call)):
         match each:
             case tir.AllocBuffer():
                 own.add(each.buffer.data)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..analysis import check_bounds, check_well_formed, find_mistakes
 from ..ir import IRModule, Target
 from ..ir.diagnostic import warn
+from ..ops.remembering import remembering_deductions
 from ..ops.system.omitted_constant import require_constants
 from ..passes.manager import Pass, Sequential
 from ..passes.pipelines import Pipeline, get_pipeline, is_complete
@@ -27,6 +28,7 @@ _COMPILED_ARCHITECTURES = ("x86_64", "aarch64")
 _SCHEDULING_PIPELINES = ("default", "default_build", "prepare_params")
 
 
+@remembering_deductions()
 def build(mod: IRModule, target: Target, pipeline: str | Pass, exec_mode: str | None) -> Executable:
     """Compile under the current `PassContext`."""
     check_well_formed(mod)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import ItemsView, Iterator, Mapping, ValuesView
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from .diagnostic import IRError
@@ -22,6 +22,12 @@ COOPERATIVE = "cooperative"
 """A loop's annotation: on a GPU, the threads of one block share its independent iterations."""
 
 
+@cache
+def _dtype_of(element: np.dtype) -> str:
+    """NumPy takes microseconds to find a name."""
+    return canonical_dtype(element.name)
+
+
 class ArrayData:
     """A constant's elements. They are copied unless the caller gives them up with `copy=False`."""
 
@@ -33,7 +39,7 @@ class ArrayData:
             owned = owned.astype(owned.dtype.newbyteorder("="))
         owned.flags.writeable = False
         self._array = owned
-        self.dtype: str = canonical_dtype(owned.dtype.name)
+        self.dtype: str = _dtype_of(owned.dtype)
         self.shape: tuple[int, ...] = owned.shape
 
     def numpy(self) -> np.ndarray:

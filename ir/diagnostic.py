@@ -74,11 +74,15 @@ def _clipped(text: str, width: int) -> str:
 
 def _printable(text: str) -> str:
     """Escape a script's control characters, so that the terminal does not interpret them."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else "\ufffd" for c in text.replace("\t", "    "))
 
 
 def _width(text: str) -> int:
     """How many terminal cells `text` fills."""
+    if text.isascii():
+        return len(text)
     return sum(
         0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1
         for c in text

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
@@ -22,6 +23,7 @@ from ..ir.relax import (
     TupleStructInfo,
 )
 from .attributes import normalized_attributes
+from .remembering import recall_deduction
 from .signature import signature_of
 
 if TYPE_CHECKING:
@@ -60,6 +62,9 @@ class TypedOperator(Operator):
 
     def deduce(self, call: Call) -> StructInfo:
         operands = [arg.struct_info for arg in call.args]
+        return recall_deduction(self, operands, self._deduce)
+
+    def _deduce(self, operands: Sequence[StructInfo]) -> StructInfo:
         signature_of(type(self)).check(operands)
         return self._placed(self.infer(*operands), operands)
 
@@ -143,10 +148,14 @@ def tensors_in(infos: Sequence[StructInfo]) -> list[TensorStructInfo]:
     return found
 
 
+_dtype_text = cache(str)
+"""NumPy takes microseconds to write a dtype's name."""
+
+
 def describe(value: Any, kinds: tuple[type, ...] = ()) -> StructInfo:
     """The struct info of an array or a `te.Tensor`, of a scalar, or of a tuple of such."""
     if isinstance(value, (te.Tensor, np.ndarray)):
-        return TensorStructInfo(value.shape, str(value.dtype))
+        return TensorStructInfo(value.shape, _dtype_text(value.dtype))
     if isinstance(value, (tuple, list)):
         if ShapeStructInfo in kinds:
             return ShapeStructInfo(value)

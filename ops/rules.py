@@ -36,6 +36,10 @@ def collect_conditions() -> Iterator[list[Check]]:
         _open_conditions.reset(token)
 
 
+def is_collecting_conditions() -> bool:
+    return _open_conditions.get() is not None
+
+
 def _refuse(op: Operator, problem: str, values: Sequence[Any], help: str = "") -> ShapeError:
     return ShapeError(Diagnostic(f"R.{op.name} {problem.format(*map(show, values))}", help=help))
 

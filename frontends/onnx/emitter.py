@@ -6,7 +6,7 @@ Every tensor that the emitter returns has a known shape, whose sizes are constan
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,10 +14,11 @@ import numpy as np
 
 from ... import ops
 from ...analysis.arith import Analyzer
+from ...analysis.arith.fields import with_fields
 from ...analysis.graph_checker import FORCE_PURE
 from ...builder import BlockBuilder
 from ...builder.te.broadcast import broadcast_shape, same_shape, same_size
-from ...ir import ArrayData, Diagnostic, find_all, relax, tir
+from ...ir import ArrayData, Diagnostic, find_all, relax, structural_key, tir
 from ...ir.relax import Call, Constant, Expr, StructInfo, TensorStructInfo, Var
 from ...ops.base import TypedOperator, tensors_in
 from ...ops.elementwise.bases import Elementwise, tensor_info_of
@@ -36,6 +37,10 @@ _MAX_GROWTH = 4096
 
 def constant(array: Any) -> Constant:
     return Constant(ArrayData(array, copy=False))
+
+
+def _with_operands(call: Call, operands: Iterable[Expr]) -> Call:
+    return with_fields(call, args=tuple(operands))
 
 
 def _count(value: Any) -> int:
@@ -58,8 +63,8 @@ class Emitter:
         self.builder = BlockBuilder()
         self.repeats = 1
         """How often the loops that are being unrolled repeat what is emitted now."""
-        self.is_random = False
-        """Whether anything has drawn random numbers, so that the function is impure."""
+        self.draws = 0
+        """How often random numbers have been drawn, which makes the function impure."""
         self._has_assertions = False
         self._input_names = inputs
         self._analyzer = Analyzer()
@@ -68,6 +73,8 @@ class Emitter:
         self._origins: dict[Any, Expr] = {}
         """The value behind each result of a `match_cast`, and behind each size that it names."""
         self._emitted: ChainMap[Call, Expr] = ChainMap()
+        self._small_tensors: dict[Hashable, Expr] = {}
+        """One leaf for each small tensor whose elements are known."""
         for param in inputs:
             self._assume_sizes(param.struct_info)
 
@@ -97,7 +104,7 @@ class Emitter:
         """The leaf for an expression that may nest calls."""
         if isinstance(value, Call):
             if value not in self._emitted:
-                self._emitted[value] = self._call(value.replace(args=map(self.emit, value.args)))
+                self._emitted[value] = self._call(_with_operands(value, map(self.emit, value.args)))
             return self._emitted[value]
         if isinstance(value, relax.TupleGetItem):
             return self.emit(value.tuple_value)[value.index]
@@ -116,7 +123,7 @@ class Emitter:
 
     def random_key(self, has_own_seed: bool) -> Expr:
         """Emit a uint64 scalar that differs at each call. See `weft.runtime.random`."""
-        self.is_random = True
+        self.draws += 1
         key = tir.Var("key", "int64")
         operands = [relax.PrimValue(int(has_own_seed))]
         drawn = Call(relax.ExternFunc(RANDOM_KEY), operands, [relax.PrimStructInfo("int64")])
@@ -125,7 +132,7 @@ class Emitter:
 
     def with_purity(self, function: relax.Function) -> relax.Function:
         """Set the purity of a function that was built as impure. Assertions alone leave it pure."""
-        if self.is_random:
+        if self.draws:
             return function
         function = function.replace(is_pure=True)
         return function.with_attr(FORCE_PURE, True) if self._has_assertions else function
@@ -141,10 +148,20 @@ class Emitter:
         values = [self._analyzer.simplify(each) for each in array.flat]
         numbers = [each.value for each in values if isinstance(each, tir.IntImm)]
         if len(numbers) == len(values):
-            return constant(np.array(numbers).astype(dtype).reshape(array.shape))
-        stand_in = Var("sizes", TensorStructInfo(array.shape, dtype))
-        self._symbolic[stand_in] = symbolic.elements(values, array.shape)
-        return stand_in
+            return self.constant(np.array(numbers).astype(dtype).reshape(array.shape))
+        key = dtype, array.shape, *map(structural_key, values)
+        if key not in self._small_tensors:
+            stand_in = self._small_tensors[key] = Var("sizes", TensorStructInfo(array.shape, dtype))
+            self._symbolic[stand_in] = symbolic.elements(values, array.shape)
+        return self._small_tensors[key]
+
+    def constant(self, array: np.ndarray) -> Expr:
+        """The leaf that holds `array`. Small tensors of equal integers have the same one."""
+        if array.size > symbolic.MAX_ELEMENTS or array.dtype.kind not in "ib":
+            return constant(array)
+        if (key := (array.dtype, array.shape, array.tobytes())) not in self._small_tensors:
+            self._small_tensors[key] = constant(array)
+        return self._small_tensors[key]
 
     def known(self, leaf: Expr) -> np.ndarray | None:
         """The elements of a tensor, as numbers or as expressions, if they are known now."""
@@ -229,7 +246,9 @@ class Emitter:
         ):
             return None
         result = op.run(*values)
-        return relax.Tuple(map(constant, result)) if isinstance(result, tuple) else constant(result)
+        if isinstance(result, tuple):
+            return relax.Tuple(map(self.constant, result))
+        return self.constant(result)
 
     def _call(self, call: Call) -> Expr:
         op = call.op
@@ -244,7 +263,7 @@ class Emitter:
         folded = None if expands_weights(call, info) else self._folded(op, call.args, info)
         if folded is not None:
             return folded
-        result = self.builder.emit(call.replace(args=map(self.materialized, call.args)))
+        result = self.builder.emit(_with_operands(call, map(self.materialized, call.args)))
         if broadcasts and isinstance(info, TensorStructInfo) and info.dims is None:
             shapes = [each.dims or () for each in tensors_in([x.struct_info for x in call.args])]
             return self.with_sizes(result, broadcast_shape(shapes)[0])

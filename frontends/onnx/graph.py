@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import re
 from collections import ChainMap
-from collections.abc import Iterable, MutableMapping, Sequence
+from collections.abc import Hashable, Iterable, MutableMapping, Sequence
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import onnx
@@ -17,7 +18,7 @@ from ...ir import DiagnosticError, Source, Span, relax, tir
 from ...ir.node import set_field
 from ...ops.elementwise.bases import tensor_info_of
 from ..composite_ops import widened
-from .emitter import Emitter, constant
+from .emitter import Emitter
 from .errors import ONNXError
 from .loading import ModelFile, text
 from .loops import MAX_UNROLLED
@@ -38,6 +39,7 @@ MAX_NODES = 1_000_000
 """How many nodes a model may have once its functions are expanded and its loops unrolled."""
 MAX_DEPTH = 40
 """How deep functions and subgraphs may nest."""
+_MAX_COMPARED_BYTES = 1024
 
 
 def identifier(name: str) -> str:
@@ -93,14 +95,21 @@ class GraphWalker:
     def __init__(self, file: ModelFile, opsets: Opsets) -> None:
         self._file = file
         self._opsets = opsets
-        self._spans = _listing(file)
         self._functions = {(domain_of(f), f.name, f.overload): f for f in file.proto.functions}
         self._nodes_left = MAX_NODES
         self._named: set[relax.Var] = set()
         self._emitter = Emitter({})
-        self._read = _names_read(file.proto.graph)
+        self._read: set[str] = set()
+        self._converted: dict[Hashable, tuple[list[Any], list[Any]]] = {}
+        """The outputs of the main graph's nodes, and the inputs, whose `id`s are in the keys."""
+
+    @cached_property
+    def _spans(self) -> list[Span]:
+        return _listing(self._file)
 
     def _local_function(self, node: NodeProto) -> onnx.FunctionProto | None:
+        if not self._functions:
+            return None
         return self._functions.get((domain_of(node), node.op_type, node.overload))
 
     def check_operators(self) -> None:
@@ -108,7 +117,7 @@ class GraphWalker:
         missing: dict[str, list[tuple[str, Span | None]]] = {}
         entered: set[int] = set()
         help = ""
-        for top, span in zip(self._file.proto.graph.node, self._spans, strict=True):
+        for position, top in enumerate(self._file.proto.graph.node):
             pending = [(node, self._opsets) for node in _nodes_within([top])]
             for node, opsets in pending:
                 if (function := self._local_function(node)) is not None:
@@ -117,7 +126,8 @@ class GraphWalker:
                         inner = {**opsets, **opsets_of(function)}
                         pending.extend((each, inner) for each in _nodes_within(function.node))
                 elif definition_of(node, opsets) is None:
-                    missing.setdefault(full_name(node), []).append((_label(node), span))
+                    place = _label(node), self._spans[position]
+                    missing.setdefault(full_name(node), []).append(place)
                     help = help or why_missing(node, opsets)
         if missing:
             raise missing_operators(missing, help)
@@ -143,12 +153,12 @@ class GraphWalker:
         self._emitter = emitter
         self._named.update(each for each in inputs.values() if isinstance(each, relax.Var))
         graph = self._file.proto.graph
+        self._read, self._converted = _names_read(graph), {}
         scope = _Scope(dict(inputs), self._opsets, {}, 0)
         self._add_initializers(graph, scope)
         for node, span in zip(graph.node, self._spans, strict=True):
             try:
-                with emitter.builder.located(span):
-                    self._node(node, scope)
+                self._main_node(node, scope, span)
             except DiagnosticError as error:
                 where = f"cannot import the {full_name(node)} node {_label(node)!r}: "
                 error.diagnostics = tuple(
@@ -157,12 +167,29 @@ class GraphWalker:
                 raise error.located(span) from None
         return self._values([each.name for each in graph.output], scope)
 
+    def _main_node(self, node: NodeProto, scope: _Scope, span: Span) -> None:
+        """Convert a node of the main graph, unless an earlier one has computed the same.
+
+        Exporters repeat the arithmetic on sizes in each layer. And if the size of a result depends
+        on data, only one conversion shows that the sizes of both results are equal.
+        """
+        inputs, names = self._values(node.input, scope), node.output[:]
+        key = _computation(node, inputs, not self._read.isdisjoint(names))
+        if (earlier := self._converted.get(key)) is not None:
+            scope.values.update(pair for pair in zip(names, earlier[0], strict=True) if pair[0])
+            return
+        draws = self._emitter.draws
+        with self._emitter.builder.located(span):
+            self._node(node, scope)
+        if key is not None and self._emitter.draws == draws:
+            self._converted[key] = self._values(names, scope), inputs
+
     def _add_initializers(self, graph: onnx.GraphProto, scope: _Scope) -> None:
         tensors = [(each.name, each) for each in graph.initializer]
         tensors += [(each.values.name, each) for each in graph.sparse_initializer]
         for name, tensor in tensors:
             if scope.depth or name not in scope.values:
-                scope.values[name] = constant(self._file.array(tensor))
+                scope.values[name] = self._emitter.constant(self._file.array(tensor))
 
     def _values(self, names: Iterable[str], scope: _Scope) -> list[Any]:
         try:
@@ -233,8 +260,7 @@ class GraphWalker:
         defaults = {}
         if schema is not None:
             _check_against(schema, node, attributes)
-            declared = schema.attributes.items()
-            defaults = {k: v.default_value for k, v in declared if v.default_value.type}
+            defaults = _formals(schema).defaults
         if converter is not None:
             given, usual = (
                 {name: self._attribute(each, scope) for name, each in group.items()}
@@ -293,10 +319,21 @@ class GraphWalker:
         if isinstance(value, onnx.GraphProto):
             return lambda inputs: self._subgraph(value, scope, inputs)
         if isinstance(value, (onnx.TensorProto, onnx.SparseTensorProto)):
-            return constant(self._file.array(value))
+            return self._emitter.constant(self._file.array(value))
         if isinstance(value, list):
             return tuple(text(each) if isinstance(each, bytes) else each for each in value)
         return text(value) if isinstance(value, bytes) else value
+
+
+def _computation(node: NodeProto, inputs: list[Any], is_read: bool) -> Hashable:
+    """A key for what a node computes; None if it has a subgraph, or attributes of much data."""
+    attributes = []
+    for each in node.attribute:
+        if each.HasField("g") or each.graphs or each.ByteSize() > _MAX_COMPARED_BYTES:
+            return None
+        attributes.append(each.SerializeToString())
+    operator = node.domain, node.op_type, node.overload, *attributes
+    return operator, tuple(map(bool, node.output)), is_read, *map(id, inputs)
 
 
 def _resolved_attributes(node: NodeProto, scope: _Scope) -> dict[str, AttributeProto]:
@@ -312,13 +349,26 @@ def _resolved_attributes(node: NodeProto, scope: _Scope) -> dict[str, AttributeP
     return attributes
 
 
+class _Formals(NamedTuple):
+    attributes: dict[str, Any]
+    defaults: dict[str, AttributeProto]
+
+
+@cache
+def _formals(schema: Any) -> _Formals:
+    """The attributes of a schema, which `onnx` converts again at each access."""
+    declared = schema.attributes
+    defaults = {name: each.default_value for name, each in declared.items()}
+    return _Formals(declared, {name: value for name, value in defaults.items() if value.type})
+
+
 def _check_against(schema: Any, node: NodeProto, attributes: dict[str, AttributeProto]) -> None:
     if not schema.min_input <= len(node.input) <= schema.max_input:
         raise ONNXError(f"{schema.name} cannot have {len(node.input)} input(s)")
-    for formal, name in zip(schema.inputs, node.input, strict=False):
+    for formal, name in zip(schema.inputs if "" in node.input else (), node.input, strict=False):
         if not name and formal.option == defs.OpSchema.FormalParameterOption.Single:
             raise ONNXError(f"{schema.name} needs the input `{formal.name}`")
-    declared = schema.attributes
+    declared = _formals(schema).attributes
     for name, formal in declared.items():
         if formal.required and name not in attributes:
             raise ONNXError(f"{schema.name} needs the attribute `{name}`")

@@ -12,6 +12,7 @@ from ... import ops
 from ...ir import Diagnostic, IRModule, relax, tir
 from ...ir.diagnostic import did_you_mean
 from ...ir.relax import Expr, TensorStructInfo
+from ...ops.remembering import remembering_deductions
 from ...passes.context import PassContext
 from ...passes.graph.simplify.dataflow_blocks import ConvertToDataflow
 from ...passes.graph.simplify.dead_code import without_dead_bindings
@@ -132,6 +133,7 @@ class Importer:
         unnamed = isinstance(size, (str, bytes, type(None))) or (isinstance(size, int) and size < 0)
         return tir.Var(fallback, "int64") if unnamed else size
 
+    @remembering_deductions()
     def module(self, inputs: Mapping[str, Any], sanitize_names: bool = True) -> IRModule:
         """The module for inputs of given struct info, or of given values, which take no parameter.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import sys
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from ...ir import Diagnostic, IRError, dtype_info
 from ...ir.dtype import canonical_dtype
 from ...runtime.tensors import empty
 from .errors import ONNXError
+from .splitting import split_model
 
 MAX_FILE_BYTES = 2**31 - 1
 """Protobuf's own limit. Greater models keep their weights in external files."""
@@ -28,6 +30,7 @@ def text(value: str | bytes) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
+@cache
 def dtype_of(code: int) -> str:
     """The dtype for one of ONNX's element types."""
     try:
@@ -62,9 +65,11 @@ class ModelFile:
     def __init__(self, model: Any) -> None:
         self.name = "model.onnx"
         self._path: Path | None = None
+        self._raw_data: dict[bytes, np.ndarray] = {}
+        """The bytes of large tensors, by the keys that stand for them in the model."""
         if isinstance(model, (str, os.PathLike)):
             self.name, self._path = os.fspath(model), Path(model).absolute()
-            model = self._read(Path(model))
+            model, self._raw_data = self._read(Path(model))
         if isinstance(model, (bytes, bytearray)):
             try:
                 model = onnx.ModelProto.FromString(bytes(model))
@@ -83,11 +88,12 @@ class ModelFile:
     def _foreign(self, reason: str) -> ONNXError:
         return ONNXError(f"{self.name} is not an ONNX model: {reason}")
 
-    def _read(self, path: Path) -> bytes:
+    def _read(self, path: Path) -> tuple[bytes, dict[bytes, np.ndarray]]:
         try:
             if path.stat().st_size > MAX_FILE_BYTES:
                 raise self._foreign("it is larger than the format's 2 GiB")
-            return path.read_bytes()
+            with path.open("rb") as file:
+                return split_model(file)
         except (OSError, ValueError) as error:
             raise ONNXError(
                 f"cannot read {self.name}: {getattr(error, 'strerror', error)}"
@@ -103,7 +109,8 @@ class ModelFile:
                 raise ValueError("a size is negative")
             if tensor.data_location == TensorProto.EXTERNAL:
                 return _from_bytes(tensor, self._external_bytes(tensor))
-            return numpy_helper.to_array(tensor)
+            raw = self._raw_data.get(tensor.raw_data) if self._raw_data else None
+            return numpy_helper.to_array(tensor) if raw is None else _from_bytes(tensor, raw)
         except (ValueError, TypeError, IndexError) as error:
             name = text(getattr(tensor, "name", "") or "constant")
             raise ONNXError(f"the tensor {name!r} of {self.name} is damaged: {error}") from None

@@ -136,7 +136,7 @@ def _recursion(
     params = [_INDEX.parameter("start"), _INDEX.parameter("stop")]
     params += [each.parameter("state") for each in forms[: len(states)]]
     returned = TupleStructInfo([each.info() for each in results])
-    infos, is_pure = [each.struct_info for each in params], not node.emitter.is_random
+    infos, is_pure = [each.struct_info for each in params], not node.emitter.draws
     function = relax.Var("iterate", relax.FuncStructInfo(infos, returned, purity=is_pure))
 
     def iterate(*operands: Expr) -> list[Expr]:

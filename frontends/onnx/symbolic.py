@@ -7,6 +7,7 @@ keeps shapes as int32, and a size that it narrows and widens again must stay the
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
@@ -17,6 +18,7 @@ from ...ir import dtype_info, tir
 from ...ir.relax import Operator, TensorStructInfo
 from ...ops.base import TypedOperator
 from ...ops.elementwise.bases import Elementwise
+from ...runtime.dtypes import dtype_name
 
 MAX_ELEMENTS = 64
 
@@ -46,7 +48,7 @@ _REDUCING = {"sum": tir.add, "prod": tir.multiply, "max": tir.maximum, "min": ti
 def can_hold(info: TensorStructInfo) -> bool:
     """Whether a tensor is small enough, and of a dtype, to be symbolic."""
     sizes = [size.value for size in info.dims or () if isinstance(size, tir.IntImm)]
-    small = len(sizes) == info.ndim and np.prod(sizes, dtype=float) <= MAX_ELEMENTS
+    small = len(sizes) == info.ndim and math.prod(sizes) <= MAX_ELEMENTS
     return bool(small) and not dtype_info(info.dtype).is_float
 
 
@@ -67,7 +69,8 @@ def lifted(array: np.ndarray) -> np.ndarray:
     if array.dtype == object:
         return array
     return elements(
-        [tir.const(int(value), _held_as(array.dtype.name)) for value in array.flat], array.shape
+        [tir.const(int(value), _held_as(dtype_name(array.dtype))) for value in array.flat],
+        array.shape,
     )
 
 

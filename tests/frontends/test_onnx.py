@@ -43,6 +43,37 @@ def test_shape_computations_fold_and_names_stay():
     assert "heads: R.Tensor((batch * length, 2, 3)" in mod.script()
 
 
+def test_repeated_nodes_are_converted_once_and_share_their_sizes():
+    model = model_of("""g(float[n] x) => (int64[1, ?] y, float[n] z) {
+        a = NonZero(x)
+        b = NonZero(x)
+        y = Add(a, b)
+        c = LeakyRelu<alpha = 0.5>(x)
+        d = LeakyRelu<alpha = 0.25>(x)
+        z = Sub(c, d)
+    }""")
+    mod = check_against_runtime(model, [np.float32([0, -2, 0, 3])])
+    assert operators(mod).count("nonzero") == 1
+    assert operators(mod).count("nn.leakyrelu") == 2
+
+
+def test_repeated_nodes_may_differ_in_outputs_subgraphs_and_draws():
+    model = model_of("""g(float[4, 6] x, bool c) => (float[?, ?] h, float[?, ?] t, y, z) {
+        h, "" = Split<axis = 1, num_outputs = 2>(x)
+        "", t = Split<axis = 1, num_outputs = 2>(x)
+        a = RandomUniformLike(x)
+        b = RandomUniformLike(x)
+        y = Equal(a, b)
+        z = If<then_branch = p() => (u) { u = Neg(x) },
+               else_branch = q() => (v) { v = Neg(x) }>(c)
+    }""")
+    x = floats(4, 6)
+    head, tail, same, negated = run(model, x, False)
+    np.testing.assert_array_equal(np.hstack([head, tail]), x)
+    np.testing.assert_array_equal(negated, -x)
+    assert not same.all()
+
+
 def test_sizes_survive_int32_and_floats_and_ranges():
     model = model_of("""g(float[p] past, float[s] x) => (float[?] y, float[?] z) {
         all = Concat<axis = 0>(past, x)

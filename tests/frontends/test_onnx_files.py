@@ -1,13 +1,15 @@
-"""Weights come from a model's file as protobuf reads them, and external ones are read once."""
+"""Weights come from a model's file as protobuf reads them, and large ones are read once."""
 
 import tracemalloc
 
 import ml_dtypes
 import onnx
 import pytest
+from onnx import helper, numpy_helper
 
 from support.onnx_models import floats, model_of
 from weft.frontends import from_onnx
+from weft.frontends.onnx import ONNXError
 from weft.ir import assert_structural_equal, find_all, relax
 from weft.runtime.tensors import ALIGNMENT
 
@@ -28,10 +30,11 @@ def test_file_gives_what_its_message_gives(tmp_path, dtype, external):
     assert_structural_equal(from_onnx(tmp_path / "m.onnx"), expected)
 
 
-def test_external_weight_is_held_once_and_aligned(tmp_path):
+@pytest.mark.parametrize("external", [False, True])
+def test_large_weight_is_held_once_and_aligned(tmp_path, external):
     weight = floats(1000, 1000)
     from_onnx(with_weights(floats(3)))  # Loads the importer's modules.
-    onnx.save(with_weights(weight), tmp_path / "m.onnx", save_as_external_data=True)
+    onnx.save(with_weights(weight), tmp_path / "m.onnx", save_as_external_data=external)
     tracemalloc.start()
     try:
         (constant,) = find_all(from_onnx(tmp_path / "m.onnx"), relax.Constant)
@@ -40,3 +43,22 @@ def test_external_weight_is_held_once_and_aligned(tmp_path):
         tracemalloc.stop()
     assert peak < 1.2 * weight.nbytes
     assert constant.data.numpy().ctypes.data % ALIGNMENT == 0
+
+
+def test_weights_of_constant_nodes_come_from_a_file(tmp_path):
+    model = model_of("g() => (y, z) { y = Constant() z = Constant() }")
+    for node, weight in zip(model.graph.node, floats(2, 2000), strict=True):
+        node.attribute.append(helper.make_attribute("value", numpy_helper.from_array(weight)))
+    onnx.save(model, tmp_path / "m.onnx")
+    assert_structural_equal(from_onnx(tmp_path / "m.onnx"), from_onnx(model))
+
+
+def test_file_that_is_cut_short_or_has_too_few_elements_is_refused(tmp_path):
+    model, path = with_weights(floats(5000)), tmp_path / "m.onnx"
+    path.write_bytes(model.SerializeToString()[:10_000])
+    with pytest.raises(ONNXError, match="cut short"):
+        from_onnx(path)
+    model.graph.initializer[0].dims[0] += 1
+    path.write_bytes(model.SerializeToString())
+    with pytest.raises(ONNXError, match=r"'w0' of .* is damaged"):
+        from_onnx(path)
