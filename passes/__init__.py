@@ -74,6 +74,7 @@ if TYPE_CHECKING:
     from .graph.simplify.dead_code import DeadCodeElimination, RemoveUnusedFunctions
     from .graph.simplify.fold_constant import FoldConstant, FoldLayoutTransforms
     from .graph.simplify.kernel_sizes import SimplifyKernelSizes
+    from .graph.simplify.merge_kernels import MergeSimilarKernels
     from .graph.simplify.simplify_ops import SimplifyOps
     from .graph.simplify.topological_sort import TopologicalSort
     from .instruments import (
@@ -176,6 +177,7 @@ __all__ = [
     "LowerAllocTensor",
     "LowerRuntimeBuiltin",
     "MergeCompositeFunctions",
+    "MergeSimilarKernels",
     "ModulePass",
     "NestedMsg",
     "Normalize",
@@ -290,6 +292,7 @@ _EXPORTS = {
     ".graph.simplify.dead_code": "DeadCodeElimination RemoveUnusedFunctions",
     ".graph.simplify.fold_constant": "FoldConstant FoldLayoutTransforms",
     ".graph.simplify.kernel_sizes": "SimplifyKernelSizes",
+    ".graph.simplify.merge_kernels": "MergeSimilarKernels",
     ".graph.simplify.simplify_ops": "SimplifyOps",
     ".graph.simplify.topological_sort": "TopologicalSort",
     ".instruments": """DumpIR PassPrintingInstrument PassTimingInstrument PrintAfterAll

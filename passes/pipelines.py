@@ -177,8 +177,8 @@ def _lowering_steps(target: TargetLike) -> Steps:
 def _building_steps(target: TargetLike, safe_on: TargetLike | None) -> Steps:
     schedule = make_pass("ApplyDefaultSchedule", target=as_target(target))
     scheduling: Steps = [schedule, make_pass("FoldLayoutTransforms"), "after_schedule"]
-    sizes = make_pass("SimplifyKernelSizes")
-    return [*_fusion_steps(target, safe_on), sizes, *scheduling, *_lowering_steps(target)]
+    cheaper = _made("SimplifyKernelSizes", "MergeSimilarKernels")
+    return [*_fusion_steps(target, safe_on), *cheaper, *scheduling, *_lowering_steps(target)]
 
 
 def default_build_pipeline(target: TargetLike = "llvm") -> Pass:
