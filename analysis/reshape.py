@@ -49,8 +49,26 @@ def has_reshape_pattern(func: tir.PrimFunc) -> bool:
         covers_all
         and analyzer.can_prove_equal(count, _product(source.shape))
         and analyzer.can_prove_equal(count, _product([*extents.values()]))
-        and analyzer.can_prove_equal(position, _flat_index(read, source.shape))
+        and _is_at(position, read, source.shape, analyzer)
     )
+
+
+def _is_at(
+    position: PrimExpr, indices: Sequence[PrimExpr], shape: Sequence[PrimExpr], analyzer: Analyzer
+) -> bool:
+    """Whether `indices` reach the element at the flat `position`, which is in bounds."""
+
+    def is_digit(axis: int) -> bool:
+        step, span = _product(shape[axis + 1 :]), _product(shape[axis:])
+        forms = position // step % shape[axis], position % span // step
+        return any(analyzer.can_prove_equal(indices[axis], form) for form in forms) or (
+            isinstance(index := indices[axis], tir.FloorMod)
+            and analyzer.can_prove_equal(index.b, shape[axis])
+            and analyzer.can_prove_equal((index.a - position // step) % shape[axis], 0)
+        )
+
+    is_flat = analyzer.can_prove_equal(position, _flat_index(indices, shape))
+    return is_flat or all(map(is_digit, range(len(shape))))
 
 
 def _product(sizes: Sequence[PrimExpr]) -> PrimExpr:

@@ -80,7 +80,7 @@ _OPERATOR_FILES = (
 _LEVELS = {"ir": "dsl.ir", "relax": "dsl.relax", "tir": "dsl.tir", "tirx": "dsl.tir"}
 _DECORATORS = names_from("dsl", "from_source=parse ir_module parse")
 _PATTERNS = Path(("passes.patterns", "compat.patterns"))
-_TOPI = "compat.tensor_expressions"
+_TOPI, _STAGES = "compat.tensor_expressions", "compat.lowerings.topi"
 
 IR_PATHS = {
     "tvm": Path(
@@ -177,13 +177,16 @@ IR_PATHS = {
     "tvm.topi": Path(
         ("ops.topi",),
         names_from(_TOPI, "ceil_log2")
+        | names_from(_STAGES, "clip concatenate flip isfinite isinf logical_and logical_or repeat")
+        | names_from(_STAGES, "reshape stack tile where")
         | names_from("ops.topi", "fast_erf=erf fast_exp=exp fast_tanh=tanh"),
     ),
     "tvm.topi.image": Path((), names_from(_TOPI, "resize2d")),
     "tvm.topi.nn": Path(
         ("ops.topi.nn",),
         names_from(_TOPI, "adaptive_pool upsampling")
-        | names_from("ops.topi.nn", "fast_softmax=softmax"),
+        | names_from(_STAGES, "conv2d conv2d_nchw conv2d_nhwc log_softmax rms_norm softmax")
+        | names_from(_STAGES, "fast_softmax=softmax"),
     ),
     "tvm.topi.utils": Path((), names_from("compat.utilities", "get_const_int get_const_tuple")),
 }

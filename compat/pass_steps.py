@@ -13,6 +13,7 @@ from ..ops.registry import operator_names
 from ..passes.loop.devices.verify_limits import DEFAULT_LIMITS
 from ..passes.loop.optional.device_steps import fits_limits
 from .facade import facade
+from .lowerings import legalizations
 from .nodes.operators import registered_legalizations
 from .target import current_target
 
@@ -74,9 +75,10 @@ def PassContext(
 
 
 def LegalizeOps(customize_legalize_map: Any = None, *arguments: Any, **options: Any) -> passes.Pass:
-    """Weft's `LegalizeOps`, whose kernels have TVM's names and suit the current target."""
-    rules = registered_legalizations() | dict(customize_legalize_map or {})
+    """Weft's `LegalizeOps`, with TVM's names and forms for kernels, for the current target."""
     options = {"kernel_names": _KERNEL_NAMES} | options
+    rules = legalizations(options["kernel_names"]) | registered_legalizations()
+    rules |= customize_legalize_map or {}
 
     def legalize(mod: IRModule, context: Any) -> IRModule:
         targeted = {"target": current_target()} | options

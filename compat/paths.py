@@ -69,6 +69,7 @@ _RUNNING = {
             _UTILITIES | {f".{name}": Path() for name in _EMPTY_UTILITIES.split()}
         ).items()
     },
+    "tvm.support": Path((), names_from("compat.utilities", "libinfo")),
     "tvm.driver": Path((), _BUILDING),
     "tvm.error": Path(
         (),

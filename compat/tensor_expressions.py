@@ -10,10 +10,11 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from ..builder import te
 from ..builder.te.tensor import ComputeStage, ExternStage, Stage, TensorLoad
-from ..ir import IRError, IRModule, dtype_info, find_all, tir
+from ..ir import IRError, IRModule, dtype_info, find_all, rewrite, tir
 from ..ops.topi.lowering import lowered
 from ..passes import PassContext
 from ..passes.loop.optional.narrow_indices import ForceNarrowIndexToInt32
+from .arith_comparisons import mirrored
 from .facade import facade
 from .members import extends
 
@@ -60,9 +61,15 @@ def tag_scope(tag: str) -> Iterator[None]:
         _OPEN_TAG.reset(token)
 
 
+def _without_greater(node: Any) -> Any:
+    return (
+        mirrored(node) if isinstance(node, tir.Comparison) and not tir.has_effects(node) else node
+    )
+
+
 def create_prim_func(ops: Sequence[Any], index_dtype_override: str | None = None) -> tir.PrimFunc:
     """The kernel whose parameters are `ops`. Its indices are int32 if its inputs' sizes are."""
-    func = te.create_prim_func(ops)
+    func = rewrite(te.create_prim_func(ops), after=_without_greater)
     inputs = [each.op for each in ops if isinstance(each, te.Tensor) and type(each.op) is Stage]
     is_narrow = bool(inputs) and all(stage in _NARROW for stage in inputs)
     if (index_dtype_override or ("int32" if is_narrow else "int64")) == "int64":

@@ -113,3 +113,8 @@ class OpNotImplemented(OpError, NotImplementedError):
 
 class OpAttributeInvalid(OpError, AttributeError):
     """An attribute of an operator has a value that is not allowed."""
+
+
+def libinfo() -> dict[str, str]:
+    """The options of TVM's build that test suites ask about. Every other one is absent, so off."""
+    return {"USE_LLVM": "ON", "USE_RPC": "ON"}

@@ -20,7 +20,7 @@ from ...tune.tasks import as_kernels
 from ..members import as_programs_see
 from ..target import target_or_current
 from .measuring import LocalBuilder, LocalRunner
-from .records import PyDatabase, apply_any_database, as_module, kernel_of
+from .records import PyDatabase, apply_any_database, as_module, kernel_of, remember
 from .search import SearchLoop, has_own_parts
 from .spaces import TuneContext
 
@@ -97,6 +97,7 @@ def tune_tir(mod: Any, target: Any, work_dir: Any, max_trials_global: int, **opt
     if has_own_parts(options.values()):
         kernels = mod if isinstance(mod, IRModule) else as_module(mod)
         return _tune_each(extract_tasks(kernels, target), work_dir, max_trials_global, **options)
+    extract_tasks(mod, target)
     with _tuning(work_dir, target, options) as (database, native):
         return tune.tune_tir(mod, target, database, max_trials_global, **native)
 
@@ -106,8 +107,8 @@ def tune_relax(
 ) -> Any:
     """Tune the kernels of a model, and return the database."""
     target = target_or_current(target)
+    tasks = extract_tasks(mod, target, params)
     if has_own_parts(options.values()):
-        tasks = extract_tasks(mod, target, params)
         return _tune_each(tasks, work_dir, max_trials_global, **options)
     with _tuning(work_dir, target, options) as (database, native):
         return tune.tune_relax(mod, params, target, database, max_trials_global, **native)
@@ -146,10 +147,12 @@ class ExtractedTask:
 def extract_tasks(
     mod: Any, target: Any, params: Any = None, module_equality: str = "structural"
 ) -> list[ExtractedTask]:
-    """One task for each distinct kernel of a model."""
+    """One task for each distinct kernel of a model. The kernels are remembered for the records."""
     mod = passes.BindParams("main", params)(mod) if params else mod
     target = target_or_current(target)
     found = [(task, as_module(task.func)) for task in tune.extract_tasks(mod)]
+    for task, _ in found:
+        remember(task.func, task.constants)
     return [ExtractedTask(task.name, own, target, [own], task.weight, task) for task, own in found]
 
 
@@ -197,6 +200,7 @@ def tune_tasks(
     natives = []
     for context, weight in zip(tasks, task_weights, strict=True):
         (task,) = [context.native] if context.native else tune.extract_tasks(as_module(context.mod))
+        remember(task.func, task.constants)
         natives.append(
             replace(task, name=context.task_name, weight=weight, space=context.own_space)
         )
@@ -209,9 +213,13 @@ def tune_tasks(
     return database
 
 
-def _for_current_target(factory: Callable[..., passes.Pass]) -> Callable[..., passes.Pass]:
+def _for_current_target(
+    factory: Callable[..., passes.Pass], tunes: bool = True
+) -> Callable[..., passes.Pass]:
     def make(*args: Any, **options: Any) -> passes.Pass:
         def run(mod: IRModule, context: Any) -> IRModule:
+            if tunes:
+                extract_tasks(mod, options.get("target"))
             return factory(*args, **{"target": target_or_current()} | options).apply(mod, context)
 
         return passes.module_pass(run, 0, factory(*args, **options).name)
@@ -238,7 +246,7 @@ def FewShotTuning(valid_count: int = 1, benchmark: bool = False) -> passes.Pass:
     return passes.module_pass(run, 0, "FewShotTuning")
 
 
-_apply_database = _for_current_target(tune.MetaScheduleApplyDatabase)
+_apply_database = _for_current_target(tune.MetaScheduleApplyDatabase, tunes=False)
 
 
 def MetaScheduleApplyDatabase(*args: Any, **options: Any) -> passes.Pass:

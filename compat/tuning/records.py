@@ -7,14 +7,17 @@ import os
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 from ... import tune
 from ...analysis import prim_func_struct_info
 from ...ir import IRModule, relax, tir
+from ...passes.loop.pipeline import target_cpu
 from ...schedule import Schedule, Trace
 from ...tune.integration import apply_database
 from ...tune.machine_id import machine_key
+from ...tune.spaces import replay
 from ...tune.tasks import workload_key
 from ..facade import facade
 from ..members import as_programs_see, extends
@@ -60,17 +63,31 @@ class TensorInfo:
         return TensorInfo(*json_obj[1:])
 
 
+_REMEMBERED = 1024
+_kernels: dict[str, tuple[tir.PrimFunc, frozenset[int]]] = {}
+"""The latest kernels that a program has tuned or asked about, with their constants, by key."""
+
+
+def remember(func: tir.PrimFunc, constants: frozenset[int] = frozenset()) -> str:
+    """Keep a kernel, so that its records can show it and their traces. Return its key."""
+    _kernels[key := workload_key(func, constants)] = func, constants
+    if len(_kernels) > _REMEMBERED:
+        del _kernels[next(iter(_kernels))]
+    return key
+
+
 class Workload:
-    """A kernel. A database stores only its `key`, so one that is read back has no `mod`."""
+    """A kernel. A database stores only its `key`, so `mod` is None unless it is remembered."""
 
     def __init__(self, mod: Any, key: str | None = None) -> None:
-        self.mod = mod
-        self.key = key or workload_key(kernel_of(mod), ())
+        self.key = key or remember(kernel_of(mod))
+        is_known = mod is None and self.key in _kernels
+        self.mod = as_module(_kernels[self.key][0]) if is_known else mod
 
 
 @dataclass
 class TuningRecord:
-    """One trial. Its `trace` is None if it holds decisions of Weft's default rules instead."""
+    """One trial."""
 
     trace: Trace | None
     workload: Workload
@@ -93,10 +110,23 @@ class TuningRecord:
         return TuningRecord(trace and Trace.from_json(trace), workload, times, target, arguments)
 
 
-def _shown(record: tune.Record, mod: Any = None, target: Any = None) -> TuningRecord:
-    trace = None if record.trace is None else Trace.from_json(record.trace)
-    seconds = [] if record.seconds is None else [record.seconds]
-    return TuningRecord(trace, Workload(mod, record.workload), seconds, target)
+class _StoredRecord(TuningRecord):
+    """A record of a database. One of Weft's rules holds decisions, from which a trace is made."""
+
+    def __init__(self, record: tune.Record, mod: Any = None, target: Any = None) -> None:
+        self._record, self.target = record, target
+        self.workload = Workload(mod, record.workload)
+        self.run_secs = [] if record.seconds is None else [record.seconds]
+        if self.workload.mod is not None:
+            self.args_info = TensorInfo.from_prim_func(kernel_of(self.workload.mod))
+
+    @cached_property
+    def trace(self) -> Trace | None:  # pyright: ignore[reportIncompatibleVariableOverride]
+        if self._record.trace is not None:
+            return Trace.from_json(self._record.trace)
+        if (kernel := _kernels.get(self._record.workload)) is None:
+            return None
+        return replay(self._record, *kernel, target_cpu(target_or_current(self.target))).trace
 
 
 def _ranked(database: tune.Database, key: str, machine: str | None = None) -> list[tune.Record]:
@@ -140,15 +170,17 @@ class _Database:
 
     def query_tuning_record(self: Any, mod: Any, target: Any, workload_name: str = "main") -> Any:
         ranked = _ranked(self, Workload(mod).key, machine_key(target_or_current(target)))
-        return _shown(ranked[0], mod, target) if ranked else None
+        return _StoredRecord(ranked[0], mod, target) if ranked else None
 
     query = _query
 
     def get_all_tuning_records(self: Any) -> list[TuningRecord]:
-        return [_shown(record) for record in self.records if not record.veto]
+        return [_StoredRecord(record) for record in self.records if not record.veto]
 
     def get_top_k(self: Any, workload: Workload, top_k: int) -> list[TuningRecord]:
-        return [_shown(record, workload.mod) for record in _ranked(self, workload.key)[:top_k]]
+        return [
+            _StoredRecord(record, workload.mod) for record in _ranked(self, workload.key)[:top_k]
+        ]
 
     def commit_workload(self: Any, mod: Any) -> Workload:
         workload = Workload(mod)

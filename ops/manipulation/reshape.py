@@ -207,8 +207,10 @@ class ExpandDims(Reshaping):
     axis: tuple[int, ...]
 
     def infer(self, x: TensorStructInfo) -> StructInfo:
-        if x.ndim == -1 or not self.axis:
+        if not self.axis:
             return x
+        if x.ndim == -1:
+            return tensor_info(None, x.dtype)
         ndim = x.ndim + len(self.axis)
         new = normalize_axes(self, self.axis, ndim)
         if x.dims is None:

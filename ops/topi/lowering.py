@@ -13,6 +13,11 @@ from ..registry import operator_function
 
 def lowered(name: str, *args: Any, **keywords: Any) -> Any:
     """The tensors of `R.name(*args, **keywords)`, where `te.Tensor`s stand for graph values."""
+    return lowered_by(lambda call, *xs: lower_with_checks(call.op, *xs), name, *args, **keywords)
+
+
+def lowered_by(lower: Callable[..., Any], name: str, /, *args: Any, **keywords: Any) -> Any:
+    """`lowered`, where `lower` gets each call and its operands, and returns its tensors."""
     tensors: dict[relax.Expr, te.Tensor] = {}
 
     def to_graph(value: Any) -> Any:
@@ -27,7 +32,7 @@ def lowered(name: str, *args: Any, **keywords: Any) -> Any:
             case relax.Call(op=relax.Operator() as op) if (
                 type(op).lower is not relax.Operator.lower
             ):
-                return lower_with_checks(op, *map(to_loops, value.args))
+                return lower(value, *map(to_loops, value.args))
             case relax.Var() if value in tensors:
                 return tensors[value]
             case relax.Tuple():

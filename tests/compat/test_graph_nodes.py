@@ -180,3 +180,10 @@ def test_a_kernel_that_a_pass_stops_calling_stays(tvm):
     text = "@R.function\ndef main():\n    return R.exp(R.const([0.0, 1.0]))"
     folded = steps.FoldConstant()(steps.LegalizeOps()(tvm.IRModule({"main": weft.parse(text)})))
     assert "call_tir" not in folded["main"].script() and sorted(folded) == ["main", "tir_exp"]
+
+
+def test_new_axes_do_not_keep_a_shape_of_unknown_rank(tvm):
+    shape = tvm.relax.Var("shape", tvm.relax.ShapeStructInfo())
+    x = tvm.relax.Var("x", tvm.relax.TensorStructInfo(shape, "float32"))
+    call = tvm.relax.BlockBuilder().normalize(tvm.relax.op.expand_dims(x, [1]))
+    assert (call.struct_info.shape, call.struct_info.ndim) == (None, -1)

@@ -155,9 +155,9 @@ def test_arguments_that_change_nothing_are_only_tvms(tvm):
 def test_tvms_search_arguments_choose_wefts(tvm, given, expected, monkeypatch):
     ms = tvm.meta_schedule
     monkeypatch.setattr("weft.tune.tune_tir", lambda *_, **o: (o["strategy"], o["round_robin"]))
-    assert ms.tune_tir(None, "llvm", None, 1, database="memory", **given(ms)) == expected
+    assert ms.tune_tir(main, "llvm", None, 1, database="memory", **given(ms)) == expected
     with pytest.raises(tvm.TVMError, match="`cost_model` is one of"):
-        ms.tune_tir(None, "llvm", None, 1, cost_model=object())
+        ms.tune_tir(main, "llvm", None, 1, cost_model=object())
 
 
 def test_parameters_are_saved_and_loaded(tvm, tmp_path):

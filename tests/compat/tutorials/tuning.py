@@ -53,6 +53,9 @@ best = database.query_tuning_record(task.dispatched[0], target, task.task_name)
 assert float(best.run_secs[0]) == min(
     float(r.run_secs[0]) for r in database.get_top_k(best.workload, 2)
 )
+for record in database.get_all_tuning_records():
+    assert "split" in str(record.trace) and record.args_info[0].shape == [32, 32]
+    tvm.ir.assert_structural_equal(record.workload.mod, task.dispatched[0])
 with target, database:
     applied = relax.transform.MetaScheduleApplyDatabase()(mod)
 
