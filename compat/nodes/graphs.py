@@ -12,9 +12,10 @@ from ...builder import BlockBuilder
 from ...ir import IRError, relax, tir
 from ...ir.node import set_field
 from ...ir.relax import UNDEDUCED
-from ...ops.base import ShapedByOperand, TypedOperator, tensors_in
+from ...ops.base import TypedOperator
 from ..facade import facade
 from ..members import extends
+from .inference import inferred
 from .operators import Op, with_attributes
 from .results import result_struct_info
 from .scalars import call_tir
@@ -206,26 +207,11 @@ class _Builder:
     _end_block = BlockBuilder.end_block
 
     def normalize(self: Any, expr: Any) -> Any:
-        """As in TVM, an operator's result does not take the sizes that a shape variable has."""
+        """A call of an operator gets the struct info that TVM's rules give."""
         normal = self.normalize(expr)
         if not (isinstance(normal, relax.Call) and isinstance(normal.op, TypedOperator)):
             return normal
-        shapes = {info.shape for info in tensors_in([arg.struct_info for arg in normal.args])}
-        shapes |= set(normal.args if isinstance(normal.op, ShapedByOperand) else ())
-        opaque: dict[relax.Expr, relax.Expr] = {}
-        for var in shapes:
-            match var:
-                case relax.Var(struct_info=relax.ShapeStructInfo(values=tuple(), ndim=ndim)):
-                    opaque[var] = relax.Var(var.name_hint, relax.ShapeStructInfo(ndim=ndim))
-        if not opaque:
-            return normal
-        args = [
-            opaque.get(arg) or relax.Var("operand", ir.substitute(arg.struct_info, opaque))
-            for arg in normal.args
-        ]
-        deduced = normal.op.deduce(normal.replace(args=args))
-        originals = {twin: var for var, twin in opaque.items()}
-        return normal.replace(struct_info=ir.substitute(deduced, originals))
+        return normal.replace(struct_info=inferred(normal))
 
     def call_te_with_grad(
         self: Any,
