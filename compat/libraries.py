@@ -26,8 +26,8 @@ def with_libraries(mod: Any, is_system_lib: bool | None = None) -> Any:
     if objects := mod.attrs.get("external_mods"):
         from .. import nn
 
-        unknown: Any = None  # The graph's calls say what each function returns.
-        modules = [nn.ObjectModule(dict.fromkeys(names, unknown), path) for path, names in objects]
+        undescribed: Any = dict.fromkeys  # The graph's calls say what each function returns.
+        modules = [nn.ObjectModule(undescribed(names), path) for path, names in objects]
         mod = nn.AttachExternModules(modules)(mod.without_attr("external_mods"))
     if not is_system_lib and _PREFIX not in mod.attrs:
         return mod

@@ -41,13 +41,22 @@ def from_exported_program(
     exported_program: Any, *, custom_convert_map: Mapping[str, Any] | None = None, **options: Any
 ) -> IRModule:
     """Import a program. A converter of your own takes a node and an `ExportedProgramImporter`."""
+    return _imported(exported_program, custom_convert_map, options, is_traced=False)
+
+
+def _imported(
+    program: Any, custom: Mapping[str, Any] | None, options: Mapping[str, Any], is_traced: bool
+) -> IRModule:
+    from .torch_forms import DECOMPOSED, TRACED, respelled
 
     def adapted(converter: Any) -> Any:
         return lambda site, *_: converter(site.node, ExportedProgramImporter(site))
 
-    converters = {name: adapted(each) for name, each in (custom_convert_map or {}).items()}
-    return frontends.from_exported_program(
-        exported_program, custom_convert_map=converters, **options
+    own = {name.removeprefix("aten."): adapted(each) for name, each in (custom or {}).items()}
+    forms = TRACED if is_traced else DECOMPOSED
+    converters = {name: each for name, each in forms.items() if name.split(".")[0] not in own} | own
+    return respelled(
+        frontends.from_exported_program(program, custom_convert_map=converters, **options)
     )
 
 
@@ -78,7 +87,8 @@ def from_fx(
     )
     program = torch.export.export(model, inputs)
     unwrap = unwrap_unit_return_tuple or program.call_spec.out_spec.is_leaf()
-    return from_exported_program(program, unwrap_unit_return_tuple=unwrap, **options)
+    options["unwrap_unit_return_tuple"] = unwrap
+    return _imported(program, options.pop("custom_convert_map", None), options, is_traced=True)
 
 
 def dynamo_capture_subgraphs(

@@ -67,6 +67,7 @@ if TYPE_CHECKING:
         SkipAssert,
     )
     from .optional.remove_no_op import RemoveNoOp
+    from .optional.reuse_storage import StorageRewrite
     from .optional.software_pipeline import InjectDoubleBuffer, InjectSoftwarePipeline
     from .optional.unswitch import (
         HoistedConditionals,
@@ -187,6 +188,7 @@ __all__ = [
     "SkipAssert",
     "SkipMaskedTiles",
     "SplitHostDevice",
+    "StorageRewrite",
     "ThreadSync",
     "TransposeTiles",
     "UnifyThreadBinding",
