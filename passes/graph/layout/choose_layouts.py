@@ -102,7 +102,7 @@ def _prefers_channels_first(op: Any, weight: dict[str, tir.PrimExpr], result: An
             return False
         transposed = sizes["I"] * op.groups * prod(op.strides) + sizes["O"]
         return taps * sizes["I"] * sizes["O"] < _PRODUCTS_THAT_HIDE_A_TRANSPOSE * transposed
-    # A depthwise one has its vectors along the rows. Those of a symbolic image may be short.
+    # A depthwise one has its vectors along the rows.
     width = result[-1]
-    is_wide = width.value >= _NARROWEST_ROW if isinstance(width, tir.IntImm) else op.rank == 1
+    is_wide = not isinstance(width, tir.IntImm) or width.value >= _NARROWEST_ROW
     return is_wide and stride <= _LONGEST_STRIDE
