@@ -152,6 +152,7 @@ class Prover:
         return (
             any(self.interval(rest)[0] >= 0 for _, rest in reduced)
             or self._prove_by_factoring(value, facts)
+            or ((joined := _with_digits_joined(value)) is not value and self._prove(joined, facts))
             or self._prove_by_elimination(value, facts)
             or any(
                 self._prove(rest, tuple(other for other in facts if other is not fact))
@@ -234,6 +235,18 @@ def _leaf_interval(expr: tir.PrimExpr | None) -> Interval:
     if narrow is not None and narrow.dtype in ("bool", "int8", "uint8", "int16", "uint16"):
         return integer_range(narrow.dtype)
     return _UNBOUNDED
+
+
+def _with_digits_joined(value: Polynomial) -> Polynomial:
+    """`value` with `a - a // b * b` for each `a % b`, where it has that quotient too."""
+    atoms = list(value.atoms())
+    for low in [atom for atom in atoms if atom.kind is AtomKind.REMAINDER]:
+        dividend, base = low.operands
+        for high in [atom for atom in atoms if atom.kind is AtomKind.QUOTIENT]:
+            if [each.key for each in high.operands] == [dividend.key, base.key]:
+                scale, rest = value.split((low,))
+                value = scale * (dividend - Polynomial.of(high) * base) + rest
+    return value
 
 
 def _without_fact(value: Polynomial, fact: Polynomial) -> Polynomial | None:

@@ -265,3 +265,12 @@ def test_which_unknowns_are_decided(exprs, expected):
     equations = [(expr, tir.Var("target", "int64")) for expr in exprs()]
     solved = analyzer_with(0).solve(equations, [i, j])
     assert "".join(sorted(var.name for var in solved)) == expected
+
+
+@pytest.mark.parametrize("tile", [3, 5, 7])
+def test_a_row_lies_in_a_tile_of_its_chunk(tile):
+    analyzer = Analyzer()
+    analyzer.enter_loop(i, tir.Range(0, 315))
+    rows = tir.Min(tir.const(48, "int64"), 315 - i // 48 * 48)
+    assert analyzer.can_prove(i % 48 // tile < (rows + tile - 1) // tile)
+    assert not analyzer.can_prove(i % 48 // tile < (rows - 1) // tile)

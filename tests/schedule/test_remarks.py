@@ -168,18 +168,19 @@ def test_no_layer_of_many_falls_back(kind, target, is_symbolic, seed):
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(
-    ("queries", "keys", "options"),
+    ("queries", "keys", "features", "options"),
     [
-        (1500, 1500, ""),
-        ('"n"', '"m"', 'causal_mask="BottomRight"'),
-        (333, 333, 'causal_mask="TopLeft", window_size=64'),
+        (1500, 1500, 64, ""),
+        (315, 315, 80, ""),
+        ('"n"', '"m"', 64, 'causal_mask="BottomRight"'),
+        (333, 333, 64, 'causal_mask="TopLeft", window_size=64'),
     ],
 )
-def test_attention_with_grouped_heads_keeps_its_tiles(queries, keys, options, target):
-    shared = f'R.Tensor((1, {keys}, 2, 64), "float32")'
+def test_attention_with_grouped_heads_keeps_its_tiles(queries, keys, features, options, target):
+    shared = f'R.Tensor((1, {keys}, 2, {features}), "float32")'
     mod = weft.parse(f"""
 @R.function
-def main(q: R.Tensor((1, {queries}, 8, 64), "float32"), k: {shared}, v: {shared}):
+def main(q: R.Tensor((1, {queries}, 8, {features}), "float32"), k: {shared}, v: {shared}):
     return R.nn.attention(q, k, v, {options})
 """)
     remarks = assert_fast(weft.IRModule.from_expr(mod), TARGETS[target])
