@@ -47,6 +47,8 @@ class Unit:
         self.surveys: list[LoopSurvey] = []
         self.routines: dict[str, Callable[[], str]] = {}
         """The routines that it calls and other kernels may too, each with what writes its IR."""
+        self.is_routine = False
+        """Whether it is one of those, which call no others."""
         self._numbers: dict[tuple[str, int], int] = {}
 
     def text(self) -> str:

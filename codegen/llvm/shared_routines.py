@@ -46,6 +46,8 @@ class _Routine(NamedTuple):
 def call_shared(expressions: Expressions, loop: tir.For, emit: EmitLoop) -> bool:
     """Emit `loop` as a call of a routine, whose body `emit` writes; return False if it is none."""
     frame, code = expressions.frame, expressions.code
+    if frame.unit.is_routine:
+        return False
     loops = [each for each in walk_statements(loop) if isinstance(each, tir.For)]
     rolled = [each for each in loops if each.kind is not tir.ForKind.UNROLLED]
     if math.prod(constant_extent(each) or math.inf for each in rolled) < _MIN_STEPS:
@@ -113,6 +115,7 @@ def _argument(expressions: Expressions, argument: Address | Table | tir.PrimExpr
 
 def _routine_text(routine: _Routine, symbol: str, cpu: CPU, emit: EmitLoop) -> str:
     unit = Unit(Module(cpu), CallGraph({}), {})
+    unit.is_routine = True
     frame = Frame(unit, symbol, _STACK_BYTES, linkage="hidden")
     state = frame.code.parameter(POINTER, noalias=True)
     for var, size, is_streamed in zip(
