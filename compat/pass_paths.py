@@ -18,9 +18,11 @@ _GRAPH_PASSES = Path(
     names_from("passes", "UpdateParamType=UpdateParamStructInfo")
     | names_from(
         "compat.pass_steps",
-        "ConvertToDataflow EliminateCommonSubexpr FastMathTransform FoldConstant LegalizeOps "
-        "RewriteCUDAGraph RewriteDataflowReshape",
+        "ConvertToDataflow EliminateCommonSubexpr ExpandTupleArguments FastMathTransform "
+        "FoldConstant Gradient InlinePrivateFunctions LegalizeOps LiftTransformParams "
+        "RemoveUnusedOutputs RewriteCUDAGraph RewriteDataflowReshape",
     )
+    | names_from("compat.layouts", "ConvertLayout")
     | names_from("codegen.external", "RunCodegen")
     | names_from("nn", "AttachExternModules")
     | names_from("tune", "MetaScheduleApplyDatabase MetaScheduleTuneIRMod MetaScheduleTuneTIR"),

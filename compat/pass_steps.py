@@ -10,14 +10,17 @@ from typing import Any
 from .. import analysis, passes
 from ..ir import GlobalVar, IRError, IRModule, tir
 from ..ops.registry import operator_names
+from ..passes.graph.simplify.dead_code import without_dead_bindings
 from ..passes.loop.devices.verify_limits import DEFAULT_LIMITS
 from ..passes.loop.optional.device_steps import fits_limits
+from ..passes.rewriter import BindingRewriter, operator_name, relax_functions
 from .facade import facade
 from .lowerings import legalizations
 from .nodes.operators import registered_legalizations
 from .target import current_target
 
 _LEVEL = re.compile(r"^(tirx|s_tir)\.")
+_TIDYING = "CanonicalizeBindings DeadCodeElimination"
 _WITHOUT_EFFECT = {
     "tir.Simplify": None,
     "tir.StmtSimplify": None,
@@ -94,14 +97,73 @@ def EliminateCommonSubexpr(call_only: bool = False) -> passes.Pass:
     return passes.EliminateCommonSubexpr(call_only, keep_copies=True)
 
 
+def _followed_by(step: passes.Pass, *cleanups: passes.Pass) -> passes.Pass:
+    """One pass with the name of `step`, and with the clean-ups that TVM's includes."""
+
+    def run(mod: IRModule, context: passes.PassContext) -> IRModule:
+        for each in (step, *cleanups):
+            mod = each.apply(mod, context)
+        return mod
+
+    return passes.module_pass(run, 0, step.name)
+
+
 def ConvertToDataflow(min_size: int = 2) -> passes.Pass:
-    """Weft's `ConvertToDataflow`, and then `CanonicalizeBindings`, which TVM's includes."""
-    steps = passes.ConvertToDataflow(min_size), passes.CanonicalizeBindings()
-    return passes.module_pass(
-        lambda mod, context: steps[1].apply(steps[0].apply(mod, context), context),
-        opt_level=0,
-        name="ConvertToDataflow",
-    )
+    """Weft's `ConvertToDataflow`, and then `CanonicalizeBindings`."""
+    return _followed_by(passes.ConvertToDataflow(min_size), passes.CanonicalizeBindings())
+
+
+def ExpandTupleArguments() -> passes.Pass:
+    """Weft's `ExpandTupleArguments`, after which the whole module is tidied."""
+    return _followed_by(passes.ExpandTupleArguments(), *_made(_TIDYING))
+
+
+def RemoveUnusedOutputs() -> passes.Pass:
+    """Weft's `RemoveUnusedOutputs`, after which the whole module is tidied."""
+    return _followed_by(passes.RemoveUnusedOutputs(), *_made(_TIDYING))
+
+
+def InlinePrivateFunctions() -> passes.Pass:
+    """Weft's `InlinePrivateFunctions`, which also removes those that nothing calls."""
+
+    def remove(mod: IRModule, _: Any) -> IRModule:
+        called = {name for _, func in mod.items() for name in analysis.referenced_functions(func)}
+        unused = [name for name, f in relax_functions(mod) if f.is_private and name not in called]
+        return mod.without_functions(*unused)
+
+    return _followed_by(passes.InlinePrivateFunctions(), passes.module_pass(remove))
+
+
+def LiftTransformParams(*arguments: Any, **options: Any) -> passes.Pass:
+    """Weft's `LiftTransformParams`, and then `CanonicalizeBindings` of what it has changed."""
+    lift = passes.LiftTransformParams(*arguments, **options)
+
+    def run(mod: IRModule, context: passes.PassContext) -> IRModule:
+        lifted = lift.apply(mod, context)
+        tidy = without_dead_bindings(passes.CanonicalizeBindings().apply(lifted, context))
+        return tidy.with_functions({n: f for n, f in mod.items() if lifted[n] is f})
+
+    return passes.module_pass(run, 0, lift.name)
+
+
+class _WithoutCheckpoints(BindingRewriter):
+    def rewrite_binding(self, binding: Any) -> None:
+        if operator_name(binding.value) in ("grad.start_checkpoint", "grad.end_checkpoint"):
+            self.forward(binding, binding.value.args[0])
+        else:
+            super().rewrite_binding(binding)
+
+
+def Gradient(func_name: str, require_grads: Any = None, target_index: int = 0) -> passes.Pass:
+    """Weft's `Gradient`, whose new function has no checkpoints and no unused values."""
+
+    def tidy(mod: IRModule, _: Any) -> IRModule:
+        name = f"{func_name}_adjoint"
+        adjoint = _WithoutCheckpoints(mod).rewrite_function(without_dead_bindings(mod)[name])
+        return mod.with_functions({name: adjoint})
+
+    differentiate = passes.Gradient(func_name, require_grads, target_index)
+    return _followed_by(differentiate, passes.module_pass(tidy))
 
 
 def _keeping_kernels(step: passes.Pass) -> passes.Pass:
@@ -116,7 +178,8 @@ def _keeping_kernels(step: passes.Pass) -> passes.Pass:
 
 def FoldConstant() -> passes.Pass:
     """Weft's `FoldConstant`, which leaves unused kernels to `DeadCodeElimination`."""
-    return _keeping_kernels(passes.FoldConstant())
+    tidy = passes.module_pass(lambda mod, _: without_dead_bindings(mod))
+    return _keeping_kernels(_followed_by(passes.FoldConstant(), tidy))
 
 
 def RewriteDataflowReshape() -> passes.Pass:

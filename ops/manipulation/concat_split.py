@@ -111,9 +111,12 @@ class Concat(TypedOperator):
 
         return te.compute(self.result(tensors).dims, element, "T_concat")
 
-    def gradient(self, upstream: Expr, tensors: Expr) -> tuple[tuple[Expr, ...]]:
+    def gradient(self, upstream: Expr, tensors: Expr) -> tuple[Any]:
         axis = self.axis or 0
-        bounds = pairwise(_offsets([known_dims(self, each)[axis] for each in tensors]))
+        offsets = _offsets([known_dims(self, each)[axis] for each in tensors])
+        if len(offsets) > 2 and all(isinstance(each, tir.IntImm) for each in offsets):
+            return (ops.split(upstream, list(map(as_int, offsets[1:-1])), axis),)
+        bounds = pairwise(offsets)
         slices = [
             ops.strided_slice(upstream, [axis], [start], [stop], assume_inbound=True)
             for start, stop in bounds

@@ -187,3 +187,40 @@ def test_new_axes_do_not_keep_a_shape_of_unknown_rank(tvm):
     x = tvm.relax.Var("x", tvm.relax.TensorStructInfo(shape, "float32"))
     call = tvm.relax.BlockBuilder().normalize(tvm.relax.op.expand_dims(x, [1]))
     assert (call.struct_info.shape, call.struct_info.ndim) == (None, -1)
+
+
+WITH_SPARE_PARTS = """
+@I.ir_module
+class Module:
+    @R.function(private=True)
+    def spare(x: R.Tensor((2,), "float32")):
+        return x
+
+    @R.function
+    def main(x: R.Tensor((2,), "float32")):
+        with R.dataflow():
+            unused = R.exp(x)
+            total = R.sum(x)
+            R.output(total)
+        return total
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "functions", "keeps_unused"),
+    [
+        ("ExpandTupleArguments", ["main"], False),
+        ("RemoveUnusedOutputs", ["main"], False),
+        ("InlinePrivateFunctions", ["main"], True),
+        ("FoldConstant", ["main", "spare"], False),
+        ("LiftTransformParams", ["main", "spare"], True),
+    ],
+)
+def test_passes_tidy_as_tvms_do(tvm, name, functions, keeps_unused):
+    mod = getattr(tvm.relax.transform, name)()(tvm.script.from_source(WITH_SPARE_PARTS))
+    assert (sorted(mod), "R.exp" in mod.script()) == (functions, keeps_unused)
+
+
+def test_an_adjoint_has_no_unused_values(tvm):
+    mod = tvm.relax.transform.Gradient("main")(tvm.script.from_source(WITH_SPARE_PARTS))
+    assert "R.exp" in mod["main"].script() and "R.exp" not in mod["main_adjoint"].script()

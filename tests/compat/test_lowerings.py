@@ -96,3 +96,29 @@ def test_a_rule_of_ones_own_comes_first(tvm):
 def test_a_reshape_is_recognised_as_one(tvm):
     mod = module_of(lambda x: ops.reshape(x, (4, 6)), [(2, 3, 4)])
     assert weft.analysis.has_reshape_pattern(tvm.relax.transform.LegalizeOps()(mod)["reshape"])
+
+
+AFTER_A_CONVOLUTION = {
+    "transpose": lambda c, g: ops.permute_dims(c, [3, 2, 0, 1]),
+    "new axes": lambda c, g: ops.squeeze(ops.nn.relu(ops.expand_dims(c, [-3, 1])), [3]),
+    "batch norm": lambda c, g: ops.nn.batch_norm(c, g, g, g, g * g, 1, training=False)[0],
+    "group norm": lambda c, g: ops.nn.group_norm(c, g, g, 2, 1, [2, 3]),
+    "split": lambda c, g: ops.split(c, 2, 1)[1],
+    "bias": lambda c, g: ops.sum(c + ops.reshape(g, (4, 1, 1)), [2]),
+}
+
+
+@pytest.mark.parametrize("layouts", [["NHWC", "OHWI"], ["NCHW2c", "OIHW2i2o"]], ids=str)
+@pytest.mark.parametrize("name", AFTER_A_CONVOLUTION)
+def test_a_converted_layout_keeps_the_value(tvm, name, layouts):
+    shapes = [(2, 4, 5, 7), (4, 4, 3, 3), (4,)]
+    rng = np.random.default_rng(0)
+    arrays = [rng.normal(size=shape).astype("float32") for shape in shapes]
+    mod = module_of(lambda x, w, g: AFTER_A_CONVOLUTION[name](ops.nn.conv2d(x, w), g), shapes)
+    mod = weft.passes.ConvertToDataflow(1)(mod)
+    converted = tvm.relax.transform.ConvertLayout({"relax.nn.conv2d": layouts})(mod)
+    assert f'data_layout="{layouts[0]}"' in converted.script()
+    assert ("layout_transform" in converted.script()) == (layouts[0] == "NCHW2c")
+    legal = tvm.relax.transform.LegalizeOps()(converted)
+    found, expected = (weft.interpret(each)["main"](*arrays) for each in (legal, mod))
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4, strict=True)

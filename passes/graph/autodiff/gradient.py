@@ -170,7 +170,11 @@ class _BackwardSweep:
                 self._accumulate(leaf, adjoint)
             case Call(op=relax.Operator(), args=operands) as call:
                 gradients = self._by_rule(call, _with_explicit_zeros(adjoint, binding.var))
-                for operand, gradient in zip(operands, gradients, strict=False):
+                pairs = list(zip(operands, gradients, strict=False))
+                for operand, gradient in pairs:
+                    if isinstance(gradient, Call) and operand in self._active:
+                        self._tape.emit(relax.Tuple(gradient.args))
+                for operand, gradient in pairs:
                     self._accumulate(operand, gradient)
             case other:
                 what = "a branch" if isinstance(other, relax.If) else "a call of this function"

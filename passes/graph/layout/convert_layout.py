@@ -17,7 +17,7 @@ from .choose_layouts import LayoutChoice, is_convolution
 
 Layouts = Mapping[str, Sequence[str]]
 
-_Rule = Callable[["_Convert", Call, Var, Order], Expr | None]
+_Rule = Callable[["LayoutConverter", Call, Var, Order], Expr | None]
 
 
 @pass_factory
@@ -49,13 +49,22 @@ def ConvertLayout(
     """
     if desired_layouts is None and layout_cb is None:
         return peephole_pass(_ConvertForSpeed, "ConvertLayout", 2)
+    return conversion_pass(LayoutConverter, desired_layouts, layout_cb)
+
+
+def conversion_pass(
+    converter: type[LayoutConverter],
+    desired_layouts: Layouts | None,
+    layout_cb: Callable[[Call], Layouts] | None,
+) -> Pass:
+    """The pass in which `converter` gives convolutions the layouts that the user asks for."""
     desired = _checked({} if desired_layouts is None else desired_layouts)
 
     def layouts_for(call: Call, _: Var) -> Sequence[str] | None:
         table = _checked(layout_cb(call)) if layout_cb and is_convolution(call.op) else desired
         return table.get(operator_name(call))
 
-    return peephole_pass(lambda mod: _Convert(mod, layouts_for), "ConvertLayout", 2)
+    return peephole_pass(lambda mod: converter(mod, layouts_for), "ConvertLayout", 2)
 
 
 def _checked(table: Layouts) -> Layouts:
@@ -76,7 +85,7 @@ def _is_plain(layout: str) -> bool:
     return layout.isalpha() and layout.isupper()
 
 
-class _Convert(Peephole):
+class LayoutConverter(Peephole):
     """Computes each result in the new layout, and binds its variable to that transposed back."""
 
     def __init__(
@@ -259,7 +268,7 @@ class _Convert(Peephole):
         return self._result(var, op, [self._in_order(call.args[0], order)], result)
 
 
-class _ConvertForSpeed(_Convert):
+class _ConvertForSpeed(LayoutConverter):
     """Converts to the layouts of a `LayoutChoice`."""
 
     def __init__(self, mod: IRModule) -> None:
@@ -275,26 +284,28 @@ class _ConvertForSpeed(_Convert):
         return super().replacement(call, var)
 
     def _rule_for(self, call: Call) -> _Rule | None:
-        return _Convert._reshape if operator_name(call) in RESHAPES else _rule_for(call)
+        return LayoutConverter._reshape if operator_name(call) in RESHAPES else _rule_for(call)
 
 
 _RULES: dict[str, _Rule] = {
-    **dict.fromkeys(("nn.softmax", "nn.log_softmax", "nn.prelu", "flip"), _Convert._along_axis),
-    **dict.fromkeys(("nn.layer_norm", "nn.rms_norm", "nn.instance_norm"), _Convert._norm),
-    "concat": _Convert._concat,
-    "nn.pad": _Convert._pad,
-    "split": _Convert._split,
-    "strided_slice": _Convert._slice,
+    **dict.fromkeys(
+        ("nn.softmax", "nn.log_softmax", "nn.prelu", "flip"), LayoutConverter._along_axis
+    ),
+    **dict.fromkeys(("nn.layer_norm", "nn.rms_norm", "nn.instance_norm"), LayoutConverter._norm),
+    "concat": LayoutConverter._concat,
+    "nn.pad": LayoutConverter._pad,
+    "split": LayoutConverter._split,
+    "strided_slice": LayoutConverter._slice,
 }
 
 
 def _rule_for(call: Call) -> _Rule | None:
     name = operator_name(call)
     if is_pointwise(call):
-        return _Convert._pointwise
+        return LayoutConverter._pointwise
     if isinstance(call.op, Reduction):
-        return _Convert._reduction
-    return _Convert._with_layout if name and hasattr(call.op, "layout") else _RULES.get(name)
+        return LayoutConverter._reduction
+    return LayoutConverter._with_layout if name and hasattr(call.op, "layout") else _RULES.get(name)
 
 
 def _carries_layout(call: Call) -> bool:

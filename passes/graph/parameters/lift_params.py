@@ -184,15 +184,16 @@ class _LiftedValues:
                 live.update(used_vars(binding))
                 needed.append(binding)
         packed = Var("params", relax.TupleStructInfo([each.struct_info for each in self._weights]))
-        unpacked = [
-            VarBinding(weight, packed[i], span=weight.span)
-            for i, weight in enumerate(self._weights)
-        ]
         output = Var("gv", result.struct_info)
-        block = relax.DataflowBlock(
-            [*unpacked, *reversed(needed), VarBinding(output, result, span=span)]
-        )
-        body = relax.SeqExpr([block], output, output.struct_info)
+        unread, bindings = {weight: i for i, weight in enumerate(self._weights)}, []
+        for binding in (*reversed(needed), VarBinding(output, result, span=span)):
+            # Each weight is taken from the tuple just before its first use.
+            for weight in used_vars(binding):
+                if weight in unread:
+                    field = packed[unread.pop(weight)]
+                    bindings.append(VarBinding(weight, field, span=weight.span))
+            bindings.append(binding)
+        body = relax.SeqExpr([relax.DataflowBlock(bindings)], output, output.struct_info)
         return Function([packed], body, output.struct_info, span=span)
 
 

@@ -182,8 +182,8 @@ def test_work_on_weights_is_split_off():
             R.func_attr({"num_input": 0})
             with R.dataflow():
                 w = params[0]
-                b = params[1]
                 t = R.permute_dims(w)
+                b = params[1]
                 result = (b, t)
                 R.output(result)
             return result
