@@ -19,7 +19,7 @@ THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
     "TVM_NUM_THREADS",
 )
-VECTOR_FEATURES = ("avx2", "fma", "avx512f", "avx512vnni", "amx-tile", "neon", "sve")
+VECTOR_FEATURES = ("avx2", "fma", "avx512f", "avx512vnni", "avx512bf16", "avxvnni", "neon", "sve")
 
 
 def race(contenders, rounds=7, seconds=0.15, pause=0.0, clock=time.perf_counter):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,9 +18,12 @@ from ...ir.tir import PrimExpr
 from ..attributes import DType
 from ..elementwise.bases import known_dims, tensor_info_of
 from ..precision import narrowed, working_dtype
-from ..rules import common_dtype, require, require_equal, tensor_info
+from ..rules import common_dtype, product, require, require_equal, tensor_info
 from .layout_view import LayoutView
 from .windows import Spatial, Window, margins_of, padded, padded_array, tap_axes, taps, windows_of
+
+_FEW_FILTERS, _FEW_PLACES = 32, 512
+"""Fewer filters fill no register tile, and fewer places would not repay rearranging them."""
 
 
 class _Convolution(Spatial):
@@ -259,7 +262,10 @@ class _Transposed(_Convolution):
             condition = tir.logical_and(*exists) if exists else None
             return te.sum(value * factor.astype(wide), [channel, *steps], condition)
 
-        phased = te.compute((*self.strides, shape[0], *places, shape[1]), phase_sum, "phases")
+        if self._joins_phases(windows, shape[1], product(places)):
+            phased = self._joined_phases(features, weight, [shape[0], *places], steps, wide)
+        else:
+            phased = te.compute((*self.strides, shape[0], *places, shape[1]), phase_sum, "phases")
 
         def element(n: PrimExpr, f: PrimExpr, *i: PrimExpr) -> PrimExpr:
             whole = list(map(tir.add, i, self.padding))
@@ -267,6 +273,38 @@ class _Transposed(_Convolution):
             return phased(*phases, n, *map(tir.floordiv, whole, self.strides), f)
 
         return of_result.compute(shape, element, f"conv{self.rank}d_transpose")
+
+    def _joins_phases(self, windows: Sequence[Window], filters: PrimExpr, places: PrimExpr) -> bool:
+        """Whether one product for all phases is faster. Each of them must use all the taps."""
+        if isinstance(places, tir.IntImm) and places.value < _FEW_PLACES:
+            return False
+        has_few = isinstance(filters, tir.IntImm) and 0 < filters.value < _FEW_FILTERS
+        is_even = all(x.dilation == 1 and tir.is_const(x.reach % x.stride, 0) for x in windows)
+        return has_few and is_even and self.groups == 1 and math.prod(self.strides) > 1
+
+    def _joined_phases(
+        self, features: te.Tensor, weight: te.Tensor, places: Any, steps: Any, wide: str
+    ) -> Callable[..., PrimExpr]:
+        """Compute all phases as one convolution, which has a filter for each phase of each."""
+        channels, filters, *reaches = weight.shape
+        spans = list(map(tir.floordiv, reaches, self.strides))
+        periods = [filters * math.prod(self.strides[axis + 1 :]) for axis in range(self.rank)]
+        count, channel = filters * math.prod(self.strides), te.reduce_axis((0, channels), "rc")
+
+        def factor(*i: PrimExpr) -> PrimExpr:
+            *step, c, column = i
+            parts = zip(step, spans, periods, self.strides, strict=True)
+            tap = [column // period % s + (span - 1 - at) * s for at, span, period, s in parts]
+            return weight(c, column % filters, *tap)
+
+        joined = te.compute((*spans, channels, count), factor, "joined_filters")
+
+        def total(n: PrimExpr, *i: PrimExpr) -> PrimExpr:
+            value = features(n, channel, *map(tir.add, i[:-1], steps)).astype(wide)
+            return te.sum(value * joined(*steps, channel, i[-1]).astype(wide), [channel, *steps])
+
+        sums = te.compute((*places, count), total, "phases")
+        return lambda *i: sums(*i[self.rank : -1], sum(map(tir.multiply, i, periods), i[-1]))
 
     def gradients(self, upstream: Expr, data: Expr, weight: Expr) -> tuple[Expr, Expr]:
         convolve = ops.operator_function(f"nn.conv{self.rank}d")

@@ -85,3 +85,20 @@ def main(X: T.Buffer((16384,)), Y: T.Buffer((8,))):
 """)
     text = kernel_ir(dict(weft.lower(func, target=AVX2).items()), AVX2)["main"]
     assert "alloca [32 x i8]" in text and text.count("alloca [65536 x i8]") == 1
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_transposed_convolution_to_few_channels_has_one_tile_for_all_phases(seed):
+    torch = pytest.importorskip("torch")
+    rng, rank = np.random.default_rng(seed), 1 + seed % 2
+    strides, filters = rng.integers(2, 4, rank), int(rng.integers(2, 8))
+    kernel = (strides * rng.integers(1, 3, rank)).tolist()
+    options = strides.tolist(), rng.integers(0, 2, rank).tolist(), rng.integers(0, 2, rank).tolist()
+    shapes = (2, 5, *[(600,), (23, 29)][rank - 1]), (5, filters, *kernel)
+    mod = module(f"R.nn.conv{rank}d_transpose(x0, x1, *{options!r})", *shapes)
+    executable, inputs = weft.compile(mod), arrays(*shapes)
+    peer = getattr(torch.nn.functional, f"conv_transpose{rank}d")
+    expected = peer(*map(torch.from_numpy, inputs), None, *options)
+    np.testing.assert_allclose(executable(*inputs), expected, atol=1e-4)
+    (tile,) = [r.details for r in weft.compile(mod, AVX2).remarks if r.rule == "product"]
+    assert tile["columns"] > filters
