@@ -5,37 +5,47 @@ from __future__ import annotations
 from typing import Any
 
 from .. import passes
-from ..analysis.arith import analyzer_for, simplify_stmt
-from ..analysis.arith.overflow import is_marked, mark_wrapping
-from ..ir import IRModule, rewrite, structural_equal, tir
+from ..ir import IRModule, find_all, tir
 from ..passes import loop
-from ..passes.loop.rewriting import body_pass
-from .arith_comparisons import mirrored
+from ..passes.loop.optional.narrow_indices import ForceNarrowIndexToInt32
+from ..passes.loop.rewriting import body_pass, rewrite_statements
+from .pass_steps import followed_by
+from .simplify import Simplify
 
 
-def Simplify() -> passes.Pass:
-    """Weft's `Simplify`, whose result is for people to read, and not for the later passes."""
-
-    def simplified(func: tir.PrimFunc) -> tir.Stmt:
-        body = simplify_stmt(mark_wrapping(func).body, analyzer_for(func))
-        return rewrite(body, after=_readable)
-
-    return body_pass("Simplify", simplified)
+def HoistIfThenElse(*arguments: Any, **options: Any) -> passes.Pass:
+    """Weft's `HoistIfThenElse`, and then `Simplify`."""
+    return followed_by(loop.HoistIfThenElse(*arguments, **options), Simplify())
 
 
-def _readable(node: Any) -> Any:
-    """`node` without the marks on wrapping arithmetic, `>`, `>=`, or a store that does nothing."""
-    match node:
-        case tir.Cast(value=tir.Cast(value=value)) if is_marked(node):
-            return value
-        case tir.Comparison() if not tir.has_effects(node):
-            return mirrored(node)
-        case tir.BufferStore(value=tir.BufferLoad(predicate=None) as load):
-            is_same = load.buffer is node.buffer and structural_equal(load.indices, node.indices)
-            return tir.Evaluate(0) if is_same and not tir.has_effects(load) else node
-        case tir.For(body=tir.Evaluate(value=tir.IntImm())):
-            return node if tir.has_effects(node.min + node.extent) else node.body
-    return node
+def HoistExpression(*arguments: Any, **options: Any) -> passes.Pass:
+    """Weft's `HoistExpression`, and then `Simplify`."""
+    return followed_by(loop.HoistExpression(*arguments, **options), Simplify())
+
+
+def FlattenBuffer() -> passes.Pass:
+    """Weft's `FlattenBuffer`. A kernel whose integers were all narrow keeps int32 indices."""
+
+    def flatten(func: tir.PrimFunc, _: IRModule, context: passes.PassContext) -> tir.PrimFunc:
+        mod = loop.FlattenBuffer().apply(IRModule({"main": func}), context)
+        if all(each.dtype != "int64" for each in find_all(func, (tir.Var, tir.IntImm))):
+            mod = ForceNarrowIndexToInt32().apply(mod, context)
+        return mod["main"]
+
+    return passes.prim_func_pass(flatten, name="tir.FlattenBuffer")
+
+
+def _launched(stmt: tir.Stmt) -> tir.Stmt:
+    match stmt:
+        case tir.For(thread_binding=str(thread), min=tir.IntImm(value=0), step=None):
+            return tir.LaunchThread(stmt.loop_var, thread, stmt.extent, stmt.body, span=stmt.span)
+    return stmt
+
+
+def LowerOpaqueBlock() -> passes.Pass:
+    """Weft's `LowerOpaqueBlock`, after which each loop that is bound to threads launches them."""
+    launch = body_pass("LaunchThreads", lambda func: rewrite_statements(func.body, _launched))
+    return followed_by(loop.LowerOpaqueBlock(), launch)
 
 
 def UnrollLoop() -> passes.Pass:

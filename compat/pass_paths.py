@@ -30,7 +30,9 @@ _GRAPH_PASSES = Path(
 _LOOP_PASSES = Path(
     ("passes.loop",),
     names_from("passes", "PrimFuncPass prim_func_pass")
-    | names_from("compat.loop_steps", "Simplify StmtSimplify=Simplify UnrollLoop")
+    | names_from("compat.loop_steps", "FlattenBuffer HoistExpression HoistIfThenElse")
+    | names_from("compat.loop_steps", "LowerOpaqueBlock UnrollLoop")
+    | names_from("compat.simplify", "Simplify StmtSimplify=Simplify")
     | names_from("passes.loop.optional.common_subexpr", "CommonSubexprElimTIR=CommonSubexprElim")
     | names_from("passes.loop", "LiftThreadBinding=UnifyThreadBinding")
     | names_from("compat.dlight", "DefaultGPUSchedule=ApplyDefaultSchedule"),

@@ -97,7 +97,7 @@ def EliminateCommonSubexpr(call_only: bool = False) -> passes.Pass:
     return passes.EliminateCommonSubexpr(call_only, keep_copies=True)
 
 
-def _followed_by(step: passes.Pass, *cleanups: passes.Pass) -> passes.Pass:
+def followed_by(step: passes.Pass, *cleanups: passes.Pass) -> passes.Pass:
     """One pass with the name of `step`, and with the clean-ups that TVM's includes."""
 
     def run(mod: IRModule, context: passes.PassContext) -> IRModule:
@@ -110,17 +110,17 @@ def _followed_by(step: passes.Pass, *cleanups: passes.Pass) -> passes.Pass:
 
 def ConvertToDataflow(min_size: int = 2) -> passes.Pass:
     """Weft's `ConvertToDataflow`, and then `CanonicalizeBindings`."""
-    return _followed_by(passes.ConvertToDataflow(min_size), passes.CanonicalizeBindings())
+    return followed_by(passes.ConvertToDataflow(min_size), passes.CanonicalizeBindings())
 
 
 def ExpandTupleArguments() -> passes.Pass:
     """Weft's `ExpandTupleArguments`, after which the whole module is tidied."""
-    return _followed_by(passes.ExpandTupleArguments(), *_made(_TIDYING))
+    return followed_by(passes.ExpandTupleArguments(), *_made(_TIDYING))
 
 
 def RemoveUnusedOutputs() -> passes.Pass:
     """Weft's `RemoveUnusedOutputs`, after which the whole module is tidied."""
-    return _followed_by(passes.RemoveUnusedOutputs(), *_made(_TIDYING))
+    return followed_by(passes.RemoveUnusedOutputs(), *_made(_TIDYING))
 
 
 def InlinePrivateFunctions() -> passes.Pass:
@@ -131,7 +131,7 @@ def InlinePrivateFunctions() -> passes.Pass:
         unused = [name for name, f in relax_functions(mod) if f.is_private and name not in called]
         return mod.without_functions(*unused)
 
-    return _followed_by(passes.InlinePrivateFunctions(), passes.module_pass(remove))
+    return followed_by(passes.InlinePrivateFunctions(), passes.module_pass(remove))
 
 
 def LiftTransformParams(*arguments: Any, **options: Any) -> passes.Pass:
@@ -163,7 +163,7 @@ def Gradient(func_name: str, require_grads: Any = None, target_index: int = 0) -
         return mod.with_functions({name: adjoint})
 
     differentiate = passes.Gradient(func_name, require_grads, target_index)
-    return _followed_by(differentiate, passes.module_pass(tidy))
+    return followed_by(differentiate, passes.module_pass(tidy))
 
 
 def _keeping_kernels(step: passes.Pass) -> passes.Pass:
@@ -179,7 +179,7 @@ def _keeping_kernels(step: passes.Pass) -> passes.Pass:
 def FoldConstant() -> passes.Pass:
     """Weft's `FoldConstant`, which leaves unused kernels to `DeadCodeElimination`."""
     tidy = passes.module_pass(lambda mod, _: without_dead_bindings(mod))
-    return _keeping_kernels(_followed_by(passes.FoldConstant(), tidy))
+    return _keeping_kernels(followed_by(passes.FoldConstant(), tidy))
 
 
 def RewriteDataflowReshape() -> passes.Pass:

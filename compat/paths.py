@@ -210,8 +210,21 @@ _SCHEDULE_INTERNALS = (
     "schedule.analysis.TensorizeInfo schedule.analysis.get_auto_tensorize_mapping_info "
     "schedule.analysis.get_tensorize_loop_mapping schedule.analysis.suggest_index_map"
 )
+_TUNING_INTERNALS = (
+    "cost_model.xgb_model.PackSum feature_extractor runner.rpc_runner.T_ARGUMENT_LIST "
+    "runner.rpc_runner.T_ARG_INFO_JSON_OBJ_LIST task_scheduler.PyTaskScheduler "
+    "task_scheduler.TaskScheduler trace_apply utils.get_global_func_with_default_on_worker"
+)
 INTERNALS = frozenset(
     {
+        *(
+            f"tvm.{top}meta_schedule.{name}"
+            for top in ("", "s_tir.")
+            for name in _TUNING_INTERNALS.split()
+        ),
+        *(f"tvm.rpc.{name}" for name in ("base", "proxy", "tracker")),
+        "tvm.relax.ExecBuilder",
+        "tvm.testing.tir",
         *(f"tvm.{top}.{name}" for top in ("tir", "s_tir") for name in _SCHEDULE_INTERNALS.split()),
         "tvm.relax.testing.runtime_builtin",
         "tvm.relax.testing.transform",

@@ -152,6 +152,7 @@ class _Module:
 @extends(runtime.VirtualMachine)
 class _Machine:
     module = property(lambda machine: machine)
+    imports = imported_modules = property(lambda machine: [machine.executable])
     _get_function_arity = runtime.VirtualMachine.get_function_arity
     _get_function_param_name = runtime.VirtualMachine.get_function_param_name
 

@@ -1,5 +1,7 @@
 """TVM's nested statements, their constructors and their visitors, on Weft's flat IR."""
 
+import textwrap
+
 import numpy as np
 import pytest
 
@@ -214,3 +216,88 @@ def test_a_stage_has_the_tag_of_its_scope(tvm):
     with tvm.te.tag_scope("copy"):
         inside = tvm.te.compute((2,), x.__call__)
     assert (inside.op.tag, tvm.te.compute((2,), x.__call__, tag="own").op.tag) == ("copy", "own")
+
+
+def kernel(body, params='A: T.Buffer((16,), "int32"), n: T.int32'):
+    lines = textwrap.indent(textwrap.dedent(body), "    ")
+    return weft.IRModule({"main": weft.parse(f"@T.prim_func\ndef main({params}):{lines}")})
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "expected"),
+    [
+        (
+            "Simplify",
+            """
+            for i in range(16):
+                if i == 5:
+                    if i != 6:
+                        A[i] = i
+                if i != n:
+                    if i == n:
+                        A[i] = 1
+                    else:
+                        A[i] = 2
+            """,
+            """
+            for i in range(16):
+                if i == 5:
+                    A[i] = i
+                if i != n:
+                    A[i] = 2
+            """,
+        ),
+        (
+            "Simplify",
+            """
+            for i in range(4):
+                j = i + 2
+                old = A[0]
+                A[0] = j + 1
+                A[j] = old
+            """,
+            """
+            for i in range(4):
+                old = A[0]
+                A[0] = i + 3
+                A[i + 2] = old
+            """,
+        ),
+        (
+            "HoistIfThenElse",
+            """
+            for i in range(16):
+                if n > 0:
+                    A[i] = 1
+            """,
+            """
+            if 0 < n:
+                for i in range(16):
+                    A[i] = 1
+            """,
+        ),
+        (
+            "LowerOpaqueBlock",
+            """
+            for i in T.thread_binding(16, "threadIdx.x"):
+                A[i] = 1
+            """,
+            """
+            i = T.launch_thread("threadIdx.x", 16)
+            A[i] = 1
+            """,
+        ),
+    ],
+)
+def test_loop_passes_give_tvms_forms(tvm, name, before, expected):
+    result = getattr(tvm.tir.transform, name)()(kernel(before))
+    tvm.ir.assert_structural_equal(result, kernel(expected))
+
+
+def test_flat_indices_stay_narrow(tvm):
+    body = """
+    for i, j in T.grid(4, 4):
+        A[i, j] = 1
+    """
+    text = tvm.tir.transform.FlattenBuffer()(kernel(body, 'A: T.Buffer((4, 4), "int32")')).script()
+    assert "[i * 4 + j] = 1" in text and "int64" not in text
