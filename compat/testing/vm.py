@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -40,7 +41,7 @@ def check_saved_func(vm: runtime.VirtualMachine, func_name: str, *inputs: Any) -
 
 
 class LibCompareVMInstrument:
-    """An instrument that repeats each kernel's call with the kernel of that name in `mod`."""
+    """An instrument that repeats each kernel's call with the public one of its name in `mod`."""
 
     def __init__(
         self, mod: Any, device: Any, verbose: bool = True, rtol: float = 1e-5, atol: float = 1e-5
@@ -73,6 +74,9 @@ class LibCompareVMInstrument:
 
     def __call__(self, func: Any, name: str, before_run: bool, ret_val: Any, *args: Any) -> None:
         is_shared = name in self.mod.function_names
+        if not is_shared and any(each.name == name for each in self.mod.program.kernels):
+            message = f"`{name}` is not compared: only a kernel with a `global_symbol` can be"
+            warnings.warn(message, stacklevel=2)
         if not is_shared or self.skip_instrument(func, name, before_run, ret_val, *args):
             return
         tensors = [index for index, each in enumerate(args) if isinstance(each, runtime.Tensor)]

@@ -103,6 +103,11 @@ def test_an_instrument_finds_the_kernel_that_differs(tvm):
     assert check(compiled("2")) == 1
     with pytest.raises(AssertionError):
         check(compiled("3"))
+    private = MODULE.replace("FACTOR", "2").replace("prim_func", "prim_func(private=True)")
+    vm = tvm.relax.VirtualMachine(tvm.compile(tvm.script.from_source(private)), tvm.cpu())
+    vm.set_instrument(LibCompareVMInstrument(vm.module.imports[0], tvm.cpu()))
+    with pytest.warns(UserWarning, match="is not compared"):
+        vm["main"](np.ones(2, "float32"))
 
 
 MODULE = """
