@@ -18,6 +18,7 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
+from ..analysis.arith.statements import forget_analyzers
 from ..analysis.call_graph import CallGraph
 from ..analysis.overlap import ParameterUses, Use
 from ..ir import IRModule, Span, Target, load_json, save_json, tir
@@ -85,6 +86,8 @@ class _Job(NamedTuple):
             store_entry(key, result)
         if gc.isenabled():
             # This is cheapest now, while the job's garbage is still in the processor's cache.
+            # The analyzers' results are most of the young objects, and need no scan to be freed.
+            forget_analyzers()
             gc.collect(0)
         return result
 

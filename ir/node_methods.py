@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from functools import cache
+from types import CodeType
 from typing import Any
 
 Method = Callable[..., Any]
@@ -28,11 +30,19 @@ class WrittenOnFirstUse:
         return method.__get__(instance, cls)
 
 
+@cache
+def _compiled(text: str) -> CodeType:
+    """Classes with the same fields, such as most operators, have the same text."""
+    return compile(text, "<node method>", "exec")
+
+
 def _function(cls: type, heading: str, body: Sequence[str], names: dict[str, Any]) -> Method:
     name = heading.partition("(")[0]
     text = "\n    ".join([f"def {heading}:", *body])
     scope = {"__name__": __name__, **names}
-    exec(compile(text, f"<{cls.__name__}.{name}>", "exec"), scope)
+    exec(_compiled(text), scope)
+    # The interpreter specialises each copy for the types that it meets.
+    scope[name].__code__ = scope[name].__code__.replace(co_filename=f"<{cls.__name__}.{name}>")
     scope[name].__qualname__ = f"{cls.__qualname__}.{name}"
     return scope[name]
 

@@ -4,12 +4,12 @@ import gc
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ContextDecorator, ExitStack, contextmanager
 
 _ALLOCATIONS_PER_COLLECTION = 1_000_000
 
 
-class SharedSetting:
+class SharedSetting(ContextDecorator):
     """A context manager that holds a process-wide setting while any thread is inside it.
 
     The first thread to enter makes the change, and the last one to leave undoes it.

@@ -16,9 +16,14 @@ def analyzer_for(func: tir.PrimFunc) -> Analyzer:
     """An analyzer that knows that the sizes of `func`'s parameters are not negative."""
     shared = _knowing_sizes(buffers := func.buffers)
     if shared.atom_count > _MAX_SHARED_ATOMS:
-        _knowing_sizes.cache_clear()
+        forget_analyzers()
         shared = _knowing_sizes(buffers)
     return Analyzer(shared)
+
+
+def forget_analyzers() -> None:
+    """Free what has been proved about the last few functions."""
+    _knowing_sizes.cache_clear()
 
 
 @lru_cache(maxsize=4)

@@ -12,6 +12,7 @@ import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import NamedTuple
 
 from ...runtime.cpu import CPU
@@ -247,6 +248,7 @@ def quoted(data: bytes) -> str:
     return "".join(chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in data)
 
 
+@lru_cache(maxsize=1024)
 def global_name(name: str) -> str:
     return f'@"{quoted(name.encode(errors="replace"))}"'
 

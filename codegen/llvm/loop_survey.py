@@ -32,6 +32,11 @@ class Memory(NamedTuple):
     has_constant_index: bool
 
 
+def _only_checks(stmt: tir.Stmt) -> bool:
+    """A loop of such statements may end at any step, so LLVM would not vectorise it."""
+    return isinstance(stmt, (tir.AssertStmt, tir.SeqStmt, tir.Bind))
+
+
 class LoopSurvey:
     """Follows the loops and the accesses of one function while it is emitted."""
 
@@ -69,6 +74,9 @@ class LoopSurvey:
         self._is_innermost = all(each.kind is tir.ForKind.UNROLLED for each in loops)
         self._multiply_adds = self._branches = 0
         yield
+        if not stores and not loops and all(map(_only_checks, statements)):
+            self._written, self._is_innermost = outer
+            return
         is_scalar = not any(dtype_info(store.value.dtype).is_vector for store in stores)
         extent = constant_extent(loop)
         if self._is_innermost:

@@ -19,8 +19,16 @@ from .ir_builder import LIGHT_OPTIMIZATION, SCALAR_LOOP
 _ARCHITECTURES = {"x86_64": "x86-64", "aarch64": "generic", "hexagon": "hexagonv67"}
 """The processor that each supported architecture starts from, before its features."""
 _LEAKING_VERSIONS = tuple(f"0.{minor}." for minor in range(45, 51))
-_DEFINITION = re.compile(r"^(define .*) \{$", re.MULTILINE)
+_DEFINITION = re.compile(r"(\ndefine .*) \{$", re.MULTILINE)
 _VECTOR_ACCESS = re.compile(r"(load|store) <\d")
+_IDLE_ON_X86 = (
+    "disable-post-ra",
+    "disable-postra-machine-sink",
+    "disable-mergeicmps",
+    "disable-partial-libcall-inlining",
+    "disable-replace-with-vec-lib",
+)
+"""Options that leave out passes which cost time and gain nothing on kernels for x86-64."""
 
 
 @cache
@@ -52,6 +60,20 @@ def _triple(cpu: CPU) -> str:
     return "-".join([cpu.architecture, *cpu.triple.split("-")[1:]])
 
 
+@contextmanager
+def _without_idle_passes(cpu: CPU) -> Iterator[None]:
+    """LLVM's options belong to the whole process, so they are reset for its other users."""
+    options = _IDLE_ON_X86 if cpu.architecture == "x86_64" else ()
+    for option in options:
+        llvm.set_option("weft", f"-{option}")
+    try:
+        yield
+    finally:
+        for option in options:
+            llvm.set_option("weft", f"-{option}=false")
+
+
+@cache
 def _function_attributes(cpu: CPU) -> str:
     tuning = llvm.get_host_cpu_name() if cpu.tuning == "native" else cpu.tuning
     width = cpu.vector_bytes * 8
@@ -63,12 +85,12 @@ def _function_attributes(cpu: CPU) -> str:
 @contextmanager
 def _prepared(text: str, cpu: CPU, optimize: bool) -> Iterator[tuple[Any, Any]]:
     """The target machine, and `text` as a module for it."""
-    with llvm_lock, llvm.create_context() as context:
+    with llvm_lock, llvm.create_context() as context, _without_idle_passes(cpu):
         machine = _machine(cpu, optimize)
         heading = f'target datalayout = "{machine.target_data}"\ntarget triple = "{_triple(cpu)}"\n'
-        body = _DEFINITION.sub(rf"\1 {_function_attributes(cpu)} {{", text)
+        whole = _DEFINITION.sub(rf"\1 {_function_attributes(cpu)} {{", heading + text)
         try:
-            module = llvm.parse_assembly(heading + body, context)
+            module = llvm.parse_assembly(whole, context)
         except RuntimeError as error:
             raise CodegenError(f"LLVM cannot read the generated code: {error}") from None
         with module:

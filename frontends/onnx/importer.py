@@ -16,6 +16,7 @@ from ...ops.remembering import remembering_deductions
 from ...passes.context import PassContext
 from ...passes.graph.simplify.dataflow_blocks import ConvertToDataflow
 from ...passes.graph.simplify.dead_code import without_dead_bindings
+from ...runtime.process_state import RARE_COLLECTIONS
 from ..match_decomposed import recognize_idioms
 from .emitter import Emitter, constant
 from .errors import ONNXError
@@ -27,6 +28,7 @@ _UNNAMED = re.compile(r"|\?|\*|-\d+|none|null|unk|unknown|dynamic|any", re.IGNOR
 """The names that exporters give to unknown sizes. Two sizes with such a name may differ."""
 
 
+@RARE_COLLECTIONS
 def from_onnx(
     model: Any,
     shape_dict: Mapping[str, Sequence[int | str]] | None = None,

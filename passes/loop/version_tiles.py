@@ -140,6 +140,8 @@ def _peeled(loop: tir.For) -> tir.Stmt | None:
     stride = analyzer.stride(test.a - test.b, loop.loop_var)
     if not isinstance(stride, tir.IntImm) or stride.value <= 0 or branch.else_case is None:
         return None
+    if constant_extent(loop) is None and _only_last_may_fail(test, loop, analyzer):
+        return _last_peeled(loop, branch.condition, branch.then_case, branch.else_case)
     first, limit = substitute((test.a, test.b), {loop.loop_var: loop.min})
     # If this wraps, it is negative, and the second loop takes every tile.
     room = tir.maximum(analyzer.simplify(tir.maximum(limit, first) - first), 0)
@@ -147,6 +149,26 @@ def _peeled(loop: tir.For) -> tir.Stmt | None:
     count = tir.cast(count, loop.loop_var.dtype)
     rest = loop.replace(min=loop.min + count, extent=loop.extent - count, body=branch.else_case)
     return tir.seq([loop.replace(extent=count, body=branch.then_case), fresh_copy(rest)])
+
+
+def _only_last_may_fail(test: tir.PrimExpr, loop: tir.For, analyzer: Analyzer) -> bool:
+    with analyzer.constraint_scope():
+        analyzer.enter_loop(loop.loop_var, tir.Range(loop.min, loop.extent - 1))
+        return loop.step is None and not may_fail(test) and analyzer.can_prove(test)
+
+
+def _last_peeled(loop: tir.For, test: tir.PrimExpr, full: tir.Stmt, edge: tir.Stmt) -> tir.Stmt:
+    """A branch after the loop is less code than a second loop, and much less work for LLVM."""
+    var, last = loop.loop_var, loop.min + loop.extent - 1
+    has_edge = tir.Var("has_edge", "bool")
+    is_partial = tir.And(loop.extent > 0, tir.Not(substitute(test, {var: last})))
+    return tir.seq(
+        [
+            tir.Bind(has_edge, is_partial),
+            loop.replace(extent=loop.extent - tir.cast(has_edge, var.dtype), body=full),
+            tir.IfThenElse(has_edge, fresh_copy(tir.seq([tir.Bind(var, last), edge]))),
+        ]
+    )
 
 
 def _is_vector_loop(loop: tir.For) -> bool:
