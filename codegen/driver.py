@@ -80,7 +80,7 @@ def compile(
         return build(*request)
 
     with delaying_forks(), RARE_COLLECTIONS, _context(checked, schedule, instruments):
-        return cached_executable(request_key(*request), build_now)
+        return cached_executable(request_key(*request), request[0], build_now)
 
 
 def _as_module(mod: object) -> IRModule:

@@ -13,22 +13,28 @@ from ..runtime.artifacts.reading import read_open_artifact
 from ..runtime.artifacts.writing import Artifact
 from ..runtime.errors import ArtifactError
 from ..runtime.executable import Executable
+from .borrowed_weights import build_and_strip, with_weights
 from .cache import cache_directory, delaying_stores, open_file, store_file
 from .cache_keys import Hints, cache_key, context_settings, hints_of
 
 _OWN_PIPELINES = ("default", "default_build", "plain", "prepare_params", "zero", "fuse")
 
 
-def cached_executable(key: str | None, build: Callable[[], Executable]) -> Executable:
-    """The executable that was stored as `key`, or else a new one."""
-    if key is not None and (file := open_file(key)):
+def cached_executable(
+    key: str | None, mod: IRModule, build: Callable[[], Executable]
+) -> Executable:
+    """The executable for `mod` that was stored as `key`, or else a new one."""
+    if key is None:
+        with delaying_stores():
+            return build()
+    if file := open_file(key):
         with suppress(ArtifactError, OSError), file:
-            return read_open_artifact(file)
+            return with_weights(read_open_artifact(file), mod)
     warnings_before = WARNING_COUNT.value
     with delaying_stores():
-        executable = build()
-    if key is not None and WARNING_COUNT.value == warnings_before:
-        artifact = Artifact(executable, keep_folders=True)
+        executable, stripped = build_and_strip(build, mod)
+    if WARNING_COUNT.value == warnings_before:
+        artifact = Artifact(stripped(), keep_folders=True)
         store_file(key, artifact.size, artifact.pieces)
     return executable
 

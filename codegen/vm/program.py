@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from ...analysis import reachable_functions
 from ...analysis.overlap import Use
 from ...ir import ArrayData, IRModule, Target, relax
-from ...runtime.tensors import ALIGNMENT, Tensor, tensor
 from ...runtime.vm import bytecode as bc
+from ..constants import constant_tensor
 from ..llvm import KernelLibrary, compile_kernels
 from ..llvm.library import CompiledKernel
 from ..remarks import kernel_remarks
@@ -71,20 +69,12 @@ def generate_program(
             name=name, parameters=parameters, is_public=index in public
         )
     changed = {~operand for operands in written for operand in operands if operand < 0}
-    constants = tuple(_constant(each, at in changed) for at, each in enumerate(tables.constants))
+    constants = tuple(
+        constant_tensor(each, at in changed) if isinstance(each, ArrayData) else each
+        for at, each in enumerate(tables.constants)
+    )
     remarks = tuple(kernel_remarks(mod, tables.kernels))
     return bc.Program(tuple(functions), constants, kernels, tuple(tables.sites), remarks), library
-
-
-def _constant(value: Any, is_written: bool) -> Any:
-    """Weights share the module's memory, unless they need aligning or may be written."""
-    if not isinstance(value, ArrayData):
-        return value
-    array = value.numpy()
-    if is_written or array.ctypes.data % ALIGNMENT:
-        array = np.asarray(tensor(array))
-        array.flags.writeable = False
-    return Tensor(array)
 
 
 def _kernel(tables: Tables, library: KernelLibrary, name: str) -> bc.Kernel:

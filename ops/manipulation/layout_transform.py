@@ -21,6 +21,7 @@ from ..base import TypedOperator
 from ..rules import ZERO, Dims, require_rank, tensor_info
 from ..signature import struct_info_of
 
+_LEAST_RUN_BYTES = 32
 _ON_ARRAYS: dict[type, np.ufunc] = {
     tir.Add: np.add,
     tir.Sub: np.subtract,
@@ -121,6 +122,14 @@ class LayoutTransform(TypedOperator):
         result = np.full(shape, self.pad_value or 0, x.dtype)
         result[tuple(map(on_arrays, self._forward(names)))] = x
         return result
+
+    def copies_runs(self, result: np.ndarray) -> bool:
+        """Whether `evaluate` gave `result` by copying runs of neighbours, which is quick."""
+        digits = list(map(_digit, self.index_map.final_indices))
+        if not digits or not all(isinstance(base, tir.Var) for base, _ in digits):
+            return False
+        is_along_rows = digits[-1][0] is self.index_map.initial_indices[-1] and digits[-1][1] == 1
+        return is_along_rows and result.shape[-1] * result.itemsize >= _LEAST_RUN_BYTES
 
     def _blocked(self, x: np.ndarray, shape: list[int]) -> np.ndarray | None:
         """Compute the result by a pad and a transpose, if the map only splits and reorders axes."""

@@ -5,8 +5,11 @@ import numpy as np
 import pytest
 
 import weft
+from weft import ops
+from weft.builder import BlockBuilder
 from weft.cli.application import main
 from weft.codegen import building
+from weft.ir import ArrayData, relax
 from weft.ir.relax import Operator
 from weft.passes import PassContext, PassInstrument, module_pass
 
@@ -101,3 +104,39 @@ def test_a_damaged_entry_is_built_again(builds, tmp_path):
     for _ in range(2):
         assert weft.compile(weft.parse(TEXT))(ZEROS).numpy().tolist() == [1, 2]
     assert len(builds) == 2
+
+
+def weighted(table, matrix, transposed):
+    """Weights that are used as they are, packed, and packed across their rows."""
+    x = relax.Var("x", relax.TensorStructInfo([3], "int64"))
+    builder = BlockBuilder()
+    with builder.function("main", [x]):
+        rows = ops.take(relax.Constant(ArrayData(table, copy=False)), x, axis=0)
+        products = [
+            ops.matmul(rows, relax.const(matrix)),
+            ops.linear(rows, relax.const(transposed)),
+        ]
+        builder.emit_func_output(relax.Tuple([builder.emit(each) for each in products]))
+    return builder.get()
+
+
+def test_an_entry_leaves_out_the_weights_that_the_module_gives(builds, tmp_path):
+    rng, picks = np.random.default_rng(0), np.array([5, 0, 499])
+    table, matrix, linear = (
+        rng.standard_normal(shape, "float32") for shape in [(500, 200), (200, 301), (30, 200)]
+    )
+    aligned = np.asarray(weft.runtime.tensor(table))
+    misaligned = np.asarray(weft.runtime.tensor(np.append(np.float32(0), table)))[1:]
+    built, found, copied = (
+        weft.compile(weighted(each, matrix, linear))
+        for each in (aligned, aligned, misaligned.reshape(table.shape))
+    )
+    (entry,) = (tmp_path / "executables").iterdir()
+    assert len(builds) == 1 and entry.stat().st_size < matrix.nbytes
+    for name, executable in ("built", built), ("found", found), ("copied", copied):
+        for result, weight in zip(executable(picks), (matrix, linear.T), strict=True):
+            np.testing.assert_allclose(result.numpy(), table[picks] @ weight, atol=1e-4)
+        executable.save(tmp_path / f"{name}.weft")
+        assert (tmp_path / f"{name}.weft").read_bytes() == (tmp_path / "built.weft").read_bytes()
+    changed = weft.compile(weighted(aligned, matrix * 2, linear))(picks)[0].numpy()
+    np.testing.assert_allclose(changed, table[picks] @ matrix * 2, atol=2e-4)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +28,29 @@ _SMALL_RESULT = 1 << 16
 """A result of more elements is folded only if its operands are about as large."""
 
 _KEPT_OPERATORS = ("builtin.", "memory.", "vm.", "call_", "to_vdevice", "hint_on_device", "null_")
+
+
+class Packing(NamedTuple):
+    """A layout transform that `FoldLayoutTransforms` has evaluated."""
+
+    source: ArrayData
+    op: Any
+    result: ArrayData
+
+
+_RECORDED: ContextVar[tuple[Container[ArrayData], list[Packing]] | None] = ContextVar(
+    "weft_recorded_packings", default=None
+)
+
+
+@contextmanager
+def recording_packings(sources: Container[ArrayData]) -> Iterator[list[Packing]]:
+    """Give a list that collects what `FoldLayoutTransforms` makes of `sources` inside."""
+    token = _RECORDED.set((sources, packings := []))
+    try:
+        yield packings
+    finally:
+        _RECORDED.reset(token)
 
 
 def FoldConstant() -> Pass:
@@ -185,3 +210,11 @@ class _FoldLayouts(_Fold):
 
     def _can_evaluate(self, call: Call) -> bool:
         return operator_name(call) == "layout_transform" and _is_known(call.args[0])
+
+    def _evaluated(self, call: Call) -> Expr | None:
+        result, source = super()._evaluated(call), call.args[0]
+        watched, packings = _RECORDED.get() or ((), [])
+        match source, result:
+            case relax.Constant(data=given), relax.Constant(data=packed) if given in watched:
+                packings.append(Packing(given, call.op, packed))
+        return result
