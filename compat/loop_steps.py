@@ -28,7 +28,7 @@ def FlattenBuffer() -> passes.Pass:
 
     def flatten(func: tir.PrimFunc, _: IRModule, context: passes.PassContext) -> tir.PrimFunc:
         mod = loop.FlattenBuffer().apply(IRModule({"main": func}), context)
-        if all(each.dtype != "int64" for each in find_all(func, (tir.Var, tir.IntImm))):
+        if all(each.dtype != "int64" for each in find_all(func, tir.PrimExpr)):
             mod = ForceNarrowIndexToInt32().apply(mod, context)
         return mod["main"]
 

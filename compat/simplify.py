@@ -7,11 +7,12 @@ from typing import Any
 from .. import passes
 from ..analysis.arith import Analyzer, analyzer_for, simplify_stmt
 from ..analysis.arith.overflow import is_marked, mark_wrapping
-from ..ir import dtype_info, find_all, rewrite, structural_equal, substitute, tir
+from ..ir import dtype_info, find_all, rewrite, structural_equal, substitute, tir, walk
 from ..passes.loop.optional.scoped_rewriting import map_in_scope
 from ..passes.loop.rewriting import body_pass, rewrite_statements
 from .arith_comparisons import mirrored
 
+_DIVISIONS = (tir.FloorDiv, tir.FloorMod, tir.Div, tir.Mod)
 _HIDDEN = "weft.hidden_condition"
 
 
@@ -28,10 +29,14 @@ def Simplify() -> passes.Pass:
 
 def _is_fixed(expr: tir.PrimExpr) -> bool:
     """Whether `expr` has the same value wherever its variables are in scope, and cannot fail."""
-    divisors = (each.b for each in find_all(expr, (tir.FloorDiv, tir.FloorMod, tir.Div, tir.Mod)))
-    return not find_all(expr, (tir.BufferLoad, tir.Call)) and all(
-        isinstance(each, tir.IntImm) and each.value > 0 for each in divisors
-    )
+    for each in walk(expr):
+        if isinstance(each, (tir.BufferLoad, tir.Call)):
+            return False
+        if isinstance(each, _DIVISIONS) and not (
+            isinstance(each.b, tir.IntImm) and each.b.value > 0
+        ):
+            return False
+    return True
 
 
 def _without_bindings(body: tir.Stmt) -> tir.Stmt:
