@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from ...ir import DataType, dtype_info, tir
 from ...ir.tir.intrinsics import ELEMENTWISE_INTRINSICS
 from .arithmetic import convert, is_narrow, narrowed, widened
 from .ir_builder import I1, Value
-from .vector_math import POLYNOMIALS
+from .vector_math import POLYNOMIALS, sine
 
 _INSTRUCTIONS = {
     **{name: name for name in ("sqrt", "floor", "ceil", "trunc", "fabs", "copysign", "fma")},
@@ -59,11 +60,17 @@ def _float_function(name: str, x: Value, *others: Value) -> Value:
             # In this form no power overflows before a tiny result is reached.
             power = _float_function("exp", -x.intrinsic("fabs"))
             return (x < 0.0).select(power, 1.0) / (power + 1.0)
+        case "sin" | "cos" if x.type.scalar == "float":
+            return sine(x, name == "cos", partial(_from_library, name))
         case "exp10":
             return _float_function("pow", x.like(10.0), x)
         case "ldexp":
             wide, exponent = (each.convert("fpext", "double") for each in (x, *others))
             return (wide * _float_function("exp2", exponent)).convert("fptrunc", x.type.scalar)
+    return _from_library(name, x, *others)
+
+
+def _from_library(name: str, x: Value, *others: Value) -> Value:
     symbol = name + "f" * (x.type.scalar == "float")
     lanes = [[each.lane(lane) for each in (x, *others)] for lane in range(x.type.lanes)]
     pure = "nounwind willreturn memory(none)"

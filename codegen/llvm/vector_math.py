@@ -34,6 +34,12 @@ _ERF_BOTTOM = (1.0, 0.50207675, 0.11410944, 0.014969287, 0.0011625447, 3.809175e
 _TANH_LIMIT = 9.02
 _TANH_TOP = (1.0, 0.13379717, 0.003494034, 2.0583473e-05, 1.3319063e-08)
 _TANH_BOTTOM = (1.0, 0.46713033, 0.025871072, 0.0003283092, 7.7620155e-07)
+# sin(r) / r in r^2, for |r| <= pi / 2. These are Taylor's coefficients.
+_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(7))
+# Pi in two parts, the first so short that its product with a count of quarter turns is exact.
+_PI_HIGH = math.floor(math.pi * 2**28) / 2**28
+_PI_LOW = math.pi - _PI_HIGH + math.sin(math.pi)
+_LARGEST_ANGLE = 2.0**20
 
 
 def _multiply_add(a: Value, b: Operand, c: Operand) -> Value:
@@ -137,6 +143,22 @@ def erf(x: Value) -> Value:
 
 def tanh(x: Value) -> Value:
     return _saturating(x, _TANH_LIMIT, _TANH_TOP, _TANH_BOTTOM)
+
+
+def sine(x: Value, is_cosine: bool, of_any_angle: Callable[[Value], Value]) -> Value:
+    """The sine or cosine, by way of float64. Huge angles are left to `of_any_angle`."""
+    wide, rounder, shift = x.convert("fpext", "double"), 1.5 * 2**52, 0.5 * is_cosine
+    rounded = _multiply_add(wide, 1 / math.pi, shift) + rounder
+    half_turns = rounded - rounder - shift
+    rest = _multiply_add(half_turns, -_PI_LOW, _multiply_add(half_turns, -_PI_HIGH, wide))
+    bits = (rest * _polynomial(rest * rest, _SINE)).bitcast("i64") ^ (rounded.bitcast("i64") << 63)
+    result = bits.bitcast("double").convert("fptrunc", "float")
+    is_huge = x.intrinsic("fabs") > _LARGEST_ANGLE
+
+    def mended() -> Value:
+        return is_huge.select(of_any_angle(x), result)
+
+    return x.code.choose(any_lane(is_huge), mended, lambda: result, unlikely=True)
 
 
 POLYNOMIALS: dict[str, Callable[[Value], Value]] = {

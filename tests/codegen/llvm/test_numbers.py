@@ -111,6 +111,8 @@ def test_only_an_accumulation_is_fused():
 @pytest.mark.parametrize(
     ("name", "reference", "ulps"),
     [
+        ("sin", np.sin, 1),
+        ("cos", np.cos, 1),
         ("exp", np.exp, 1.5),
         ("exp2", np.exp2, 1.5),
         ("log", np.log, 1.5),
@@ -135,6 +137,16 @@ def test_polynomials_keep_their_stated_error(name, reference, ulps):
     np.testing.assert_array_equal(args[1][~finite], rounded[~finite])
     error = np.abs(args[1][finite] - exact[finite]) / np.spacing(np.abs(rounded[finite]))
     assert error.max() <= ulps
+
+
+def test_sines_are_accurate_near_their_zeros():
+    x = np.float32([-0.0, 0, np.inf, np.nan, *np.arange(1, 700_000, 3) * (np.pi / 2)])
+    func, args = elementwise(lambda v: [tir.intrinsic(name, v) for name in ("sin", "cos")], [x])
+    native(func)(*args)
+    with np.errstate(invalid="ignore"):
+        for result, reference in zip(args[1:], (np.sin, np.cos), strict=True):
+            np.testing.assert_allclose(result, reference(x.astype("float64")), rtol=2**-23)
+    assert np.signbit(args[1][:2]).tolist() == [True, False] and args[2][1] == 1
 
 
 def test_polynomials_are_exact_where_users_count_on_it():
