@@ -193,6 +193,30 @@ class _Forward(_Convolution):
         return self.cropped(by_data, data), self.correlation(data, upstream, weight)
 
 
+def _has_few_filters(filters: PrimExpr, places: PrimExpr) -> bool:
+    is_small = isinstance(places, tir.IntImm) and places.value < _FEW_PLACES
+    return isinstance(filters, tir.IntImm) and 0 < filters.value < _FEW_FILTERS and not is_small
+
+
+def _sums_for_each_tap(data: te.Tensor, weight: te.Tensor, wide: str) -> Callable[..., PrimExpr]:
+    """Sum over the channels in one product, which has a column for each tap of each filter."""
+    channels, filters, *reaches = weight.shape
+    periods = [product([filters, *reaches[axis + 1 :]]) for axis in range(len(reaches))]
+    count, channel = product([filters, *reaches]), te.reduce_axis((0, channels), "rc")
+
+    def factor(c: PrimExpr, column: PrimExpr) -> PrimExpr:
+        tap = [column // period % reach for period, reach in zip(periods, reaches, strict=True)]
+        return weight(c, column % filters, *tap)
+
+    def total(n: PrimExpr, *i: PrimExpr) -> PrimExpr:
+        value = data(n, channel, *i[:-1]).astype(wide)
+        return te.sum(value * columns(channel, i[-1]).astype(wide), [channel])
+
+    columns = te.compute((channels, count), factor, "columns")
+    sums = te.compute((data.shape[0], *data.shape[2:], count), total, "tap_sums")
+    return lambda n, place, tap, f: sums(n, *place, sum(map(tir.multiply, tap, periods), f))
+
+
 def _in_group(output: PrimExpr, outputs: PrimExpr, channel: tir.IterVar, groups: int) -> PrimExpr:
     """The input channel that is number `channel` of the group that `output` belongs to."""
     if groups == 1 or channel.dom is None:
@@ -247,6 +271,9 @@ class _Transposed(_Convolution):
         features = of_data.tensor(padded(data, all_margins, 0))
         channel = te.reduce_axis((0, weight.shape[0] // self.groups), "rc")
         steps = [te.reduce_axis((0, span), "step") for span in spans]
+        of_tap = None
+        if self.groups == 1 and _has_few_filters(shape[1], product(places)):
+            of_tap = _sums_for_each_tap(features, weight, wide)
 
         def phase_sum(*i: PrimExpr) -> PrimExpr:
             phases, (n, *place, f) = i[: self.rank], i[self.rank :]
@@ -256,16 +283,15 @@ class _Transposed(_Convolution):
                 tap.append(offset // window.dilation)
                 if window.dilation > 1 or not tir.is_const(window.reach % window.stride, 0):
                     exists += [offset < window.reach, offset % window.dilation == 0]
+            condition = tir.logical_and(*exists) if exists else None
+            if of_tap is not None:
+                return te.sum(of_tap(n, map(tir.add, place, steps), tap, f), steps, condition)
             source = _in_group(f, shape[1], channel, self.groups)
             value = features(n, source, *map(tir.add, place, steps)).astype(wide)
             factor = weight(source, f if self.groups == 1 else f % weight.shape[1], *tap)
-            condition = tir.logical_and(*exists) if exists else None
             return te.sum(value * factor.astype(wide), [channel, *steps], condition)
 
-        if self._joins_phases(windows, shape[1], product(places)):
-            phased = self._joined_phases(features, weight, [shape[0], *places], steps, wide)
-        else:
-            phased = te.compute((*self.strides, shape[0], *places, shape[1]), phase_sum, "phases")
+        phased = te.compute((*self.strides, shape[0], *places, shape[1]), phase_sum, "phases")
 
         def element(n: PrimExpr, f: PrimExpr, *i: PrimExpr) -> PrimExpr:
             whole = list(map(tir.add, i, self.padding))
@@ -273,38 +299,6 @@ class _Transposed(_Convolution):
             return phased(*phases, n, *map(tir.floordiv, whole, self.strides), f)
 
         return of_result.compute(shape, element, f"conv{self.rank}d_transpose")
-
-    def _joins_phases(self, windows: Sequence[Window], filters: PrimExpr, places: PrimExpr) -> bool:
-        """Whether one product for all phases is faster. Each of them must use all the taps."""
-        if isinstance(places, tir.IntImm) and places.value < _FEW_PLACES:
-            return False
-        has_few = isinstance(filters, tir.IntImm) and 0 < filters.value < _FEW_FILTERS
-        is_even = all(x.dilation == 1 and tir.is_const(x.reach % x.stride, 0) for x in windows)
-        return has_few and is_even and self.groups == 1 and math.prod(self.strides) > 1
-
-    def _joined_phases(
-        self, features: te.Tensor, weight: te.Tensor, places: Any, steps: Any, wide: str
-    ) -> Callable[..., PrimExpr]:
-        """Compute all phases as one convolution, which has a filter for each phase of each."""
-        channels, filters, *reaches = weight.shape
-        spans = list(map(tir.floordiv, reaches, self.strides))
-        periods = [filters * math.prod(self.strides[axis + 1 :]) for axis in range(self.rank)]
-        count, channel = filters * math.prod(self.strides), te.reduce_axis((0, channels), "rc")
-
-        def factor(*i: PrimExpr) -> PrimExpr:
-            *step, c, column = i
-            parts = zip(step, spans, periods, self.strides, strict=True)
-            tap = [column // period % s + (span - 1 - at) * s for at, span, period, s in parts]
-            return weight(c, column % filters, *tap)
-
-        joined = te.compute((*spans, channels, count), factor, "joined_filters")
-
-        def total(n: PrimExpr, *i: PrimExpr) -> PrimExpr:
-            value = features(n, channel, *map(tir.add, i[:-1], steps)).astype(wide)
-            return te.sum(value * joined(*steps, channel, i[-1]).astype(wide), [channel, *steps])
-
-        sums = te.compute((*places, count), total, "phases")
-        return lambda *i: sums(*i[self.rank : -1], sum(map(tir.multiply, i, periods), i[-1]))
 
     def gradients(self, upstream: Expr, data: Expr, weight: Expr) -> tuple[Expr, Expr]:
         convolve = ops.operator_function(f"nn.conv{self.rank}d")

@@ -72,11 +72,17 @@ class Pad(TypedOperator):
     def lower(self, data: te.Tensor) -> te.Tensor:
         if self.pad_mode == "constant":
             return padded(data, self.margins, tir.const(self.pad_value, data.dtype))
-        return te.compute(
-            self.result(data).dims,
-            lambda *i: data(*map(self._source, i, data.shape, self.margins)),
-            "padded",
-        )
+
+        def element(*i: PrimExpr) -> PrimExpr:
+            source = list(map(self._source, i, data.shape, self.margins))
+            if self.pad_mode != "reflect" or not i or max(self.margins[-1]) <= 0:
+                return data(*source)
+            # The middle of a row is a plain copy, which gets a vector loop of its own.
+            column = i[-1] - self.margins[-1][0]
+            is_inside = tir.logical_and(column >= 0, column < data.shape[-1])
+            return tir.if_then_else(is_inside, data(*source[:-1], column), data(*source))
+
+        return te.compute(self.result(data).dims, element, "padded")
 
     def gradient(self, upstream: Expr, data: Expr) -> tuple[Expr]:
         if self.pad_mode == "constant":

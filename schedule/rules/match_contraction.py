@@ -12,7 +12,7 @@ from ...ir import find_all, tir
 from ..primitives.annotate import TRANSPOSED_SIDE
 from .dot_products import Dot, dot_for
 from .register_tile import cost_of_width
-from .stage import Axis, Plan, sweeps_rows, variables_of, volume
+from .stage import LONG_ROW, Axis, Plan, sweeps_rows, variables_of, volume
 
 _FEWEST_COLUMNS = 4
 """Fewer results in a row fill no vector, so vectors run along the sum instead."""
@@ -171,7 +171,11 @@ def _readings(
             else:
                 # Without rows to reuse it, packing costs as much as the product itself.
                 is_in_place = is_last(packed, axis) and not sweeps_rows(axis, axes)
-                is_possible = rows or plan.is_weight(packed) or is_in_place
+                # A few rows do not repay a transpose, if their sums are long enough for vectors.
+                depth = volume(each for each in axes if each.reduces)
+                is_few = volume(rows) < _FEWEST_COLUMNS and depth >= LONG_ROW
+                is_reused = rows and (is_last(packed, axis) or not is_few)
+                is_possible = is_reused or plan.is_weight(packed) or is_in_place
             if is_possible:
                 batch = [each for each in spatial if each is not axis and each not in rows]
                 product = Product(packed, other, axis, batch, rows, _steps(axes, other, rows))

@@ -6,7 +6,7 @@ import math
 from functools import partial
 
 from ...analysis.arith import Analyzer
-from ...ir import find_all, tir
+from ...ir import find_all, structural_hash, tir
 from ..handles import BlockRV, LoopRV
 from ..nest_builders import domain
 from ..primitives.annotate import TRANSPOSED_SIDE, WIDEST_SHUFFLED_STRIDE
@@ -25,7 +25,7 @@ from .stage import (
 )
 
 _ELEMENTS_PER_TASK = 4096
-_ROWS_PER_SWEEP = 8
+_ROWS_PER_SWEEP, _FEW_ROWS = 8, 4
 _MIN_PERIOD, _MAX_PERIODS = 16, 8
 _MIN_TRANSPOSED_ELEMENTS = 1024
 _SQUARES_PER_BLOCK = 8
@@ -80,6 +80,9 @@ def _stream(
     sch, stmt = plan.sch, plan.sch.get(block)
     rows = [axis for axis in axes if not axis.reduces and axis is not vector]
     steps = [axis for axis in axes if axis.reduces and axis is not vector]
+    if vector.reduces and product_operands(stmt):
+        # The few rows of a dot product share the other operand's row while that is in cache.
+        rows.sort(key=lambda axis: axis.size < _FEW_ROWS)
     outer, lanes = [axis.loop for axis in rows], vector.loop
     width = _piece_width(plan, stmt, axes, vector, threads)
     if width is not None and (vector.limit > width or (epilogue is not None and not outer)):
@@ -300,7 +303,7 @@ def _scalar_divisions(block: tir.Block, vector: Axis) -> int:
         is_shift = isinstance(x.b, tir.IntImm) and x.b.value.bit_count() == 1
         return is_shift or (is_cycle and has_few_long_periods(domain(axis).extent, x.b))
 
-    return sum(not is_cheap(each) for each in divisions)
+    return len({structural_hash(each) for each in divisions if not is_cheap(each)})
 
 
 def has_few_long_periods(extent: tir.PrimExpr, period: tir.PrimExpr) -> bool:

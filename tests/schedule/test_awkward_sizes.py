@@ -88,17 +88,35 @@ def main(X: T.Buffer((16384,)), Y: T.Buffer((8,))):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_transposed_convolution_to_few_channels_has_one_tile_for_all_phases(seed):
+def test_a_transposed_convolution_to_few_channels_has_one_tile_for_all_taps(seed):
     torch = pytest.importorskip("torch")
     rng, rank = np.random.default_rng(seed), 1 + seed % 2
     strides, filters = rng.integers(2, 4, rank), int(rng.integers(2, 8))
-    kernel = (strides * rng.integers(1, 3, rank)).tolist()
+    kernel = (strides * rng.integers(1, 3, rank) + seed // 2 % 2).tolist()
     options = strides.tolist(), rng.integers(0, 2, rank).tolist(), rng.integers(0, 2, rank).tolist()
     shapes = (2, 5, *[(600,), (23, 29)][rank - 1]), (5, filters, *kernel)
     mod = module(f"R.nn.conv{rank}d_transpose(x0, x1, *{options!r})", *shapes)
     executable, inputs = weft.compile(mod), arrays(*shapes)
+    inputs[0].flat[rng.integers(0, 6000, 5)] = np.inf
     peer = getattr(torch.nn.functional, f"conv_transpose{rank}d")
     expected = peer(*map(torch.from_numpy, inputs), None, *options)
     np.testing.assert_allclose(executable(*inputs), expected, atol=1e-4)
     (tile,) = [r.details for r in weft.compile(mod, AVX2).remarks if r.rule == "product"]
     assert tile["columns"] > filters
+
+
+def test_a_few_rows_read_a_transposed_operand_in_place():
+    shapes = (3, 700), (50, 700)
+    executable = weft.compile(module("x0 @ R.permute_dims(x1)", *shapes))
+    assert [each.rule for each in executable.remarks] == ["dot product"]
+    a, b = arrays(*shapes)
+    np.testing.assert_allclose(executable(a, b), a @ b.T, atol=1e-3)
+
+
+@pytest.mark.parametrize("width", [2, 71])
+def test_the_middle_of_a_reflected_row_is_copied_in_vectors(width):
+    mod = module("R.nn.pad(x0, [1, 0, 3, 4], 'reflect')", (9, width))
+    (x,) = arrays((9, width))
+    np.testing.assert_array_equal(weft.compile(mod)(x), np.pad(x, [(1, 0), (3, 4)], "reflect"))
+    loads = find_all(lowered(mod)[0].body, tir.BufferLoad)
+    assert any(isinstance(each.indices[0], tir.Ramp) for each in loads)
