@@ -17,11 +17,10 @@ from ..analysis.arith.analyzer import FOLDING
 from ..analysis.arith.conversion import INDEX_DTYPES
 from ..ir import IRError, children, dtype_info, map_children, structural_equal, substitute, tir
 from .arith_comparisons import mirrored, solved
+from .arith_identities import OPPOSITE, REMAINDERS, preferred_condition, preferred_integer
 from .arith_sums import Sum
 
 _EXTREMA = (tir.Min, tir.Max)
-_OPPOSITE: dict[type, Any] = {tir.Min: tir.Max, tir.Max: tir.Min, tir.And: tir.Or, tir.Or: tir.And}
-_DIVISIONS: dict[type, Any] = {tir.FloorDiv: tir.FloorMod, tir.Div: tir.Mod}
 _TRUNCATING: dict[type, Any] = {tir.FloorDiv: tir.Div, tir.FloorMod: tir.Mod}
 _MAX_NODES = 60
 """Larger expressions get only the normal form, since the search grows faster than they do."""
@@ -65,10 +64,16 @@ class Shortener:
         # A form whose constants do not fit in the dtype cannot be written.
         with suppress(IRError):
             if expr.dtype == "bool":
-                return self._condition(expr)
+                return self._preferring(preferred_condition, self._condition(expr))
             if self._is_exact(expr):
-                return self._integer(expr)
+                return self._preferring(preferred_integer, self._integer(expr))
         return self._analyzer.simplify(expr) if isinstance(expr, (tir.Select, tir.Cast)) else expr
+
+    def _preferring(self, identity: Any, expr: tir.PrimExpr) -> tir.PrimExpr:
+        """`expr`, or the form that `identity` gives for it, with shortened operands."""
+        is_exact = self._analyzer.is_index_arithmetic(expr)
+        form = identity(expr, self._analyzer.can_prove) if is_exact else None
+        return expr if form is None else map_children(form, self.shorten)
 
     def _is_exact(self, expr: tir.PrimExpr) -> bool:
         return expr.dtype in INDEX_DTYPES and self._analyzer.is_index_arithmetic(expr)
@@ -78,6 +83,10 @@ class Shortener:
         for holds, value in zip((condition, tir.Not(condition)), call.args[1:], strict=True):
             with self._analyzer.constraint_scope(holds):
                 values.append(self.shorten(value))
+        match values:
+            case [tir.Call(op="if_then_else", args=(inner, value, otherwise)), other]:
+                if structural_equal(otherwise, other) and self._analyzer.is_index_arithmetic(inner):
+                    return tir.if_then_else(tir.And(condition, inner), value, other)
         return tir.if_then_else(condition, *values)
 
     def _integer(self, expr: tir.PrimExpr) -> tir.PrimExpr:
@@ -95,7 +104,7 @@ class Shortener:
         if not isinstance(expr, tir.BinaryOp):
             return expr
         is_same = type(expr) in _TRUNCATING and self._analyzer.can_prove(
-            tir.And(expr.a >= 0, expr.b > 0)
+            tir.And(expr.a >= 0, expr.b >= 0)
         )
         kind = _TRUNCATING[type(expr)] if is_same else type(expr)
         return kind(self._truncating(expr.a), self._truncating(expr.b))
@@ -107,7 +116,7 @@ class Shortener:
                 yield from _factored(total)
                 yield from _with_remainders(total)
                 yield from self._distributed(total)
-            case tir.Mul(b=tir.IntImm(value=scale)) if scale < 0:
+            case tir.Mul(a=tir.Sub(), b=tir.IntImm(value=scale)) if scale < 0:
                 yield Sum.of([(expr.a, -1)], 0, expr.dtype).write() * -scale
             case tir.Min() | tir.Max():
                 yield from _shared_outside(expr)
@@ -131,7 +140,7 @@ class Shortener:
                 tir.Add(a=tir.Min() | tir.Max() as x, b=y)
                 | tir.Mul(a=tir.Min() | tir.Max() as x, b=y)
             ):
-                if structural_equal(_OPPOSITE[type(x)](x.a, x.b), y):
+                if structural_equal(OPPOSITE[type(x)](x.a, x.b), y):
                     yield type(expr)(x.a, x.b)
 
     def _distributed(self, total: Sum) -> Iterator[tir.PrimExpr]:
@@ -143,7 +152,7 @@ class Shortener:
                 return Sum.of([(branch, scale), *rest.terms], rest.offset, rest.dtype).write()
 
             if isinstance(term, _EXTREMA):
-                kind = type(term) if scale > 0 else _OPPOSITE[type(term)]
+                kind = type(term) if scale > 0 else OPPOSITE[type(term)]
                 yield kind(added(term.a), added(term.b))
             elif isinstance(term, tir.Select):
                 yield tir.Select(term.condition, added(term.true_value), added(term.false_value))
@@ -158,7 +167,7 @@ class Shortener:
             case tir.Comparison():
                 return expr if tir.has_effects(expr) else mirrored(expr)
             case tir.Not(a=tir.Logical() as both):
-                return self.shorten(_OPPOSITE[type(both)](tir.Not(both.a), tir.Not(both.b)))
+                return self.shorten(OPPOSITE[type(both)](tir.Not(both.a), tir.Not(both.b)))
             case tir.Not() if not isinstance(normal, tir.Not):
                 return self.shorten(normal)
             case tir.Logical(b=tir.Logical() as last) if type(last) is type(expr):
@@ -227,10 +236,10 @@ def _with_remainders(total: Sum) -> Iterator[tir.PrimExpr]:
     """The sum with a multiple of `x // c * c` written as one of `x - x % c`."""
     for term, coefficient in total.terms:
         match term:
-            case tir.BinaryOp(a=x, b=tir.IntImm(value=c)) if type(term) in _DIVISIONS:
+            case tir.BinaryOp(a=x, b=tir.IntImm(value=c)) if type(term) in REMAINDERS:
                 if c and coefficient % c == 0:
                     rest, times = total.without(term), coefficient // c
-                    terms = [(_DIVISIONS[type(term)](x, term.b), -times), (x, times), *rest.terms]
+                    terms = [(REMAINDERS[type(term)](x, term.b), -times), (x, times), *rest.terms]
                     yield Sum.of(terms, rest.offset, rest.dtype).write()
 
 
@@ -242,11 +251,14 @@ def _shared_outside(extremum: tir.BinaryOp) -> Iterator[tir.PrimExpr]:
         if scale == other_scale and structural_equal(x, y):
             yield _scaled(kind, first.without(x), second.without(y), Sum(((x, scale),), 0, dtype))
     yield _scaled(kind, first, second, Sum((), 0, dtype))
+    if first.offset == second.offset != 0:
+        bare = first._replace(offset=0), second._replace(offset=0)
+        yield _scaled(kind, *bare, Sum((), first.offset, dtype))
     match a, b:
-        case (tir.BinaryOp() as x, tir.BinaryOp() as y) if type(x) is type(y) in _DIVISIONS:
+        case (tir.BinaryOp() as x, tir.BinaryOp() as y) if type(x) is type(y) in REMAINDERS:
             if isinstance(x.b, tir.IntImm) and x.b.value > 0 and structural_equal(x.b, y.b):
                 yield type(x)(kind(x.a, y.a), x.b)
-        case (tir.BinaryOp() as x, tir.BinaryOp() as y) if type(x) is type(y) is _OPPOSITE[kind]:
+        case (tir.BinaryOp() as x, tir.BinaryOp() as y) if type(x) is type(y) is OPPOSITE[kind]:
             for (shared, p), (other, q) in product(_as_pairs(x), _as_pairs(y)):
                 if structural_equal(shared, other):
                     yield type(x)(kind(p, q), shared)
@@ -261,6 +273,8 @@ def _scaled(kind: Any, first: Sum, second: Sum, added: Sum) -> tir.PrimExpr:
     coefficients = [coefficient for _, coefficient in (*first.terms, *second.terms)]
     factor = math.gcd(*coefficients, first.offset, second.offset) or 1
     if coefficients and max(coefficients) < 0:
-        kind, factor = _OPPOSITE[kind], -factor
+        kind, factor = OPPOSITE[kind], -factor
     inner = kind(first.divided(factor).write(), second.divided(factor).write())
-    return Sum.of([(inner, factor), *added.terms], 0, added.dtype).write()
+    if factor < -1 and not (added.terms or added.offset):
+        return inner * factor
+    return Sum.of([(inner, factor), *added.terms], added.offset, added.dtype).write()

@@ -114,3 +114,35 @@ def test_forms_bounds_and_strides_hold_for_every_value(seed):
 )
 def test_short_form(before, expected):
     assert_structural_equal(Analyzer().rewrite_simplify(before), expected)
+
+
+def identities():
+    """Pairs of an expression and the form that is preferred to it."""
+    div, mod = tir.truncdiv, tir.truncmod
+    for near, far in (tir.Min, tir.Max), (tir.Max, tir.Min):
+        yield near(x, y) - near(x + 3, y + 3), tir.const(-3)
+        yield near(3 - x, tir.const(2)), 3 - far(x, tir.const(1))
+        yield near(x * -3, y * -3), far(x, y) * -3
+        yield near(x // -3, y // -3), far(x, y) // -3
+        yield near(div(x, -3), div(y, -3)), div(far(x, y), -3)
+        yield near(near(x, tir.const(3)), y), near(near(x, y), tir.const(3))
+        yield div(near(x * 6, y), 2), near(x * 3, div(y, 2))
+    yield (x + 4) // 5 - x // 5, (x % 5 + 4) // 5
+    yield div(x + 4, 5) - div(x, 5), div(x + 4, 5) - div(x, 5)
+    yield (x - x % 3) // 3, x // 3
+    yield mod(x, -3), mod(x, 3)
+    yield tir.EQ(x * y, tir.const(0)), tir.Or(x == 0, y == 0)
+    yield x // 3 * 3 >= x, x % 3 == 0
+    yield tir.Min(x, y) < z, tir.Or(x < z, y < z)
+    yield z < tir.Min(x, y), tir.And(z < x, z < y)
+    yield tir.Or(x < y, y < x), x != y
+    yield tir.Or(x < y, x == y), x <= y
+    yield tir.And(x // 3 == -2, x % 3 == 1), x == -5
+
+
+@pytest.mark.parametrize(("before", "expected"), list(identities()), ids=str)
+def test_a_preferred_form_has_the_same_value(before, expected):
+    assert_structural_equal(Analyzer().rewrite_simplify(before), expected)
+    for numbers in itertools.product(range(-7, 8), range(-7, 8), (-2, 3)):
+        given = dict(zip((x, y, z), numbers, strict=True))
+        assert value(before, given) == value(expected, given)
