@@ -72,6 +72,12 @@ _GRAPH_NODES = Path(
     | names_from("ir.relax.expr", "convert_to_expr=as_expr")
     | _SHARED_TYPES,
 )
+_CALLS = names_from(
+    "dsl.relax",
+    "call_builtin_with_ctx call_dps_packed call_inplace_packed call_pure_packed call_py_func "
+    "call_tir call_tir_inplace call_tir_with_grad invoke_closure invoke_pure_closure",
+)
+"""The script's forms of the calls, which take the keywords of every release."""
 _OPERATOR_GROUPS = ("builtin", "grad", "image", "memory", "nn", "vision", "vm")
 _OPERATOR_FILES = (
     "base binary create datatype index linear_algebra manipulate mask qdq sampling search set "
@@ -79,7 +85,10 @@ _OPERATOR_FILES = (
 )
 _LEVELS = {"ir": "dsl.ir", "relax": "dsl.relax", "tir": "dsl.tir", "tirx": "dsl.tir"}
 _DECORATORS = names_from("dsl", "from_source=parse ir_module parse")
-_PATTERNS = Path(("passes.patterns", "compat.patterns"))
+_PATTERNS = Path(
+    ("passes.patterns", "compat.patterns"),
+    names_from("passes.patterns.language", "TypePattern=StructInfoPattern"),
+)
 _TOPI, _STAGES = "compat.tensor_expressions", "compat.lowerings.topi"
 
 IR_PATHS = {
@@ -115,7 +124,7 @@ IR_PATHS = {
         | names_from("builder", "BlockBuilder")
         | names_from("passes", "PyExprMutator PyExprVisitor")
         | names_from("passes.patterns", "DataflowBlockRewrite")
-        | names_from("dsl.relax", "call_dps_packed call_pure_packed call_tir call_tir_inplace"),
+        | _CALLS,
     ),
     **{f"tvm.relax.{name}": _GRAPH_NODES for name in ("expr", "struct_info", "ty", "type")},
     "tvm.relax.analysis": Path(
@@ -139,7 +148,7 @@ IR_PATHS = {
     "tvm.relax.expr_functor": Path(
         (), names_from("passes", "PyExprMutator PyExprVisitor mutator visitor")
     ),
-    "tvm.relax.op": Path(("ops", "dsl.relax")),
+    "tvm.relax.op": Path(("ops", "dsl.relax"), _CALLS),
     **{
         f"tvm.relax.op.{group}{rest}": Path((f"ops.{group}",))
         for group in _OPERATOR_GROUPS

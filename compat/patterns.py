@@ -11,6 +11,8 @@ from .nodes.operators import Op
 
 @extends(language.DFPattern)
 class _Pattern:
+    has_ty = language.DFPattern.has_struct_info
+
     def __call__(self: Any, *args: Any, add_constraint: bool = True, **options: Any) -> Any:
         """`add_constraint` changes nothing: operands always match by structure."""
         return self(*args, **options)

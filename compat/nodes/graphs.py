@@ -13,6 +13,7 @@ from ...ir import IRError, relax, tir
 from ...ir.node import set_field
 from ...ir.relax import UNDEDUCED
 from ...ops.base import TypedOperator
+from ...passes.visitors import PyExprMutator
 from ..facade import facade
 from ..members import extends
 from .inference import inferred
@@ -198,6 +199,11 @@ class _Module:
 
     def update_global_info(self: Any, name: str, global_info: Sequence[Any]) -> None:
         set_field(self, "global_infos", self.global_infos | {name: global_info})
+
+
+@extends(PyExprMutator)
+class _Mutator:
+    with_type = PyExprMutator.with_struct_info
 
 
 @extends(BlockBuilder)

@@ -100,6 +100,12 @@ class CallInplacePacked(Operator):
     inplace_indices: tuple[int, ...] = field(converter=as_tuple)
 
     def deduce(self, call: Call) -> StructInfo:
+        changed, count = [i for i in self.inplace_indices if i != -1], len(call.args) - 1
+        if not changed or len({i for i in changed if 0 <= i < count}) < len(changed):
+            raise ShapeError(
+                f"`inplace_indices` of R.{self.name} must name one or more of its {count} "
+                f"argument(s), each once, but it is {list(self.inplace_indices)}"
+            )
         return declared_result(call)
 
 

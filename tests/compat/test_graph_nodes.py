@@ -224,3 +224,29 @@ def test_passes_tidy_as_tvms_do(tvm, name, functions, keeps_unused):
 def test_an_adjoint_has_no_unused_values(tvm):
     mod = tvm.relax.transform.Gradient("main")(tvm.script.from_source(WITH_SPARE_PARTS))
     assert "R.exp" in mod["main"].script() and "R.exp" not in mod["main_adjoint"].script()
+
+
+def test_calls_take_the_keywords_of_both_releases(tvm):
+    from tvm.relax import op
+
+    info = tvm.relax.TensorStructInfo((2,), "float32")
+    x, kernel = tvm.relax.Var("x", info), tvm.ir.GlobalVar("kernel")
+    for make, keywords in [
+        (lambda **k: op.call_tir(kernel, [x], **k), ("out_sinfo", "out_ty")),
+        (lambda **k: op.call_dps_packed("f", [x], **k), ("out_sinfo", "out_ty")),
+        (lambda **k: op.call_pure_packed("f", x, **k), ("sinfo_args", "ty_args")),
+        (lambda **k: op.call_builtin_with_ctx("f", [x], **k), ("sinfo_args", "ty_args")),
+        (lambda **k: op.invoke_closure(x, [x], **k), ("sinfo_args", "ty_args")),
+    ]:
+        for keyword in keywords:
+            assert list(make(**{keyword: info}).sinfo_args) == [info]
+
+
+@pytest.mark.parametrize("indices", [[1], [-2], [-1], [0, 0]], ids=str)
+def test_a_packed_call_changes_only_arguments_that_it_has(tvm, indices):
+    x = tvm.relax.Var("x", tvm.relax.TensorStructInfo((2,), "float32"))
+    call = tvm.relax.op.call_inplace_packed(
+        "f", x, inplace_indices=indices, sinfo_args=x.struct_info
+    )
+    with pytest.raises(tvm.TVMError, match="must name one or more of its 1 argument"):
+        tvm.relax.BlockBuilder().normalize(call)
