@@ -34,6 +34,7 @@ from .solver import Equation, Solver
 
 _TRUE, _FALSE = tir.convert(True), tir.convert(False)
 _LOADS_AND_CALLS = summary_of((tir.BufferLoad, tir.Call))
+_ORDERS = (tir.LT, tir.LE, tir.GT, tir.GE)
 _OPPOSITES: dict[type, type[tir.Comparison]] = {
     tir.LT: tir.GE,
     tir.GE: tir.LT,
@@ -210,6 +211,12 @@ class Analyzer:
     rewrite_simplify = canonical_simplify = simplify
 
     def can_prove(self, condition: Any) -> bool:
+        if isinstance(condition, tir.And) and condition.dtype == "bool":
+            if self.is_index_arithmetic(condition):
+                return self.can_prove(condition.a) and self.can_prove(condition.b)
+        elif isinstance(condition, _ORDERS) and self._compares_indices(condition):
+            (fact,) = _as_facts(type(condition), self._difference(condition.a, condition.b))
+            return self._algebra.nonnegative(fact)
         return tir.is_const(self.simplify(condition), 1)
 
     def can_prove_equal(self, a: Any, b: Any) -> bool:
@@ -218,7 +225,7 @@ class Analyzer:
         a, b = tir.convert(a), tir.convert(b)
         if not (dtype_info(a.dtype).is_integer and dtype_info(b.dtype).is_integer):
             return structural_equal(self.simplify(a), self.simplify(b))
-        return self._decide(tir.EQ, self._difference(a, b)) is True
+        return all(map(self._algebra.nonnegative, _as_facts(tir.EQ, self._difference(a, b))))
 
     def provably_different(self, a: Any, b: Any) -> bool:
         """Whether two integers differ, whatever values their variables take."""

@@ -66,6 +66,8 @@ class Reader:
                 return self._read_ceildiv(expr, *map(self.read, operands))
             return self._unless_it_wraps(expr, self._read_sum(expr))
         if isinstance(expr, tir.BinaryOp):
+            if type(expr) is tir.Mul and type(expr.b) is tir.IntImm:
+                return self._unless_it_wraps(expr, self.read(expr.a) * expr.b.value)
             if result := self._read_operation(expr, self.read(expr.a), self.read(expr.b)):
                 return self._unless_it_wraps(expr, result) if type(expr) is tir.Mul else result
         elif isinstance(expr, tir.Cast) and expr.value.dtype in INDEX_DTYPES:

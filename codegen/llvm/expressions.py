@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 
 from ...ir import dtype_info, tir
@@ -15,6 +15,7 @@ from ...passes.loop.rewriting import (
     is_integer_division,
     is_stable,
     signed_terms,
+    variables_in,
 )
 from ..failures import Failure, refusal
 from ..fma import as_multiply_add
@@ -79,8 +80,15 @@ class Expressions:
         self.code = frame.code
         self._active: Value | None = None
         """The lanes that an `if_then_else` on a vector has chosen; None for all."""
+        self._inputs: dict[tir.BufferLoad, list[tir.Var] | None] = {}
+        self._loaded: dict[Hashable, Value] = {}
 
     def value(self, expr: tir.PrimExpr) -> Value:
+        # An unrolled tile has thousands of terms that are a variable times a stride.
+        if type(expr) is tir.Mul and type(expr.a) is tir.Var and type(expr.b) is tir.IntImm:
+            factor = self.frame.values.get(expr.a)
+            if factor is not None and expr.dtype == "int64":
+                return factor.apply("mul", expr.b.value)
         return fold_expression(expr, self._emit, _operands)
 
     def value_as(self, expr: tir.PrimExpr, dtype: str) -> Value:
@@ -145,10 +153,11 @@ class Expressions:
             case tir.BinaryOp():
                 return self._binary(expr, *operands)
             case tir.BufferLoad():
-                mask = None if expr.predicate is None else self.value(expr.predicate)
-                if (active := self._active_lanes(expr)) is not None:
-                    mask = active if mask is None else active & mask.splat(active.type.lanes)
-                return memory.load(self.frame, self.location(expr), mask)
+                if (key := self._load_key(expr)) is None:
+                    return self._load(expr)
+                if key not in self._loaded:
+                    self._loaded[key] = self._load(expr)
+                return self._loaded[key]
             case tir.FloatImm():
                 return arithmetic.float_constant(code, expr.value, expr.dtype)
             case tir.StringImm():
@@ -176,6 +185,26 @@ class Expressions:
                 return calls.emit_call(self, expr)
             case _:
                 raise refusal(f"cannot compile this {type(expr).__name__} of {expr.dtype}", expr)
+
+    def _load(self, load: tir.BufferLoad) -> Value:
+        mask = None if load.predicate is None else self.value(load.predicate)
+        if (active := self._active_lanes(load)) is not None:
+            mask = active if mask is None else active & mask.splat(active.type.lanes)
+        return memory.load(self.frame, self.location(load), mask)
+
+    def _load_key(self, load: tir.BufferLoad) -> Hashable:
+        """What decides the value of a load that an unrolled tile may repeat; None for others."""
+        frame, pointer = self.frame, load.buffer.data
+        if self._active is not None or not frame.survey.leaves_unchanged(pointer):
+            return None
+        if pointer not in frame.distinct or pointer in frame.unit.escaping:
+            return None
+        if load not in self._inputs:
+            parts = load.indices, load.predicate
+            self._inputs[load] = list(variables_in(parts)) if is_stable(parts) else None
+        if (inputs := self._inputs[load]) is None:
+            return None
+        return load, self.code.block, *map(frame.values.get, inputs)
 
     def _active_lanes(self, expr: tir.PrimExpr) -> Value | None:
         """The lanes of `expr` that may be evaluated; None for all."""

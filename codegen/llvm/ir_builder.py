@@ -76,7 +76,7 @@ class Value:
         self.name = name
         self.known = known
         """The value of an integer constant, in every lane."""
-        self._text = f"{type} {name}"
+        self._text = f"{type.scalar if type.lanes == 1 else type} {name}"
 
     def __str__(self) -> str:
         return self._text
@@ -399,8 +399,11 @@ class Function:
 
     def _depth_of(self, text: str) -> int:
         """How many of the loops around the current block change an operand of `text`."""
-        depths, here = self._depths, len(self._loops)
-        return min(max([depths.get(name, here) for name in _LOCAL_NAME.findall(text)] or [0]), here)
+        depths, here, deepest = self._depths, len(self._loops), 0
+        for name in _LOCAL_NAME.findall(text):
+            if (depth := depths.get(name, here)) > deepest:
+                deepest = depth
+        return min(deepest, here)
 
     def _hoisted(self, type: Type, instruction: str, depth: int) -> Value:
         loop = self._loops[depth]

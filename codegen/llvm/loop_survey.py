@@ -93,6 +93,10 @@ class LoopSurvey:
             self._needs_passes = True
         self._written, self._is_innermost = outer
 
+    def leaves_unchanged(self, pointer: tir.Var) -> bool:
+        """Whether the current loop is an innermost one, and has no store through `pointer`."""
+        return self._is_innermost and pointer not in self._written
+
     def note_multiply_add(self) -> None:
         self._multiply_adds += 1
 

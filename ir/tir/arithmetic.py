@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 from ..diagnostic import Diagnostic, IRError
@@ -47,6 +47,8 @@ def cast(value: Any, dtype: str) -> PrimExpr:
     """`value` as `dtype`: unchanged if it is that already, and folded if it is a constant."""
     if isinstance(value, PrimExpr) and value.dtype == dtype:
         return value
+    if dtype == "int64" and type(value) is IntImm and value.dtype == "int32":
+        return IntImm("int64", value.value)
     dtype = canonical_dtype(dtype)
     target = dtype_info(dtype)
     if isinstance(value, float) and target.is_float:
@@ -96,6 +98,8 @@ def unify(a: Any, b: Any) -> tuple[PrimExpr, PrimExpr]:
     """Both operands at their common dtype: float over integer over bool, then the wider."""
     if isinstance(a, PrimExpr) and isinstance(b, PrimExpr) and a.dtype == b.dtype:
         return a, b
+    if type(b) is int and isinstance(a, PrimExpr) and a.dtype == "int64" and b.bit_length() < 64:
+        return a, IntImm("int64", b)
     if isinstance(a, (int, float)) and not isinstance(b, (int, float)):
         b = convert(b)
         a = _literal_beside(a, b)
@@ -104,14 +108,19 @@ def unify(a: Any, b: Any) -> tuple[PrimExpr, PrimExpr]:
         b = b if isinstance(b, PrimExpr) else _literal_beside(b, a)
     if a.dtype == b.dtype:
         return a, b
-    left, right = dtype_info(a.dtype), dtype_info(b.dtype)
+    dtype = _common_dtype(a.dtype, b.dtype)
+    return cast(a, dtype), cast(b, dtype)
+
+
+@cache
+def _common_dtype(a: str, b: str) -> str:
+    left, right = dtype_info(a), dtype_info(b)
     opaque = {left.kind, right.kind} & {"handle", "void"}
     if opaque or (left.is_vector and right.is_vector and left.lanes != right.lanes):
-        raise IRError(f"cannot combine values of dtypes {a.dtype} and {b.dtype}")
+        raise IRError(f"cannot combine values of dtypes {a} and {b}")
     winner = max(left, right, key=lambda t: (t.is_float, t.is_integer, t.bits, t.kind == "uint"))
     shape = left if left.is_vector else right
-    dtype = winner._replace(lanes=shape.lanes, scalable=shape.scalable).name
-    return cast(a, dtype), cast(b, dtype)
+    return winner._replace(lanes=shape.lanes, scalable=shape.scalable).name
 
 
 def unify_indices(a: Any, b: Any) -> tuple[PrimExpr, PrimExpr]:
