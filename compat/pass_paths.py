@@ -23,6 +23,7 @@ _GRAPH_PASSES = Path(
         "RemoveUnusedOutputs RewriteCUDAGraph RewriteDataflowReshape",
     )
     | names_from("compat.layouts", "ConvertLayout")
+    | names_from("compat.memory_plan", "StaticPlanBlockMemory")
     | names_from("codegen.external", "RunCodegen")
     | names_from("nn", "AttachExternModules")
     | names_from("tune", "MetaScheduleApplyDatabase MetaScheduleTuneIRMod MetaScheduleTuneTIR"),
