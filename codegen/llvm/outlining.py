@@ -11,7 +11,7 @@ from collections.abc import Hashable, Mapping
 from functools import reduce
 from typing import Any, NamedTuple
 
-from ...ir import dtype_info, find_all, rewrite, structural_key, tir, walk
+from ...ir import dtype_info, find_all, rewrite, structural_key, substitute, tir, walk
 from ...passes.loop.buffer_layout import is_flat
 from ...passes.loop.rewriting import (
     constant_extent,
@@ -95,6 +95,11 @@ def _total(terms: list[tir.PrimExpr]) -> tir.PrimExpr:
     return reduce(tir.Add, terms) if terms else tir.IntImm("int64", 0)
 
 
+def _counter_of(term: tir.PrimExpr) -> Any:
+    """`term` without a constant stride."""
+    return term.a if isinstance(term, tir.Mul) and isinstance(term.b, tir.IntImm) else term
+
+
 class _Outliner:
     def __init__(
         self,
@@ -113,6 +118,8 @@ class _Outliner:
             if tir.is_const(loop.min, 0) and constant_extent(loop)
         }
         self._views: dict[Hashable, tir.Buffer] = {}
+        self._starts: dict[tir.Var, tir.PrimExpr] = {}
+        """The loops that now count from zero, with their former starts, which go into addresses."""
 
     def rewritten(self, root: Any) -> Any:
         return rewrite(root, before=self._replacement)
@@ -121,6 +128,8 @@ class _Outliner:
         match node:
             case tir.IntImm() | tir.FloatImm() | tir.Buffer():
                 return node
+            case tir.Var() if node in self._starts:
+                return tir.Add(node, self._scalar(self._starts[node]))
             case tir.For(kind=tir.ForKind.SERIAL):
                 return self._rolled_loop(node)
             case tir.BufferLoad() | tir.BufferStore() if node.buffer.data not in self._inner:
@@ -144,8 +153,11 @@ class _Outliner:
         extent = loop.extent
         # The caller passes the distance, and no other annotation matters any more.
         annotations = {PREFETCH_AHEAD: 1} if PREFETCH_AHEAD in loop.annotations else {}
+        start = loop.min
+        if start.dtype == "int64" and not tir.is_const(start, 0) and self._is_invariant(start):
+            self._starts[loop.loop_var], start = start, _total([])
         return loop.replace(
-            min=self.rewritten(loop.min),
+            min=self.rewritten(start),
             extent=self._scalar(extent)
             if isinstance(extent, tir.IntImm)
             else self.rewritten(extent),
@@ -184,6 +196,9 @@ class _Outliner:
                 invariant.append(term)
             elif len(used) == 1 and self._can_tabulate(term, axis := used.pop()):
                 of_tile.setdefault(axis, []).append(term)
+            elif (counter := _counter_of(term)) in self._starts:
+                invariant.append(substitute(term, {counter: self._starts[counter]}))
+                others.append(term)
             else:
                 others.append(self.rewritten(term))
         tables = [

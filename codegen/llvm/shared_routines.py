@@ -58,11 +58,18 @@ def call_shared(expressions: Expressions, loop: tir.For, emit: EmitLoop) -> bool
     sources: list[Any] = [
         x.buffer.data if isinstance(x, Address) else None for x in outlined.arguments.values()
     ]
+    distances = [each.annotations.get(PREFETCH_AHEAD) for each in loops]
+    distance = max((each for each in distances if isinstance(each, int)), default=0)
+    loads = find_all(outlined.body, tir.BufferLoad)
+    streams = {each.buffer.data for each in loads if distance and dtype_info(each.dtype).is_vector}
     routine = _Routine(
         list(outlined.arguments),
         outlined.body,
         [outlined.tiles.get(each, 0) for each in sources],
-        [each in frame.unit.parameters for each in sources],
+        [
+            parameter in streams and source in frame.unit.parameters
+            for parameter, source in zip(outlined.arguments, sources, strict=True)
+        ],
         frame.prefetcher.is_paced,
     )
     symbol = f"weft_tile_{structural_digest(tuple(routine), map_free_vars=True).hex()[:24]}"
@@ -77,8 +84,6 @@ def call_shared(expressions: Expressions, loop: tir.For, emit: EmitLoop) -> bool
             home, arguments[at] = arguments[at], code.stack(f"[{size} x i8]", align=64)
             copies.append((home, arguments[at], size, pieces[source]))
             _copy(arguments[at], home, size, pieces[source])
-    distances = [each.annotations.get(PREFETCH_AHEAD) for each in loops]
-    distance = max((each for each in distances if isinstance(each, int)), default=0)
     with frame.prefetcher.lending(distance) as state:
         code.call(I32, symbol, [frame.context, frame.depth, state, *arguments], "nounwind")
     for copy in copies:

@@ -60,3 +60,17 @@ def main(x: R.Tensor((1, 32, "h", "w"), "float32")):
     for shape in (1, 1), (2, 4), (3, 3), (5, 2), (1, 11), (7, 5):
         x = rng.normal(size=(1, 32, *shape)).astype("float32")
         np.testing.assert_allclose(compiled(x).numpy(), weft.interpret(mod)(x), 1e-4, 1e-3)
+
+
+def test_the_blocks_of_a_long_sum_share_the_routine_of_a_short_one():
+    def product(depth, target="llvm"):
+        a, b = f'R.Tensor(("n", {depth}), "float32")', f'R.Tensor(({depth}, 32), "float32")'
+        func = weft.parse(f"@R.function\ndef main(a: {a}, b: {b}):\n    return R.matmul(a, b)")
+        return weft.compile(func, target)
+
+    short, long = (product(each, "llvm -mcpu=skylake-avx512") for each in (64, '"k"'))
+    assert len(set(short.machine_code.kernels) & set(long.machine_code.kernels)) == 1
+    rng, long = np.random.default_rng(0), product('"k"')
+    for rows in 1, 3, 11:
+        a, b = (rng.standard_normal(shape, "float32") for shape in [(rows, 9001), (9001, 32)])
+        np.testing.assert_allclose(long(a, b).numpy(), a.astype("float64") @ b, atol=1e-3)
