@@ -76,6 +76,7 @@ class ModuleWithPython:
         self.ir_module = ir_module
         self.pyfuncs = dict(pyfuncs)
         self._class = cls or BasePyModule
+        self.__name__ = self._class.__name__
 
     def __call__(self, *args: Any, **keywords: Any) -> BasePyModule:
         return self._class(self, *args, **keywords)
@@ -127,7 +128,11 @@ class BasePyModule:
         return ModuleWithPython(mod, methods, cls)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "ir_mod"), name)
+        try:
+            return getattr(object.__getattribute__(self, "ir_mod"), name)
+        except AttributeError:
+            owner = type(self).__name__
+            raise AttributeError(f"{owner!r} object has no attribute {name!r}") from None
 
     def _public(self, names: Iterable[str]) -> dict[str, Any]:
         return {name: self.ir_mod[name].with_attr("global_symbol", name) for name in names}
@@ -174,8 +179,11 @@ class BasePyModule:
         name = names.get(tir_func, getattr(tir_func, "name_hint", tir_func))
         if name not in self.compiled_tir_funcs:
             raise _unknown("kernel", str(name), self.tir_func_names)
-        inputs = from_torch(_listed(args))
         params = prim_func_struct_info(self.ir_mod[name]).params or ()
+        inputs = from_torch(_listed(args))
+        for position, (value, info) in enumerate(zip(inputs, params, strict=False)):
+            if isinstance(value, list) and isinstance(info, relax.TensorStructInfo):
+                inputs[position] = as_value(np.array(value, info.dtype))
         sizes = match_symbolic_vars(params, map(_struct_info, inputs))
         hints = [getattr(each, "dims", None) for each in substitute(params[len(inputs) :], sizes)]
         return self._call(self.compiled_tir_funcs[name], inputs, out_sinfo or out_ty, hints)
@@ -209,7 +217,7 @@ class BasePyModule:
         for info in _listed(infos):
             if not isinstance(info, relax.TensorStructInfo) or info.dims is None or not info.dtype:
                 raise PythonModuleError(f"an output needs a shape and a dtype, and is not {info!r}")
-            shape = _constant_shape(info.dims, [*hints[len(outputs) :], *hints])
+            shape = constant_shape(info.dims, [*hints[len(outputs) :], *hints])
             outputs.append(runtime.tensor(np.zeros(shape, info.dtype), self.device))
         function(*inputs, *outputs)
         return to_torch(outputs[0] if len(outputs) == 1 else outputs)
@@ -258,7 +266,7 @@ def _struct_info(value: Any) -> relax.StructInfo:
     return relax.TensorStructInfo(value.shape, value.dtype) if is_array(value) else describe(value)
 
 
-def _constant_shape(dims: Sequence[tir.PrimExpr], hints: Sequence[Any]) -> list[int]:
+def constant_shape(dims: Sequence[tir.PrimExpr], hints: Sequence[Any]) -> list[int]:
     """`dims`, with each symbolic size taken from the first of `hints` that has as many."""
     like = next((each for each in hints if each is not None and len(each) == len(dims)), dims)
     shape = [
@@ -309,11 +317,12 @@ class RelaxToPyFuncConverter:
             PythonModuleError: If a name is not that of a graph function.
         """
         known = [n for n, f in self.ir_module.items() if isinstance(f, relax.Function)]
-        converted = dict(self._source.pyfuncs)
+        converted: dict[str, Any] = dict(self._source.pyfuncs)
         for name in _listed(relax_function_names):
             if name not in known:
                 raise _unknown("Relax function", name, known)
             converted[name] = partial(_interpreted, interpret(self.ir_module)[name])
+            converted[name].__name__ = name
         return ModuleWithPython(self.ir_module, converted)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -181,6 +182,8 @@ class _Function:
 
 @extends(ir.IRModule)
 class _Module:
+    pyfuncs = property(lambda mod: MappingProxyType({}))
+
     def __init__(self: Any, functions: Any = None, *args: Any, **fields: Any) -> None:
         ir.IRModule.__init__(self, fields.pop("definitions", functions), *args, **fields)
 

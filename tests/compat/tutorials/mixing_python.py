@@ -47,6 +47,8 @@ assert torch.allclose(module.plus(x, x), 2 * x)
 assert torch.allclose(module.call_py_func("squash", [x]), torch.tanh(x))
 symbolic = relax.TensorType((T.int64(),), "float32")
 assert torch.allclose(module.call_tir("triple", [x], symbolic), 3 * x)
+assert module.call_tir("triple", [[1, 2]], symbolic).tolist() == [3, 6]
+assert module._infer_concrete_shape_from_args([T.int64(), 2], [torch.ones(5, 2)]) == [5, 2]
 assert module.list_functions()["tirx"] == ["triple"]
 print(module.script())
 
@@ -62,3 +64,7 @@ x, w = torch.randn(2, 4), torch.randn(4, 4)
 for stage in (Dense, relax.transform.LegalizeOps()(Dense)):
     converted = RelaxToPyFuncConverter(stage).convert(["main"])
     assert torch.allclose(converted.pyfuncs["main"](x, w), torch.relu(x @ w), atol=1e-5)
+
+taller = torch.randn(5, 4, dtype=torch.float64)
+dense = RelaxToPyFuncConverter(Dense).convert("main").pyfuncs["main"]
+assert torch.allclose(dense(taller, w.double()), torch.relu(taller @ w.double()))
