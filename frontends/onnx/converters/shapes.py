@@ -224,14 +224,19 @@ def padded(
 def _padded_axis(
     node: Node, x: Expr, axis: int, before: Expr, after: Expr, mode: str, value: Expr
 ) -> Expr:
+    whole = node.scalar(node.dims(x)[axis])
+    source = ops.arange(*node.sizes(whole + before + after))
+    if mode == "constant":
+        if node.number(before) == 0:
+            inside = source < whole
+        else:
+            source = source - before
+            inside = ops.logical_and(source >= 0, source < whole)
+        taken = ops.take(x, source, axis, "clip")
+        return ops.where(node.along(inside, axis, node.rank(x)), taken, value)
     # Elements are removed first, and what remains is what the padding repeats.
     first = ops.maximum(-before, 0)
-    size = node.scalar(node.dims(x)[axis]) - first - ops.maximum(-after, 0)
-    length = node.scalar(node.dims(x)[axis]) + before + after
-    source = ops.arange(*node.sizes(length)) - ops.maximum(before, 0)
-    if mode == "constant":
-        inside = node.along(ops.logical_and(source >= 0, source < size), axis, node.rank(x))
-        return ops.where(inside, ops.take(x, source + first, axis, "clip"), value)
+    size, source = whole - first - ops.maximum(-after, 0), source - ops.maximum(before, 0)
     if mode == "reflect":
         period = ops.maximum(size * 2 - 2, 1)
         source = ops.minimum(ops.floor_mod(source, period), ops.floor_mod(-source, period))
