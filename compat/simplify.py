@@ -65,6 +65,8 @@ class _Decider:
         self._known: list[tuple[tir.PrimExpr, bool]] = []
 
     def decided(self, stmt: tir.Stmt) -> tir.Stmt:
+        if isinstance(stmt, (tir.BufferStore, tir.Evaluate, tir.Bind)):
+            return rewrite(stmt, before=self._as_constant)
         if not isinstance(stmt, tir.IfThenElse) or not _is_fixed(stmt.condition):
             return map_in_scope(stmt, self._analyzer, self.decided)
         condition = self._analyzer.simplify(stmt.condition)
@@ -74,9 +76,13 @@ class _Decider:
         cases = {"then_case": self._under(condition, True, stmt.then_case)}
         if stmt.else_case is not None:
             cases["else_case"] = self._under(condition, False, stmt.else_case)
-        if isinstance(condition, (tir.EQ, tir.NE)):
-            condition = tir.Call("bool", "call_pure_extern", [tir.StringImm(_HIDDEN), condition])
-        return stmt.replace(condition=condition, **cases)
+        return stmt.replace(condition=_hidden(condition), **cases)
+
+    def _as_constant(self, node: Any) -> Any:
+        if isinstance(node, tir.Comparison) and node.dtype == "bool" and _is_fixed(node):
+            holds = self._outcome(self._analyzer.simplify(node))
+            return node if holds is None else tir.convert(holds)
+        return node if isinstance(node, tir.Buffer) else None
 
     def _outcome(self, condition: tir.PrimExpr) -> bool | None:
         if isinstance(condition, tir.IntImm):
@@ -90,6 +96,15 @@ class _Decider:
             result = self.decided(stmt)
         self._known.pop()
         return result
+
+
+def _hidden(condition: tir.PrimExpr) -> tir.PrimExpr:
+    """`condition`, with its equations in calls that the analyzer learns nothing from."""
+    if isinstance(condition, tir.Logical):
+        return condition.replace(a=_hidden(condition.a), b=_hidden(condition.b))
+    if isinstance(condition, (tir.EQ, tir.NE)):
+        return tir.Call("bool", "call_pure_extern", [tir.StringImm(_HIDDEN), condition])
+    return condition
 
 
 def _as_equation(condition: tir.PrimExpr, holds: bool) -> tuple[tir.PrimExpr, bool]:

@@ -10,7 +10,6 @@ import pytest
 
 from ..dsl import T
 from ..ir import IRModule, Node, assert_structural_equal
-from ..passes import Pass
 
 _PROGRAMS = ("before", "expected")
 
@@ -21,8 +20,8 @@ class CompareBeforeAfter:
     `before` and `expected` (or `Before` and `Expected`) are each a module, a function, an
     undecorated kernel, a class of such kernels, a method that returns one of these, or a fixture.
     `expected` may also be the class of an error. `transform` is a pass, a method that returns a
-    pass or a function, or a fixture. A lone function is transformed as the module's "main", and
-    compared without its global symbol.
+    pass or a function of a module, or a fixture. A lone function is transformed as the module's
+    "main", and compared without its global symbol.
     """
 
     check_well_formed = True
@@ -69,7 +68,7 @@ def _read_program(test: CompareBeforeAfter, given: Any) -> Any:
 
 
 def _transformed(program: Any, transform: Any) -> Any:
-    if isinstance(program, IRModule) or not isinstance(transform, Pass):
+    if isinstance(program, IRModule):
         return transform(program)
     return transform(IRModule({"main": program}))["main"]
 

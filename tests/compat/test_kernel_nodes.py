@@ -232,7 +232,7 @@ def kernel(body, params='A: T.Buffer((16,), "int32"), n: T.int32'):
             for i in range(16):
                 if i == 5:
                     if i != 6:
-                        A[i] = i
+                        A[i] = T.if_then_else(i == 5, i, 0)
                 if i != n:
                     if i == n:
                         A[i] = 1

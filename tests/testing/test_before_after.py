@@ -41,7 +41,7 @@ class TestFixturesAndMethods(CompareBeforeAfter):
         return kernel
 
     def transform(self):
-        return lambda func: weft.IRModule({"main": func})["other"]
+        return lambda mod: weft.IRModule({"main": mod["main"]})["other"]
 
     expected = KeyError
 
@@ -52,7 +52,7 @@ def test_a_difference_fails():
         A[0] = 1
 
     with pytest.raises(StructuralMismatch):
-        CompareBeforeAfter().test_compare(first, first.replace(params=()), lambda func: func)
+        CompareBeforeAfter().test_compare(first, first.replace(params=()), lambda mod: mod)
 
 
 def test_gradients_are_checked_by_finite_differences():
