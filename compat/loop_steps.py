@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from .. import passes
@@ -23,6 +24,13 @@ def HoistExpression(*arguments: Any, **options: Any) -> passes.Pass:
     return followed_by(loop.HoistExpression(*arguments, **options), Simplify())
 
 
+def _with_one_extent(stmt: tir.Stmt) -> tir.Stmt:
+    if not isinstance(stmt, tir.Allocate) or len(stmt.extents) < 2:
+        return stmt
+    count = math.prod(getattr(size, "value", math.inf) for size in stmt.extents)
+    return stmt.replace(extents=[count]) if count < 2**31 else stmt
+
+
 def FlattenBuffer() -> passes.Pass:
     """Weft's `FlattenBuffer`. A kernel whose integers were all narrow keeps int32 indices."""
 
@@ -30,7 +38,7 @@ def FlattenBuffer() -> passes.Pass:
         mod = loop.FlattenBuffer().apply(IRModule({"main": func}), context)
         if all(each.dtype != "int64" for each in find_all(func, tir.PrimExpr)):
             mod = ForceNarrowIndexToInt32().apply(mod, context)
-        return mod["main"]
+        return mod["main"].with_body(rewrite_statements(mod["main"].body, _with_one_extent))
 
     return passes.prim_func_pass(flatten, name="tir.FlattenBuffer")
 

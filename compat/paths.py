@@ -175,7 +175,8 @@ _TESTING = {
     "tvm.relax.testing.vm": Path(("compat.testing.vm",)),
     "tvm.testing": Path(
         ("testing", "compat.testing.marks"),
-        names_from("compat.testing.references", "check_bool_expr_is_true"),
+        names_from("compat.testing.before_after", "CompareBeforeAfter")
+        | names_from("compat.testing.references", "check_bool_expr_is_true"),
     ),
     # Installing Weft has enabled its own plugin.
     "tvm.testing.plugin": Path(),
@@ -210,8 +211,9 @@ _SCHEDULE_INTERNALS = (
     "schedule.analysis.TensorizeInfo schedule.analysis.get_auto_tensorize_mapping_info "
     "schedule.analysis.get_tensorize_loop_mapping schedule.analysis.suggest_index_map"
 )
+_GPU_INTRINSICS = "cuda hexagon metal rocm"
 _TUNING_INTERNALS = (
-    "cost_model.xgb_model.PackSum feature_extractor runner.rpc_runner.T_ARGUMENT_LIST "
+    "testing cost_model.xgb_model.PackSum feature_extractor runner.rpc_runner.T_ARGUMENT_LIST "
     "runner.rpc_runner.T_ARG_INFO_JSON_OBJ_LIST task_scheduler.PyTaskScheduler "
     "task_scheduler.TaskScheduler trace_apply utils.get_global_func_with_default_on_worker"
 )
@@ -223,6 +225,11 @@ INTERNALS = frozenset(
             for name in _TUNING_INTERNALS.split()
         ),
         *(f"tvm.rpc.{name}" for name in ("base", "proxy", "tracker")),
+        *(
+            f"tvm.{top}.tensor_intrin.{name}"
+            for top in ("tir", "s_tir")
+            for name in _GPU_INTRINSICS.split()
+        ),
         "tvm.relax.ExecBuilder",
         "tvm.testing.tir",
         *(f"tvm.{top}.{name}" for top in ("tir", "s_tir") for name in _SCHEDULE_INTERNALS.split()),

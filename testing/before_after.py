@@ -25,6 +25,7 @@ class CompareBeforeAfter:
     """
 
     check_well_formed = True
+    _assert_equal = staticmethod(assert_structural_equal)
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -41,7 +42,7 @@ class CompareBeforeAfter:
             with pytest.raises(expected):
                 _transformed(before, transform)
         else:
-            assert_structural_equal(*map(_unnamed, (_transformed(before, transform), expected)))
+            self._assert_equal(*map(_unnamed, (_transformed(before, transform), expected)))
 
 
 def _as_fixture(name: str, given: Any, read: Callable[[Any, Any], Any]) -> Any:

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Mapping, Sequence
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from typing import Any
 
-from ...ir import IRError, find_all, tir, walk
+from ...ir import IRError, Source, Span, find_all, tir, walk
 from ..facade import facade
 from ..members import as_programs_see, extends, is_current
 from .scalars import thread_axis
@@ -20,6 +20,8 @@ from .types import result_type
 
 _SCOPED = (tir.Bind, tir.Allocate, tir.AllocateConst, tir.DeclBuffer, tir.AssertStmt)
 _THREAD_KEYS = ("thread_extent", "virtual_thread")
+_IMPLIED = Span(Source("<the view of an allocation>", ""), 1, 0, 1, 0)
+"""The span of a declaration that `Allocate` adds. TVM has none there, so `body` passes over it."""
 
 
 def scope_head(stmt: Any) -> Any:
@@ -81,7 +83,8 @@ def Allocate(
     head = tir.Allocate(buffer_var, dtype, extents, condition, annotations, span=span)
     declared = {each.buffer for each in find_all(body, tir.DeclBuffer)}
     views = [b for b in find_all(body, tir.Buffer) if b.data is buffer_var and b not in declared]
-    return _followed_by(tir.seq([head, *map(tir.DeclBuffer, views)]), body)
+    implied = [tir.DeclBuffer(each, span=_IMPLIED) for each in views]
+    return _followed_by(tir.seq([head, *implied]), body)
 
 
 @_scoped(tir.AllocateConst)
@@ -152,7 +155,7 @@ def _of_head(name: str) -> property:
     def read(stmt: tir.SeqStmt) -> Any:
         head = scope_head(stmt)
         if name == "body" and head is not None:
-            return tir.seq(stmt.seq[1:])
+            return tir.seq(dropwhile(lambda each: each.span is _IMPLIED, stmt.seq[1:]))
         if not hasattr(head, name):
             raise AttributeError(f"this sequence of statements has no `{name}`")
         return as_programs_see(head, name)

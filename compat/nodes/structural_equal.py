@@ -10,6 +10,24 @@ from ...builder import te
 from ...ir import structural, tir
 
 
+def _with_joined_allocations(node: Any) -> Any:
+    """In TVM, `T.decl_buffer` without `data` is short for an allocation and a view of all of it."""
+    if not isinstance(node, tir.SeqStmt):
+        return node
+    joined: list[tir.Stmt] = []
+    for stmt in node.seq:
+        match joined[-1:], stmt:
+            case [tir.Allocate(condition=None) as whole], tir.DeclBuffer(buffer=view) if (
+                view.data is whole.buffer_var
+                and not whole.annotations
+                and ir.structural_equal((view.shape, view.dtype), (whole.extents, whole.dtype))
+            ):
+                joined[-1] = tir.AllocBuffer(view, span=whole.span)
+            case _:
+                joined.append(stmt)
+    return tir.seq(joined) if len(joined) < len(node.seq) else node
+
+
 def _comparable(value: Any) -> Any:
     if isinstance(value, (tuple, list)):
         return tuple(map(_comparable, value))
@@ -19,6 +37,8 @@ def _comparable(value: Any) -> Any:
         return _comparable(sorted(value.items(), key=lambda item: repr(item[0])))
     if isinstance(value, runtime.Tensor):
         return ir.ArrayData(value)
+    if isinstance(value, ir.Node) and ir.find_all(value, tir.Allocate):
+        return ir.rewrite(value, after=_with_joined_allocations)
     return value.buffer if isinstance(value, te.Tensor) else value
 
 

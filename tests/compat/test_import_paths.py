@@ -107,9 +107,11 @@ def test_an_internal_fails_where_it_is_used_and_not_where_it_is_imported(tvm):
     from tvm.script.parser.relax.entry import StructInfoProxy
     from tvm.tir import ScheduleState
     from tvm.tir.schedule.state import CachedFlags
+    from tvm.tir.tensor_intrin.cuda import get_wmma_intrin_group
 
     for use in (
         ScheduleState,
+        get_wmma_intrin_group,
         lambda: CachedFlags.x,
         lambda: types.new_class("A", (StructInfoProxy,)),
     ):

@@ -146,6 +146,7 @@ def test_the_ir_builder_makes_a_kernel(tvm):
             out[i] = -1
     body = ib.get()
     assert isinstance(body.body, tvm.tir.Allocate) and body.body.extents[0].value == 1
+    assert isinstance(body.body.body[0], tvm.tir.BufferStore)
     result = np.zeros(4, "int32")
     tvm.build(tvm.tir.PrimFunc([source, out], body))(np.int32([[9, 1], [17, 1]]), result)
     assert result.tolist() == [3, -1, 5, -1]
@@ -296,8 +297,21 @@ def test_loop_passes_give_tvms_forms(tvm, name, before, expected):
 
 def test_flat_indices_stay_narrow(tvm):
     body = """
+    spare = T.allocate([2, 3], "int32", "global")
     for i, j in T.grid(4, 4):
         A[i, j] = 1
     """
     text = tvm.tir.transform.FlattenBuffer()(kernel(body, 'A: T.Buffer((4, 4), "int32")')).script()
-    assert "[i * 4 + j] = 1" in text and "int64" not in text
+    assert "[i * 4 + j] = 1" in text and "int64" not in text and "allocate([6]" in text
+
+
+def test_a_declared_buffer_equals_an_allocation_and_its_whole_view(tvm):
+    def allocating(*lines):
+        return kernel("".join(f"\n{line}" for line in (*lines, "B[0] = 1")))
+
+    short = allocating('B = T.decl_buffer([8], "int32")')
+    view = 'B = T.decl_buffer([8], "int32", data=d)'
+    whole, part = (allocating(f'd = T.allocate([{n}], "int32", "global")', view) for n in (8, 9))
+    assert tvm.ir.structural_equal(short, whole) and not tvm.ir.structural_equal(short, part)
+    assert tvm.ir.structural_hash(short) == tvm.ir.structural_hash(whole)
+    tvm.testing.CompareBeforeAfter().test_compare(short, whole, lambda mod: mod)
