@@ -68,3 +68,7 @@ def test_a_load_and_the_arithmetic_on_it_go_before_the_loop():
 )
 def test_scalar_loops_branches_and_sums_in_memory_get_the_full_pipeline(lines):
     assert not text_of(*lines).startswith(LIGHT_OPTIMIZATION)
+
+
+def test_a_loop_that_only_checks_gets_the_light_pipeline():
+    assert text_of('assert A[i, j] < 3, "too large"').startswith(LIGHT_OPTIMIZATION)
