@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .... import ops
-from ....ir import IRModule, relax, tir
+from ....ir import IRModule, find_all, relax, tir
 from ....ir.relax import Binding, Call, Expr, Var
 from ....ops.reduction.reduce import Reduction
 from ...manager import Pass, PassError, pass_factory
@@ -283,6 +283,21 @@ class _ConvertForSpeed(LayoutConverter):
                 self._converted[var] = call.args[0], order
         return super().replacement(call, var)
 
+    def rewrite_binding(self, binding: Binding) -> None:
+        """A `match_cast` that names the sizes of a converted tensor names them in its order."""
+        var, value = binding.var, binding.value
+        if isinstance(binding, relax.MatchCast) and value in self._converted:
+            info, (converted, order) = binding.struct_info, self._converted[value]
+            dims = _named_sizes(info, value)
+            if dims is not None and not self.aliases.may_be_written(var, value):
+                pattern = info.replace(shape=[dims[axis] for axis in order.axes])
+                with self.builder.located(self.span):
+                    self._converted[var] = self.builder.match_cast(converted, pattern), order
+                undone = self.normalize(order.undone(self._converted[var][0], dims))
+                self.has_changed = True
+                return self.keep(relax.VarBinding(var, undone, span=binding.span))
+        super().rewrite_binding(binding)
+
     def _rule_for(self, call: Call) -> _Rule | None:
         return LayoutConverter._reshape if operator_name(call) in RESHAPES else _rule_for(call)
 
@@ -313,6 +328,16 @@ def _carries_layout(call: Call) -> bool:
         return _rule_for(call) is not None
     old, new = tensor_dims(call.args[0]) or (), tensor_dims(call) or ()
     return len(old) > 2 and channels_last(len(old)).reshaped(old, new) is not None
+
+
+def _named_sizes(pattern: relax.StructInfo, tensor: Expr) -> Sequence[tir.PrimExpr] | None:
+    """The sizes in `pattern`, if those of `tensor` are unknown and none depends on another."""
+    if not isinstance(pattern, relax.TensorStructInfo) or tensor_dims(tensor) is not None:
+        return None
+    if pattern.dims is None or len(pattern.dims) != rank_of(tensor):
+        return None
+    formulas = [size for size in pattern.dims if not isinstance(size, tir.Var)]
+    return pattern.dims if set(find_all(formulas, tir.Var)).isdisjoint(pattern.dims) else None
 
 
 def _has_size(call: Call) -> bool:

@@ -269,6 +269,28 @@ def test_any_reshape_between_convolutions_keeps_the_order_of_the_elements(seed):
     )
 
 
+def test_the_layout_passes_a_broadcast_whose_sizes_are_named_afterwards():
+    images = 'x: R.Tensor((1, 8, "n", 5), "float32"), z: R.Tensor((1, 8, "m", 5), "float32")'
+    before = function(
+        f'{images}, w: R.Tensor((8, 8, 1, 1), "float32")',
+        "k = T.int64()",
+        "total = R.nn.conv2d(x, w) + R.nn.conv2d(z, w)",
+        'both = R.match_cast(total, R.Tensor((1, 8, k, 5), "float32"))',
+        "y = R.nn.conv2d(R.nn.relu(both), w)",
+    )
+    rng = np.random.default_rng(0)
+    shapes = (1, 8, 1, 5), (1, 8, 3, 5), (8, 8, 1, 1)
+    arguments = [rng.standard_normal(shape, "float32") for shape in shapes]
+    after = calls(check(passes.ConvertLayout(), before, arguments=arguments))
+    assert after[after.index("add") :] == [
+        "add",
+        "nn.relu",
+        "permute_dims",
+        "nn.conv2d",
+        "permute_dims",
+    ]
+
+
 def test_a_conversion_to_a_wider_dtype_joins_its_user():
     params = 'x: R.Tensor((4, 4), "float32"), w: R.Tensor((4, 4), "float32")'
     lines = [f'{name} = R.astype(R.astype({name} @ {name}, "float16"), "float32")' for name in "xw"]
