@@ -171,7 +171,7 @@ def test_a_convolution_over_merged_places_divides_once_for_each_tile():
 def test_the_phases_of_a_symbolic_transposed_convolution_divide_outside_their_sums():
     options = 'strides=(2, 2), data_layout="NHWC", kernel_layout="HWIO"'
     text = f"return R.nn.conv2d_transpose(x, w, {options})"
-    func = graph(text, x=(1, "h", "w", 56), w=(3, 3, 56, 16))
+    func = graph(text, x=(1, "h", "w", 56), w=(3, 3, 56, 48))
     (kernel,) = [each for _, each in lowered(func).items() if isinstance(each, tir.PrimFunc)]
     loops = [each for each in walk_statements(kernel.body) if isinstance(each, tir.For)]
     sums = [loop for loop in loops if tir.is_const(loop.extent, 56)]
