@@ -13,6 +13,7 @@ from ..trace import Trace
 from .blockify_loops import as_stages
 from .choices import Choices
 from .contraction import schedule_contraction, tileable_product
+from .distinct_operands import with_distinct_operands
 from .dot_products import with_plain_byte_products
 from .inlining import inline_elementwise
 from .match_contraction import product_operands
@@ -42,7 +43,7 @@ def schedule_for_cpu(
     A rule whose primitives refuse gives way to a simpler one, or to the loops as written.
     The result's `remarks` say which.
     """
-    staged = as_stages(func)
+    staged = with_distinct_operands(as_stages(func))
     general = _schedule_stages(staged, cpu, constants, choices or Choices())
     if general.packings or (count := query_count(staged)) is None:
         return general

@@ -13,6 +13,7 @@ from ..schedule import Schedule
 from ..trace import Trace
 from .blockify_loops import as_stages
 from .cpu import Scheduled
+from .distinct_operands import with_distinct_operands
 from .gpu_launches import ties_the_rest_to_one_kernel, with_launches
 from .gpu_rows import schedule_rows
 from .gpu_tiles import Applied, schedule_tiles
@@ -33,7 +34,7 @@ def schedule_for_gpu(func: tir.PrimFunc, target: Target) -> Scheduled:
     options = target.options
     limit = options.get("max_num_threads", options.get("max_threads_per_block", 1024))
     threads = min(_THREADS, limit) if isinstance(limit, int) and limit > 0 else _THREADS
-    staged = as_stages(_with_loaded_scalars_in_memory(func))
+    staged = with_distinct_operands(as_stages(_with_loaded_scalars_in_memory(func)))
     sch = Schedule(without_unit_loops(staged))
     inline_elementwise(sch)
     is_tied = any(map(ties_the_rest_to_one_kernel, tir.statements(sch.func.body)))

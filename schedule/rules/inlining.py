@@ -38,8 +38,11 @@ def _is_worth_inlining(site: Site[tir.Block]) -> bool:
         for read in reads
     ):
         return True
-    if any(read.block and product_operands(read.block) for read in reads):
-        return _only_permutes(site.stmt, store.value)
+    products = [product_operands(read.block) for read in reads if read.block]
+    if operands := [load.buffer for loads in products for load in loads or ()]:
+        # The two operands of a product stay in two buffers.
+        is_shared = any(region.buffer in operands for region in site.stmt.reads)
+        return not is_shared and _only_permutes(site.stmt, store.value)
     if _only_moves(store.value):
         return True
     size = sum(1 for _ in walk(store.value, lambda node: not isinstance(node, tir.Buffer)))

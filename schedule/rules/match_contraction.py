@@ -83,13 +83,19 @@ def product_factors(block: tir.Block) -> tuple[tir.PrimExpr, tir.PrimExpr] | Non
 
 
 def product_operands(block: tir.Block) -> tuple[tir.BufferLoad, tir.BufferLoad] | None:
+    """The `reused_loads` of a block, if they are from two buffers."""
+    loads = reused_loads(block)
+    return loads if loads and loads[0].buffer is not loads[1].buffer else None
+
+
+def reused_loads(block: tir.Block) -> tuple[tir.BufferLoad, tir.BufferLoad] | None:
     """The loads that the factors of such a block are decoded from, if it reuses them."""
     a, b = map(_source, product_factors(block) or (None, None))
     if a is None or b is None:
         return None
     spatial = {axis.var for axis in block.iter_vars if axis.kind is tir.IterKind.SPATIAL}
     reused = (variables_of(a.indices) ^ variables_of(b.indices)) & spatial
-    return (a, b) if reused and a.buffer is not b.buffer else None
+    return (a, b) if reused else None
 
 
 def _uncast(value: tir.PrimExpr) -> tir.PrimExpr:

@@ -120,3 +120,40 @@ def test_the_middle_of_a_reflected_row_is_copied_in_vectors(width):
     np.testing.assert_array_equal(weft.compile(mod)(x), np.pad(x, [(1, 0), (3, 4)], "reflect"))
     loads = find_all(lowered(mod)[0].body, tir.BufferLoad)
     assert any(isinstance(each.indices[0], tir.Ramp) for each in loads)
+
+
+@pytest.mark.parametrize("size", [45, "n"])
+@pytest.mark.parametrize(
+    ("formula", "reference"),
+    [
+        ("R.matmul(x0, x0)", lambda x: x @ x),
+        ("R.matmul(x0, R.permute_dims(x0))", lambda x: x @ x.T),
+        ("R.matmul(R.permute_dims(x0), x0)", lambda x: x.T @ x),
+        ('R.einsum((x0, x0), "ki,jk->ij")', lambda x: x.T @ x.T),
+    ],
+)
+def test_a_tensor_times_itself_has_a_tile(formula, reference, size):
+    mod = module(formula, (size, size))
+    executable = weft.compile(mod)
+    assert [each.kind for each in executable.remarks if each.rule == "product"] == ["applied"]
+    (x,) = arrays((45, 45))
+    np.testing.assert_allclose(executable(x), reference(x), atol=1e-4)
+
+
+def test_a_users_gram_matrix_has_a_tile():
+    kernel = weft.parse("""
+@T.prim_func
+def main(A: T.Buffer((37, 50), "int32"), C: T.Buffer((37, 37), "int32")):
+    for i, j in T.grid(37, 37):
+        C[i, j] = 0
+        for k in range(50):
+            C[i, j] += A[i, k] * A[j, k]
+""")
+    executable = weft.compile(weft.IRModule({"main": kernel}))
+    assert [each.kind for each in executable.remarks if each.rule == "product"] == ["applied"]
+    a, c = (
+        np.random.default_rng(0).integers(-99, 99, (37, 50), "int32"),
+        np.empty((37, 37), "int32"),
+    )
+    executable(a, c)
+    np.testing.assert_array_equal(c, a @ a.T)
