@@ -189,5 +189,6 @@ def substitute(root: _V, values: Mapping[Any, Any]) -> _V:
         return old.conform(values[old]) if isinstance(old, Variable) and old in values else None
 
     if isinstance(root, Node) and not root._children:
-        return root if (new := replacement(root)) is None else new
+        leaf: Any = root
+        return leaf if (new := replacement(leaf)) is None else new
     return rewrite(root, before=replacement, toward=values if len(values) < _MANY else None)
