@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -36,10 +36,28 @@ from ..rules import (
     with_dtype,
 )
 
-Term = Callable[[PrimExpr], PrimExpr]
-"""Gives the term at a position."""
-Visit = Callable[[PrimExpr, PrimExpr], Any]
-"""Gives the statements for a position and the running result there."""
+_STRIP = 512
+"""A scan down the columns takes this many side by side, so that it reads along memory."""
+
+
+class _Lines(NamedTuple):
+    """Up to `width` lines that a scan goes along together."""
+
+    width: int
+    number: PrimExpr
+    length: PrimExpr
+    term: Callable[[PrimExpr, PrimExpr], PrimExpr]
+    """Gives the term of a line at a position."""
+    visit: Callable[[PrimExpr, PrimExpr, PrimExpr], Any]
+    """Gives the statements for a line, a position and the running result there."""
+
+    def each(self, body: Callable[[PrimExpr], Any]) -> Any:
+        return body(tir.const(0, "int64")) if self.width == 1 else grid([self.number], body, "line")
+
+    def variable(self, name: str, dtype: str, value: Any) -> tuple[tir.Buffer, list[Any]]:
+        """A buffer with an element for each line, and the statements that declare it."""
+        cells = tir.decl_buffer([self.width], working_dtype(dtype), name, scope="local")
+        return cells, [tir.AllocBuffer(cells), self.each(lambda j: store(cells, [j], value))]
 
 
 @node
@@ -63,15 +81,16 @@ class _Scan(TypedOperator):
         """The dtype in which NumPy keeps the running result."""
         return terms.dtype
 
-    def run_over(self, count: PrimExpr, dtype: str, term: Term, visit: Visit) -> list[Any]:
-        """Statements that combine `count` terms, and visit the running result at each."""
-        total = Local("total", working_dtype(dtype))
+    def run_over(self, lines: _Lines, dtype: str) -> list[Any]:
+        """Statements that combine the terms of `lines`, and visit the running result at each."""
+        total, start = lines.variable("total", dtype, self.identity(dtype))
 
-        def step(k: PrimExpr) -> list[Any]:
-            add = total.set(self.combine(total.value, term(k)))
-            return [visit(k, total.value), add] if self.exclusive else [add, visit(k, total.value)]
+        def step(j: PrimExpr, k: PrimExpr) -> list[Any]:
+            add = store(total, [j], self.combine(total[j], lines.term(j, k)))
+            seen = lines.visit(j, k, total[j])
+            return [seen, add] if self.exclusive else [add, seen]
 
-        return [total.declare(self.identity(dtype)), grid([count], step, "k")]
+        return [start, grid([lines.length], lambda k: lines.each(lambda j: step(j, k)), "k")]
 
     def infer(self, data: TensorStructInfo) -> StructInfo:
         dtype = self.dtype or data.dtype
@@ -97,19 +116,29 @@ class _Scan(TypedOperator):
         if on_device:
             return narrowed(self._in_parallel(terms, axis, dtype), dtype)
 
-        def scan_line(result: tir.Buffer, outer: Sequence[PrimExpr]) -> list[Any]:
-            def at(k: PrimExpr) -> list[PrimExpr]:
-                return [*outer[:axis], k, *outer[axis:]]
+        columns = terms.shape[-1]
+        most = columns.value if isinstance(columns, tir.IntImm) else _STRIP
+        width = 1 if axis == terms.ndim - 1 else max(min(most, _STRIP), 1)
 
-            return self.run_over(
+        def scan_strip(result: tir.Buffer, outer: Sequence[PrimExpr]) -> list[Any]:
+            def at(j: PrimExpr, k: PrimExpr) -> list[PrimExpr]:
+                line = outer if width == 1 else [*outer[:-1], outer[-1] * width + j]
+                return [*line[:axis], k, *line[axis:]]
+
+            lines = _Lines(
+                width,
+                tir.const(1) if width == 1 else tir.minimum(columns - outer[-1] * width, width),
                 terms.shape[axis],
-                dtype,
-                lambda k: terms(*at(k)).astype(working_dtype(dtype)),
-                lambda k, total: store(result, at(k), total),
+                lambda j, k: terms(*at(j, k)).astype(working_dtype(dtype)),
+                lambda j, k, total: store(result, at(j, k), total),
             )
+            return self.run_over(lines, dtype)
 
         def body(_: Any, outputs: list[tir.Buffer]) -> tir.Stmt:
-            return grid(replaced(terms.shape, axis), lambda *outer: scan_line(outputs[0], outer))
+            strips = replaced(terms.shape, axis)
+            if width > 1:
+                strips[-1] = tir.ceildiv(columns, width)
+            return grid(strips, lambda *outer: scan_strip(outputs[0], outer))
 
         return te.extern(terms.shape, [], body, self.name, dtype)
 
@@ -149,28 +178,30 @@ class CumSum(_Scan):
     def running_dtype(self, terms: np.ndarray, axis: int) -> Any:
         return long_sum_dtype(terms, terms.shape[axis])
 
-    def run_over(self, count: PrimExpr, dtype: str, term: Term, visit: Visit) -> list[Any]:
+    def run_over(self, lines: _Lines, dtype: str) -> list[Any]:
+        count, length = lines.length, SUM_BLOCKING.length
         is_short = isinstance(count, tir.IntImm) and count.value <= SUM_BLOCKING.short
         if is_short or not dtype_info(dtype).is_float:
-            return super().run_over(count, dtype, term, visit)
-        total, part = (Local(name, working_dtype(dtype)) for name in ("total", "partial"))
-        length = SUM_BLOCKING.length
+            return super().run_over(lines, dtype)
+        total, start_total = lines.variable("total", dtype, 0)
+        part, start_part = lines.variable("partial", dtype, 0)
 
-        def step(k: PrimExpr) -> list[Any]:
-            add, seen = part.set(part.value + term(k)), visit(k, total.value + part.value)
+        def step(j: PrimExpr, k: PrimExpr) -> list[Any]:
+            add = store(part, [j], part[j] + lines.term(j, k))
+            seen = lines.visit(j, k, total[j] + part[j])
             return [seen, add] if self.exclusive else [add, seen]
+
+        def carry_over(j: PrimExpr) -> tir.Stmt:
+            rounded, error = carry(total[j], part[j])
+            return let("error", error, lambda e: [store(total, [j], rounded), store(part, [j], e)])
 
         def block(number: PrimExpr) -> list[Any]:
             first = number * length
-            steps = grid([tir.minimum(count - first, length)], lambda k: step(first + k), "k")
-            rounded, error = carry(total.value, part.value)
-            return [steps, let("error", error, lambda e: [total.set(rounded), part.set(e)])]
+            steps = [tir.minimum(count - first, length)]
+            sums = grid(steps, lambda k: lines.each(lambda j: step(j, first + k)), "k")
+            return [sums, lines.each(carry_over)]
 
-        return [
-            total.declare(0),
-            part.declare(0),
-            grid([tir.ceildiv(count, length)], block, "block"),
-        ]
+        return [start_total, start_part, grid([tir.ceildiv(count, length)], block, "block")]
 
     def gradient(self, upstream: Expr, data: Expr) -> tuple[Expr | None]:
         return self.like(self.sum_of_later(upstream), data)
@@ -285,11 +316,11 @@ class MultinomialFromUniform(TypedOperator):
         def draw(result: tir.Buffer, i: PrimExpr) -> list[Any]:
             passed = Local("passed")
 
-            def count(_: PrimExpr, total: PrimExpr) -> tir.Stmt:
+            def count(_j: PrimExpr, _k: PrimExpr, total: PrimExpr) -> tir.Stmt:
                 return when(total <= widen(samples(i, 0)), passed.set(passed.value + 1))
 
-            columns = weights.shape[1]
-            scan = CumSum().run_over(columns, weights.dtype, lambda k: weights(i, k), count)
+            line = _Lines(1, tir.const(1), weights.shape[1], lambda _, k: weights(i, k), count)
+            scan = CumSum().run_over(line, weights.dtype)
             return [passed.declare(0), scan, store(result, (i, 0), passed.value)]
 
         def body(_: Any, outputs: list[tir.Buffer]) -> tir.Stmt:

@@ -29,6 +29,7 @@ from ..rules import (
     tensor_info,
     with_dtype,
 )
+from .selection import leading_order
 from .sort_loops import argsort_array, bisect, precedes, sorting_order
 
 
@@ -140,7 +141,10 @@ class TopK(TypedOperator):
 
     def lower(self, data: te.Tensor, on_device: bool = False) -> Any:
         axis, shape = self.axis % data.ndim, self._dims(data.shape)
-        order = _argsort(data, axis, self.largest, on_device, shape[axis])
+        if on_device or self.k <= 0:
+            order = _argsort(data, axis, self.largest, on_device, shape[axis])
+        else:
+            order = leading_order(data, axis, shape[axis], self.largest)
         indices = te.compute(shape, lambda *i: order(*i).astype(self.dtype), "indices")
         return self._chosen(_picked(data, order, axis, shape), indices)
 

@@ -91,3 +91,33 @@ class Module:
     )
     for actual, expected in zip(symbolic(q, k)[1], constant(q, k)[1], strict=True):
         np.testing.assert_allclose(actual, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize(("k", "axis"), [(1, 0), (2, 1), (13, 0), (40, 0)])
+def test_topk_is_the_start_of_a_stable_sort(k, axis, largest):
+    rng = np.random.default_rng(k)
+    values = np.float32([-np.inf, -1, -0.0, 0, 1, 2, 3, 4, 5, np.inf, np.nan])
+    mod = module(f"R.topk(a, {k}, {axis}, 'indices', {largest})", np.zeros((1, 6), "float32"))
+    compiled = weft.compile(mod)
+    for rows in (0, 1, 2, 14, 40, 300):
+        drawn = rng.choice(values, (rows, 6))
+        for x in (drawn, np.sort(drawn, axis), np.flip(np.sort(drawn, axis), axis).copy()):
+            ranks = np.nan_to_num(x, nan=99, posinf=9, neginf=-9)
+            order = np.argsort(-ranks if largest else ranks, axis, kind="stable")
+            np.testing.assert_array_equal(compiled(x), order[:, :k] if axis else order[:k])
+
+
+@pytest.mark.parametrize("shape", [(300, 1), (70, 515), (3, 2, 1024), (0, 9), (5, 0)])
+@pytest.mark.parametrize(
+    ("call", "reference"),
+    [
+        ("R.cumsum(a, 0)", lambda x: x.cumsum(0)),
+        ("R.cumsum(a, 0, exclusive=True)", lambda x: x.cumsum(0) - x),
+        ("R.cummax(a, -2)", lambda x: np.maximum.accumulate(x, -2)),
+    ],
+)
+def test_a_scan_down_strips_of_columns(call, reference, shape):
+    x = np.random.default_rng(0).integers(-9, 9, shape).astype("float32")
+    for result in results(module(call, x), x):
+        np.testing.assert_array_equal(result, reference(x))

@@ -74,6 +74,9 @@ def Unique(node: Node, x: Expr, *, sorted: int, axis: int | None = None) -> tupl
 
 def TopK(node: Node, x: Expr, k: Any, *, axis: int, largest: int = 1, sorted: int = 1) -> Any:
     (count,) = node.sizes(k if isinstance(k, Expr) else [k])
-    order = ops.argsort(x, axis, descending=bool(largest), dtype="int64")
+    if isinstance(count, tir.IntImm) and count.value > 0:
+        order = ops.topk(x, count.value, axis, "indices", bool(largest), "int64")
+    else:
+        order = ops.argsort(x, axis, descending=bool(largest), dtype="int64")
     first = ops.strided_slice(order, [axis], [0], [count], assume_inbound=True)
     return ops.gather_elements(x, first, axis), first
