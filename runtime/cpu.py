@@ -92,6 +92,8 @@ class DotProduct(NamedTuple):
     """Whether it adds the total too, or leaves that to another instruction."""
     saturates: bool = False
     """If so, it serves only for operands that are known to be small enough."""
+    flushes: bool = False
+    """Whether it takes subnormal operands and results for zero, which a target must allow."""
 
 
 _VNNI = (
@@ -101,7 +103,7 @@ _VNNI = (
 _DOT_PRODUCTS = {
     "avx512vnni": _VNNI,
     "avxvnni": _VNNI,
-    "avx512bf16": (DotProduct("vdpbf16ps", ("bfloat16", "bfloat16"), "float32", 2),),
+    "avx512bf16": (DotProduct("vdpbf16ps", ("bfloat16", "bfloat16"), "float32", 2, flushes=True),),
     "ssse3": (
         DotProduct("pmaddubsw", ("uint8", "int8"), "int16", 2, accumulates=False, saturates=True),
         DotProduct("pmaddwd", ("int16", "int16"), "int32", 2, accumulates=False),
@@ -126,6 +128,8 @@ class CPU(NamedTuple):
     l2_bytes: int = 512 << 10
     l3_bytes: int = 8 << 20
     cores: int = 4
+    may_flush: bool = False
+    """Whether instructions that take subnormal numbers for zero may be used."""
 
     @property
     def architecture(self) -> str:
@@ -141,7 +145,8 @@ class CPU(NamedTuple):
     def dot_products(self) -> tuple[DotProduct, ...]:
         """The dot-product instructions that work on this processor's vectors, the best first."""
         usable = self.features - ({"avxvnni"} if "avx512f" in self.features else set())
-        return tuple(x for feature, xs in _DOT_PRODUCTS.items() if feature in usable for x in xs)
+        units = (x for feature, xs in _DOT_PRODUCTS.items() if feature in usable for x in xs)
+        return tuple(unit for unit in units if self.may_flush or not unit.flushes)
 
     @property
     def dot_product_bytes(self) -> int:

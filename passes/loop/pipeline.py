@@ -55,7 +55,9 @@ def target_cpu(target: TargetLike = "llvm") -> CPU:
         isinstance(each, str) for each in [*features, *filter(None, names)]
     ):
         raise PassError("a target's mtriple, mcpu and mattr are strings")
-    cpu = describe_cpu(*names, features=features)
+    if (may_flush := options.get("flush-subnormals", False)) not in (True, False):
+        raise PassError(f"a target's flush-subnormals is 0 or 1, not {may_flush!r}")
+    cpu = describe_cpu(*names, features=features)._replace(may_flush=bool(may_flush))
     cores = options.get("num-cores")
     return cpu._replace(cores=cores) if isinstance(cores, int) and cores > 0 else cpu
 

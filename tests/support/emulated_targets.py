@@ -19,7 +19,7 @@ TARGETS = {
     "AVX2": f"{X86} -mcpu=haswell",
     "AVX-VNNI": f"{X86} -mcpu=alderlake",
     "AVX-512": f"{X86} -mcpu=skylake-avx512",
-    "AVX-512 VNNI BF16": f"{X86} -mcpu=znver4",
+    "AVX-512 VNNI BF16": f"{X86} -mcpu=znver4 -flush-subnormals",
     "NEON dot": "llvm -mtriple=aarch64-unknown-linux-gnu -mattr=+dotprod",
 }
 

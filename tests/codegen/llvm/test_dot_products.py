@@ -12,6 +12,7 @@ from weft import ops
 from weft.analysis import check_well_formed
 from weft.codegen.llvm import kernel_assembly
 from weft.ir import IRError, assert_structural_equal, relax, tir
+from weft.passes.context import PassError
 
 BYTES = ("int8", "uint8")
 ZEN4 = TARGETS["AVX-512 VNNI BF16"]
@@ -151,6 +152,17 @@ def test_each_kind_of_product_is_exact_and_uses_the_instruction(name):
     assert nibbles in check(block_matmul(rng, (13, 24, 96), 4, symbolic=(0,)), target)
     used = check(matmul(rng, (9, 48, 33), ("bfloat16", "bfloat16")), target)
     assert ("dpbf16ps.512" in used) == ("BF16" in name)
+
+
+def test_subnormal_bfloat16_factors_count_unless_the_target_lets_them_flush():
+    a, b = np.full((16, 64), 2.0**-130, "bfloat16"), np.full((64, 64), 2.0**127, "bfloat16")
+    b[0, 0] = np.inf
+    mod = module_of(lambda x: ops.matmul(x, relax.const(b), "float32"), a)
+    np.testing.assert_array_equal(weft.compile(mod)(a), a.astype("float32") @ b.astype("float32"))
+    for target in ZEN4.removesuffix("-flush-subnormals"), f"{ZEN4}=0", ZEN4:
+        assert any("dpbf16ps" in x for x in compile_emulated(mod, target)[1]) == (target == ZEN4)
+    with pytest.raises(PassError, match="flush-subnormals is 0 or 1"):
+        weft.compile(mod, f"{ZEN4}=no")
 
 
 def random_problem(seed):
