@@ -176,7 +176,7 @@ def host_cpu() -> CPU:
     features = frozenset(wanted).difference(missing_features(wanted))
     facts = _cpu_info()
     name = facts.get("model name") or f"{architecture} {facts.get('CPU part', '')}".strip()
-    return CPU(triple, name, features, "native", cores=usable_cores(), **_cache_sizes())
+    return CPU(triple, name, features, "native", cores=usable_cores())._replace(**_cache_sizes())
 
 
 def describe_cpu(
