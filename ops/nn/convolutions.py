@@ -24,6 +24,8 @@ from .windows import Spatial, Window, margins_of, padded, padded_array, tap_axes
 
 _FEW_FILTERS, _FEW_PLACES = 32, 512
 """Fewer filters fill no register tile, and fewer places would not repay rearranging them."""
+_MOST_SUMS_PER_ELEMENT = 4
+"""The sums for all taps may take this many times the memory of the data and the result."""
 
 
 class _Convolution(Spatial):
@@ -193,9 +195,14 @@ class _Forward(_Convolution):
         return self.cropped(by_data, data), self.correlation(data, upstream, weight)
 
 
-def _has_few_filters(filters: PrimExpr, places: PrimExpr) -> bool:
-    is_small = isinstance(places, tir.IntImm) and places.value < _FEW_PLACES
-    return isinstance(filters, tir.IntImm) and 0 < filters.value < _FEW_FILTERS and not is_small
+def _gains_from_tap_sums(weight: Sequence[PrimExpr], phases: int, places: PrimExpr) -> bool:
+    """Whether a weight of this shape has few filters, and few enough taps to store their sums."""
+    sizes = [each.value for each in weight if isinstance(each, tir.IntImm)]
+    if len(sizes) < len(weight) or (isinstance(places, tir.IntImm) and places.value < _FEW_PLACES):
+        return False
+    channels, filters, *reaches = sizes
+    room = _MOST_SUMS_PER_ELEMENT * (channels + filters * phases)
+    return 0 < filters < _FEW_FILTERS and filters * math.prod(reaches) <= room
 
 
 def _sums_for_each_tap(data: te.Tensor, weight: te.Tensor, wide: str) -> Callable[..., PrimExpr]:
@@ -271,8 +278,8 @@ class _Transposed(_Convolution):
         features = of_data.tensor(padded(data, all_margins, 0))
         channel = te.reduce_axis((0, weight.shape[0] // self.groups), "rc")
         steps = [te.reduce_axis((0, span), "step") for span in spans]
-        of_tap = None
-        if self.groups == 1 and _has_few_filters(shape[1], product(places)):
+        of_tap, phase_count = None, math.prod(self.strides)
+        if self.groups == 1 and _gains_from_tap_sums(weight.shape, phase_count, product(places)):
             of_tap = _sums_for_each_tap(features, weight, wide)
 
         def phase_sum(*i: PrimExpr) -> PrimExpr:

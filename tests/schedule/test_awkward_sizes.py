@@ -94,7 +94,7 @@ def test_a_transposed_convolution_to_few_channels_has_one_tile_for_all_taps(seed
     strides, filters = rng.integers(2, 4, rank), int(rng.integers(2, 8))
     kernel = (strides * rng.integers(1, 3, rank) + seed // 2 % 2).tolist()
     options = strides.tolist(), rng.integers(0, 2, rank).tolist(), rng.integers(0, 2, rank).tolist()
-    shapes = (2, 5, *[(600,), (23, 29)][rank - 1]), (5, filters, *kernel)
+    shapes = (2, 24, *[(600,), (23, 29)][rank - 1]), (24, filters, *kernel)
     mod = module(f"R.nn.conv{rank}d_transpose(x0, x1, *{options!r})", *shapes)
     executable, inputs = weft.compile(mod), arrays(*shapes)
     inputs[0].flat[rng.integers(0, 6000, 5)] = np.inf
@@ -103,6 +103,16 @@ def test_a_transposed_convolution_to_few_channels_has_one_tile_for_all_taps(seed
     np.testing.assert_allclose(executable(*inputs), expected, atol=1e-4)
     (tile,) = [r.details for r in weft.compile(mod, AVX2).remarks if r.rule == "product"]
     assert tile["columns"] > filters
+
+
+def test_a_transposed_convolution_with_many_taps_does_not_store_a_sum_for_each():
+    torch = pytest.importorskip("torch")
+    shapes = (1, 2, 40, 40), (2, 3, 15, 15)
+    mod, inputs = module("R.nn.conv2d_transpose(x0, x1)", *shapes), arrays(*shapes)
+    expected = torch.conv_transpose2d(*map(torch.from_numpy, inputs))
+    np.testing.assert_allclose(weft.compile(mod)(*inputs), expected, atol=1e-3)
+    buffers = find_all(weft.passes.LegalizeOps()(mod), tir.Buffer)
+    assert max(np.prod([size.value for size in x.shape]) for x in buffers) < 4 * expected.numel()
 
 
 def test_a_few_rows_read_a_transposed_operand_in_place():
