@@ -100,6 +100,10 @@ class TypedOperator(Operator):
         """Whether its kernel has this constant operand written in, or else takes it as a tensor."""
         return True
 
+    def facts_for_lowering(self, operands: Sequence[Expr]) -> dict[str, bool]:
+        """Keywords that tell `lower` what holds for constant operands, for a quicker kernel."""
+        return {}
+
     def legalize(self, builder: BlockBuilder, call: Call) -> Expr | None:
         """Expand `call` to other calls, if one kernel cannot do it. Return None to use `lower`."""
         return None

@@ -11,7 +11,7 @@ import numpy as np
 from ... import ops
 from ...analysis.summation import SUM_BLOCKING
 from ...builder import te
-from ...ir import IRError, node, structural_equal, tir
+from ...ir import IRError, dtype_info, node, relax, structural_equal, tir
 from ...ir.node import set_field
 from ...ir.relax import Expr, Fusion, StructInfo, TensorStructInfo
 from ...ir.tir import PrimExpr
@@ -262,8 +262,29 @@ class _Transposed(_Convolution):
             result[under] += (filters[(..., *tap)] @ features).reshape(result[under].shape)
         return padded_array(result, [(-before, -after) for before, after in margins], 0)
 
-    def convolve(self, data: te.Tensor, weight: te.Tensor, wide: str) -> te.Tensor:
-        """The outputs of one phase, `position % stride`, are a plain convolution of the data."""
+    def facts_for_lowering(self, operands: Sequence[Expr]) -> dict[str, bool]:
+        if not isinstance(weight := operands[1], relax.Constant):
+            return {}
+        wide = working_dtype(self.out_dtype or weight.data.dtype)
+        with np.errstate(all="ignore"):
+            factors = weight.data.numpy().astype(wide, copy=False)
+        return {"has_finite_weight": bool(np.isfinite(factors).all())}
+
+    def lower(
+        self, data: te.Tensor, weight: te.Tensor, has_finite_weight: bool = False
+    ) -> te.Tensor:
+        dtype = self.out_dtype or data.dtype
+        skips_margins = dtype_info(weight.dtype).is_float and not has_finite_weight
+        return narrowed(self.convolve(data, weight, working_dtype(dtype), skips_margins), dtype)
+
+    def convolve(
+        self, data: te.Tensor, weight: te.Tensor, wide: str, skips_margins: bool = True
+    ) -> te.Tensor:
+        """The outputs of one phase, `position % stride`, are a plain convolution of the data.
+
+        That reads margins of zeros. They are no terms of the sum, and with an infinite weight they
+        would add NaN, which `skips_margins` prevents at some cost.
+        """
         of_data, of_weight, of_result = self.layout_views()
         weight, sizes = of_weight.tensor(weight), of_data.tensor(data).shape
         windows, shape = self.windows(weight.shape), self.result_shape(sizes, weight.shape)
@@ -290,6 +311,9 @@ class _Transposed(_Convolution):
                 tap.append(offset // window.dilation)
                 if window.dilation > 1 or not tir.is_const(window.reach % window.stride, 0):
                     exists += [offset < window.reach, offset % window.dilation == 0]
+            for at, step, span, length in zip(place, steps, spans, sizes[2:], strict=True):
+                if skips_margins:
+                    exists += [at + step >= span - 1, at + step < length + (span - 1)]
             condition = tir.logical_and(*exists) if exists else None
             if of_tap is not None:
                 return te.sum(of_tap(n, map(tir.add, place, steps), tap, f), steps, condition)

@@ -1,12 +1,15 @@
 """Sizes at which a tile or a stream is easily several times slower, checked without a clock."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import weft
-from weft import passes
+from support.narrow_products import module_of
+from weft import ops, passes
 from weft.codegen.llvm import kernel_ir
-from weft.ir import find_all, tir
+from weft.ir import find_all, relax, tir
 from weft.passes.loop.rewriting import walk_statements
 
 AVX2 = "llvm -mtriple=x86_64-unknown-linux-gnu -mcpu=haswell"
@@ -113,6 +116,23 @@ def test_a_transposed_convolution_with_many_taps_does_not_store_a_sum_for_each()
     np.testing.assert_allclose(weft.compile(mod)(*inputs), expected, atol=1e-3)
     buffers = find_all(weft.passes.LegalizeOps()(mod), tir.Buffer)
     assert max(np.prod([size.value for size in x.shape]) for x in buffers) < 4 * expected.numel()
+
+
+@pytest.mark.parametrize(("filters", "groups"), [(3, 1), (40, 1), (1, 16)])
+def test_an_infinite_tap_of_a_transposed_convolution_spoils_only_its_own_results(filters, groups):
+    shapes = (1, 16, 23, 25), (16, filters, 3, 4)
+    x, finite = arrays(*shapes)
+    weight, call = finite.copy(), partial(ops.nn.conv2d_transpose, strides=2, groups=groups)
+    weight[0, 0, 0, 0], weight[5, -1, 2, 3] = np.inf, np.nan
+    expected = np.zeros((16, filters, 47, 52), "float32")
+    for h, w in np.ndindex(3, 4):
+        terms = x[0, :, None] * weight[:, :, h, w, None, None]
+        expected[..., h : h + 45 : 2, w : w + 49 : 2] += terms
+    expected = expected.reshape(groups, -1, filters, 47, 52).sum(1).reshape(1, -1, 47, 52)
+    given = module_of(call, x, weight)
+    fixed = module_of(lambda y: relax.Tuple([call(y, relax.const(w)) for w in (finite, weight)]), x)
+    for result in weft.compile(given)(x, weight), weft.compile(fixed)(x)[1]:
+        np.testing.assert_allclose(result, expected, atol=1e-4)
 
 
 def test_a_few_rows_read_a_transposed_operand_in_place():

@@ -155,10 +155,11 @@ class _Legalizer(BindingRewriter):
             for each in leaves(operands)
             if isinstance(each, Expr) and isinstance(each.struct_info, relax.TensorStructInfo)
         ]
-        key = operator_key(op), *map(_operand_key, operands)
+        facts = op.facts_for_lowering(call.args) if isinstance(op, TypedOperator) else {}
+        key = operator_key(op), *facts.items(), *map(_operand_key, operands)
         if key not in self._kernel_calls:
             name = self._names.get(op.name)
-            made = call_kernel(self.builder, op, operands, name, **self._options(op))
+            made = call_kernel(self.builder, op, operands, name, **facts, **self._options(op))
             self._kernel_calls[key] = self.normalize(made), operands
         known, _ = self._kernel_calls[key]
         callee, inputs, *sizes = known.args
