@@ -81,3 +81,25 @@ def test_public_kernels_keep_their_parameters():
     before = before.with_functions({name: before[name].with_attr("global_symbol", name)})
     after = passes.MergeSimilarKernels()(before)
     assert after[name] is before[name] and len(kernels(after)) == 2
+
+
+@pytest.mark.parametrize("value", ["A[I[i]]", "T.float32(8 // I[i])", "A[8 // I[i] % 4]"])
+def test_an_error_shows_the_line_of_the_kernel_that_failed(value):
+    def kernel(name, scale):
+        return f"""
+    @T.prim_func(private=True)
+    def {name}(A: T.Buffer((4,)), I: T.Buffer((4,), "int32"), B: T.Buffer((4,))):
+        for i in range(4):
+            B[i] = {value} * T.float32({scale})"""
+
+    mod = weft.parse(f"""
+@I.ir_module
+class Module:{kernel("first", 2.5)}{kernel("second", 3.5)}
+    @R.function
+    def main(x: R.Tensor((4,), "float32"), i: R.Tensor((4,), "int32"), j: R.Tensor((4,), "int32")):
+        a = R.call_tir(Module.first, (x, i), R.Tensor((4,), "float32"))
+        b = R.call_tir(Module.second, (x, j), R.Tensor((4,), "float32"))
+        return a, b
+""")
+    with pytest.raises(weft.WeftError, match=r"(?s)T\.float32\(3\.5\).*the kernel `second`"):
+        weft.compile(mod)(X[0, :4], np.int32([1, 2, 3, 1]), np.int32([1, 2, 0, 4]))

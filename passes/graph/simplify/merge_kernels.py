@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, TypeGuard
 
 from ....analysis.call_graph import referenced_functions
 from ....analysis.variables import walk_graph
-from ....ir import IRModule, map_children, relax, rewrite, substitute, tir
+from ....ir import IRModule, find_all, map_children, relax, rewrite, substitute, tir
 from ....ir.structural import structural_digest
+from ...loop.rewriting import may_fail
 from ...loop.schedule_status import needs_schedule
 from ...manager import Pass, module_pass
 from ...rewriter import BindingRewriter, nested_bindings, relax_functions
@@ -26,6 +27,7 @@ def MergeSimilarKernels() -> Pass:
     A model whose layers each have their own scale or slope then compiles one kernel for all. The
     constants are operands of sums, products and comparisons, where a variable costs no more. The
     pass changes private kernels that have no schedule, and only if two or more can be merged.
+    A kernel that may fail stays, so that its errors show its own lines.
     """
 
     def transform(mod: IRModule, _: object) -> IRModule:
@@ -81,8 +83,12 @@ def _input_counts(mod: IRModule) -> dict[str, int]:
         name: min(found)
         for name, found in counts.items()
         if len(found) == 1 and not other_uses[name]
-        if mod[name].is_private and needs_schedule(mod[name])
+        if mod[name].is_private and needs_schedule(mod[name]) and _cannot_fail(mod[name])
     }
+
+
+def _cannot_fail(func: tir.PrimFunc) -> bool:
+    return not find_all(func.body, tir.AssertStmt) and not may_fail(func.body)
 
 
 def _similar_groups(mod: IRModule, input_counts: dict[str, int]) -> Iterable[dict[str, _Template]]:
