@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ....runtime.cpu import CPU, describe_cpu
 from ..object_cache import cached_object
 from . import arithmetic, calls, checks, context, from_python, memory, pool, python_calls, values
@@ -33,18 +35,23 @@ PYTHON_BRIDGE = _named(
 
 
 def kernel_support(cpu: CPU) -> bytes:
-    return _compiled(cpu, KERNEL_SUPPORT, {})
+    return _compiled(cpu, KERNEL_SUPPORT, {}, optimize=True)
 
 
 def program_support(cpu: CPU) -> bytes:
-    return _compiled(cpu, PROGRAM_SUPPORT, {})
+    """Like the program itself, this is not optimised: that would save a nanosecond a kernel."""
+    return _compiled(cpu, PROGRAM_SUPPORT, {}, optimize=False)
 
 
 def python_bridge(cpu: CPU) -> bytes:
-    return _compiled(cpu, PYTHON_BRIDGE, PROGRAM_SUPPORT)
+    """This is not optimised either, since CPython's functions take most of its time."""
+    return _compiled(cpu, PYTHON_BRIDGE, PROGRAM_SUPPORT, optimize=False)
 
 
-def _compiled(cpu: CPU, exports: dict[str, Routine], imports: dict[str, Routine]) -> bytes:
+def _compiled(
+    cpu: CPU, exports: dict[str, Routine], imports: dict[str, Routine], optimize: bool
+) -> bytes:
     # Nothing here gains from vectors, so one build serves every processor of an architecture.
     plain = describe_cpu(cpu.triple, "generic")
-    return cached_object(" ".join(exports), lambda: object_text(plain, exports, imports), plain)
+    write = partial(object_text, plain, exports, imports)
+    return cached_object(" ".join(exports), write, plain, optimize)
