@@ -24,7 +24,8 @@ def compiler_version() -> bytes | None:
     digest = sha256()
     try:
         for path in _source_files():
-            digest.update(sha256(Path(path).read_bytes()).digest())
+            with open(path, "rb", buffering=0) as file:
+                digest.update(sha256(file.read()).digest())
         for status in map(os.stat, _dependency_files()):
             digest.update(repr((status.st_mtime_ns, status.st_size)).encode())
     except OSError:
@@ -64,5 +65,5 @@ def _package_files(folder: str) -> Iterator[str]:
     for entry in list(os.scandir(folder)):
         if entry.name.endswith(".py"):
             yield entry.path
-        elif os.path.exists(os.path.join(entry.path, "__init__.py")):
+        elif entry.is_dir() and os.path.exists(os.path.join(entry.path, "__init__.py")):
             yield from _package_files(entry.path)

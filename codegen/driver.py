@@ -11,7 +11,7 @@ from ..ir.target import TargetLike
 from ..passes.context import PassContext
 from ..runtime.executable import Executable
 from ..runtime.forking import delaying_forks
-from ..runtime.process_state import RARE_COLLECTIONS
+from ..runtime.process_state import RARE_COLLECTIONS, importing
 from .executable_cache import cached_executable, request_key
 
 if TYPE_CHECKING:
@@ -75,7 +75,8 @@ def compile(
 
     def build_now() -> Executable:
         # A hit in the cache loads none of the compiler.
-        from .building import build
+        with importing():
+            from .building import build
 
         return build(*request)
 

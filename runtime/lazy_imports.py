@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from .forking import delaying_forks
-from .process_state import RARE_COLLECTIONS
+from .process_state import importing
 
 
 def lazy_imports(
@@ -26,7 +26,7 @@ def lazy_imports(
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}", name=name)
         # A child that was forked in the middle of an import would inherit its lock.
-        with delaying_forks(yields=False), RARE_COLLECTIONS:
+        with delaying_forks(yields=False), importing():
             if modules[name] == ".":
                 value = import_module(f".{name}", package)
             else:

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ContextDecorator, ExitStack, contextmanager
@@ -61,3 +62,19 @@ def _raised_threshold() -> Iterator[None]:
 
 RARE_COLLECTIONS = SharedSetting(_raised_threshold)
 """Makes garbage collections rare. The IR has no cycles, and a scan costs more than a pass."""
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Import modules without the two scans by which their objects would become old.
+
+    They last as long as the process, so they go straight to the collector's oldest generation.
+    Other young objects go with them, which is why this happens only if a module was loaded.
+    """
+    count = len(sys.modules)
+    with RARE_COLLECTIONS:
+        yield
+        # `unfreeze` would also release what the application has frozen.
+        if len(sys.modules) > count and not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()
