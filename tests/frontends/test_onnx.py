@@ -183,6 +183,21 @@ def test_operator_on_symbolic_images(opset, node, build):
     check_against_runtime(model, [floats(1, 2, 7, 6)], [floats(2, 2, 10, 9)], build=build)
 
 
+@pytest.mark.parametrize("fill", ["fixed", "given"])
+@compiled_when_slow
+def test_a_constant_pad_of_computed_widths_fills_an_empty_axis_too(fill, build):
+    model = model_of(
+        f"g(float[2, n] x, int64[4] p, float given) => (float[?, ?] y) {{ y = Pad(x, p, {fill}) }}",
+        fixed=np.float32(-2.5),
+    )
+    cases = [(0, 2, 1), (0, 0, 0), (3, -1, 2), (3, 2, -2)]
+    inputs = [
+        [floats(2, n), np.array([1, before, 0, after]), np.array(7, "float32")]
+        for n, before, after in cases
+    ]
+    check_against_runtime(model, *inputs, build=build)
+
+
 def test_if_runs_one_branch_and_sees_the_values_around_it():
     model = model_of("""g(bool[1] c, float[n, 2] x, int64[1] i) => (float[?, 2] y) {
         doubled = Add(x, x)

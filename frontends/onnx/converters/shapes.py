@@ -201,24 +201,25 @@ def padded(
     """`x` with elements added before and after some axes, or removed if a width is negative."""
     numbers = {axis: [node.number(each) for each in pair] for axis, pair in widths.items()}
     flat = [width for axis in range(node.rank(x)) for width in numbers.get(axis, (0, 0))]
-    fill = node.number(value)
-    if (
-        None not in flat
-        and fill is not None
-        and float(fill) == fill
-        and (mode == "constant" or min(flat) >= 0)
-    ):
+    fill = _exact_float(node, value)
+    if None not in flat and fill is not None and (mode == "constant" or min(flat) >= 0):
         names = {"edge": "replicate", "wrap": "circular"}
         fits = mode != "reflect" or not any(
             isinstance(size, tir.IntImm) and max(numbers.get(axis, [0])) >= size.value
             for axis, size in enumerate(node.dims(x))
         )
         if fits:
-            return ops.nn.pad(x, flat, names.get(mode, mode), float(fill)) if any(flat) else x
+            return ops.nn.pad(x, flat, names.get(mode, mode), fill) if any(flat) else x
     for axis, (before, after) in widths.items():
         if numbers[axis] != [0, 0]:
             x = node.emit(_padded_axis(node, x, axis, before, after, mode, value))
     return x
+
+
+def _exact_float(node: Node, value: Expr) -> float | None:
+    """The element of a constant, if a float can stand for it."""
+    number = node.number(value)
+    return float(number) if number is not None and float(number) == number else None
 
 
 def _padded_axis(
@@ -227,13 +228,15 @@ def _padded_axis(
     whole = node.scalar(node.dims(x)[axis])
     source = ops.arange(*node.sizes(whole + before + after))
     if mode == "constant":
-        if node.number(before) == 0:
-            inside = source < whole
-        else:
-            source = source - before
-            inside = ops.logical_and(source >= 0, source < whole)
-        taken = ops.take(x, source, axis, "clip")
-        return ops.where(node.along(inside, axis, node.rank(x)), taken, value)
+        # Positions outside are clipped to a margin of one element, which even an empty axis has.
+        fill, rank = _exact_float(node, value), node.rank(x)
+        margins = [int(each == axis) for each in range(rank) for _ in range(2)]
+        framed = ops.nn.pad(x, margins, "constant", 0.0 if fill is None else fill)
+        taken = ops.take(framed, source - before + 1, axis, "clip")
+        if fill is not None:
+            return taken
+        inside = ops.logical_and(source >= before, source < whole + before)
+        return ops.where(node.along(inside, axis, rank), taken, value)
     # Elements are removed first, and what remains is what the padding repeats.
     first = ops.maximum(-before, 0)
     size, source = whole - first - ops.maximum(-after, 0), source - ops.maximum(before, 0)
