@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -32,19 +33,25 @@ def elementwise(call: tir.Call, operands: Sequence[Value]) -> Value:
     floats = [widened(operand, info) for operand in operands]
     if name == "isnan":
         return floats[0].is_nan()
-    exponent = _small_whole_number(call.args[1]) if name == "pow" else None
+    exponent = _simple_exponent(call.args[1]) if name == "pow" else None
     result = _float_function(name, *floats) if exponent is None else _power(floats[0], exponent)
     return narrowed(result, info)
 
 
-def _small_whole_number(expr: tir.PrimExpr) -> int | None:
+def _simple_exponent(expr: tir.PrimExpr) -> float | None:
+    """The value of a constant exponent that multiplications, a root or a reciprocal give."""
     number = expr.value if isinstance(expr, tir.Broadcast) else expr
-    if isinstance(number, tir.FloatImm) and number.value in range(1, _GREATEST_EXPANDED_POWER + 1):
-        return int(number.value)
-    return None
+    simple = (-1, -0.5, 0.5, *range(1, _GREATEST_EXPANDED_POWER + 1))
+    return number.value if isinstance(number, tir.FloatImm) and number.value in simple else None
 
 
-def _power(base: Value, exponent: int) -> Value:
+def _power(base: Value, exponent: float) -> Value:
+    if exponent < 0:
+        return base.like(1.0) / _power(base, -exponent)
+    if exponent == 0.5:
+        # Unlike a root, the power of negative zero and of negative infinity is positive.
+        size = base.intrinsic("fabs")
+        return (size < math.inf).select(base, size).intrinsic("sqrt").intrinsic("fabs")
     return base if exponent == 1 else _power(base, exponent - 1) * base
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -147,6 +148,15 @@ class Pooling(Arranged):
         return reduce(np.multiply.outer, counts)
 
 
+def _gains_from_two_passes(windows: Sequence[Window]) -> bool:
+    """Whether windows overlap so much that pooling the first axis apart saves most of the work."""
+    sizes: Any = [each.size for each in windows]
+    if not all(isinstance(size, int) for size in sizes):
+        return False
+    apart = sizes[0] * math.prod(each.stride for each in windows[1:]) + math.prod(sizes[1:])
+    return math.prod(sizes) > 2 * apart
+
+
 class _Pool(Pooling):
     def infer(self, data: TensorStructInfo) -> StructInfo:
         return self.pooled_info(data)
@@ -171,12 +181,20 @@ class _Pool(Pooling):
     def pool(self, data: te.Tensor, reducer: Any, identity: Any, convert: Any, name: str) -> Any:
         of_data, of_result = self.layout_views()
         image, windows = self.padded_image(data, identity), self.windows()
-        tap = tap_axes(windows, self.letters)
+        shape, tap = self.pooled_shape(of_data.tensor(data).shape), tap_axes(windows, self.letters)
 
-        def element(n: PrimExpr, c: PrimExpr, *place: PrimExpr) -> PrimExpr:
-            return reducer(convert(image(n, c, *map(Window.position, windows, place, tap))), tap)
+        def pooled(source: te.Tensor, axes: range, *at: PrimExpr) -> PrimExpr:
+            index = list(at)
+            for axis in axes:
+                index[2 + axis] = windows[axis].position(at[2 + axis], tap[axis])
+            return reducer(convert(source(*index)), [tap[axis] for axis in axes])
 
-        return of_result.compute(self.pooled_shape(of_data.tensor(data).shape), element, name)
+        axes = range(self.rank)
+        if _gains_from_two_passes(windows):
+            down = partial(pooled, image, axes[:1])
+            rows = of_data.compute([*shape[:3], *image.shape[3:]], down, f"{name}_rows")
+            image, axes = of_data.tensor(rows), axes[1:]
+        return of_result.compute(shape, partial(pooled, image, axes), name)
 
     def gradient(self, upstream: Expr, data: Expr) -> tuple[Expr]:
         backward = ops.operator_function(f"grad.{self.name.removeprefix('nn.')}_backward")

@@ -121,3 +121,32 @@ def test_a_scan_down_strips_of_columns(call, reference, shape):
     x = np.random.default_rng(0).integers(-9, 9, shape).astype("float32")
     for result in results(module(call, x), x):
         np.testing.assert_array_equal(result, reference(x))
+
+
+@pytest.mark.parametrize("exponent", [0.5, -0.5, -1.0])
+def test_a_constant_power_keeps_the_special_values_of_pow(exponent):
+    x = np.float32([0, -0.0, np.inf, -np.inf, np.nan, -2, 1e-42, 3e38, 2, 0.3] * 4)
+    with np.errstate(all="ignore"):
+        expected = np.power(x, np.full_like(x, exponent))
+    result = np.asarray(weft.compile(module(f"R.power(a, R.const({exponent}))", x))(x))
+    np.testing.assert_allclose(result, expected, rtol=3e-7, atol=1e-44)
+    numbers = ~np.isnan(expected)
+    np.testing.assert_array_equal(np.signbit(result[numbers]), np.signbit(expected[numbers]))
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("kind", ["max", "avg"])
+@pytest.mark.parametrize(("size", "stride", "ceil"), [((5, 5), 1, False), ((9, 13), 2, True)])
+def test_large_windows_are_pooled_in_two_passes(size, stride, ceil, kind, layout):
+    torch = pytest.importorskip("torch")
+    x = np.random.default_rng(0).standard_normal((2, 19, 23, 30), "float32")
+    x[0, 3, 4, 5] = np.nan
+    counting = {"count_include_pad": False} if kind == "avg" else {}
+    pool = getattr(torch.nn.functional, f"{kind}_pool2d")
+    expected = pool(torch.from_numpy(x), size, stride, 2, ceil_mode=ceil, **counting).numpy()
+    order = ["NCHW".index(letter) for letter in layout]
+    x = x.transpose(order).copy()
+    call = f"R.nn.{kind}_pool2d(a, {size}, {stride}, padding=2, ceil_mode={ceil}, {layout=})"
+    executable = weft.compile(module(call, x))
+    assert [each.kind for each in executable.remarks if each.rule == "window"] == ["applied"] * 2
+    np.testing.assert_allclose(executable(x), expected.transpose(order), atol=1e-6)
