@@ -93,7 +93,7 @@ class DotProduct(NamedTuple):
     saturates: bool = False
     """If so, it serves only for operands that are known to be small enough."""
     flushes: bool = False
-    """Whether it takes subnormal operands and results for zero, which a target must allow."""
+    """Whether it takes subnormal operands and sums for zero."""
 
 
 _VNNI = (
@@ -128,8 +128,6 @@ class CPU(NamedTuple):
     l2_bytes: int = 512 << 10
     l3_bytes: int = 8 << 20
     cores: int = 4
-    may_flush: bool = False
-    """Whether instructions that take subnormal numbers for zero may be used."""
 
     @property
     def architecture(self) -> str:
@@ -145,8 +143,7 @@ class CPU(NamedTuple):
     def dot_products(self) -> tuple[DotProduct, ...]:
         """The dot-product instructions that work on this processor's vectors, the best first."""
         usable = self.features - ({"avxvnni"} if "avx512f" in self.features else set())
-        units = (x for feature, xs in _DOT_PRODUCTS.items() if feature in usable for x in xs)
-        return tuple(unit for unit in units if self.may_flush or not unit.flushes)
+        return tuple(x for feature, xs in _DOT_PRODUCTS.items() if feature in usable for x in xs)
 
     @property
     def dot_product_bytes(self) -> int:

@@ -27,6 +27,6 @@ def cached_object(name: str, write: Callable[[], str], cpu: CPU, optimize: bool 
 
 def object_key(cpu: CPU, *parts: bytes) -> str:
     """The key in the cache of code for `cpu` that `parts` determine."""
-    machine = repr((cpu.triple, cpu.name, cpu.tuning, sorted(cpu.features), cpu.may_flush)).encode()
+    machine = repr((cpu.triple, cpu.name, cpu.tuning, sorted(cpu.features))).encode()
     digests = [sha256(part).digest() for part in (machine, *parts)]
     return sha256(b"".join(digests)).hexdigest()

@@ -17,7 +17,7 @@ def dot_product(total: Any, a: Any, b: Any) -> Call:
     """`total` plus the products of `a` and `b`, of which each lane takes as many in a row.
 
     The operands are converted to the dtype of `total` first, and integers wrap. Floats are summed
-    in an unspecified order, and a target with `-flush-subnormals` may take subnormals for zero.
+    in an unspecified order.
 
     Args:
         total: A number or a vector.

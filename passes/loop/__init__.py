@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from .eliminate_tail_masks import FillSpareLanes
     from .flatten_buffers import FlattenBuffer, Simplify
     from .form_dot_products import FormDotProducts
+    from .guard_subnormals import GuardSubnormals
     from .hoist_divisions import HoistDivisions
     from .lower_blocks import LowerOpaqueBlock
     from .mark_wrapping import MarkWrapping
@@ -99,6 +100,7 @@ _EXPORTS = {
     ".eliminate_tail_masks": "FillSpareLanes",
     ".flatten_buffers": "FlattenBuffer Simplify",
     ".form_dot_products": "FormDotProducts",
+    ".guard_subnormals": "GuardSubnormals",
     ".hoist_divisions": "HoistDivisions",
     ".lower_blocks": "LowerOpaqueBlock",
     ".mark_wrapping": "MarkWrapping",
@@ -153,6 +155,7 @@ __all__ = [
     "FlattenBuffer",
     "ForceNarrowIndexToInt32",
     "FormDotProducts",
+    "GuardSubnormals",
     "HoistDivisions",
     "HoistExpression",
     "HoistIfThenElse",

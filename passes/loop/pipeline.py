@@ -20,6 +20,7 @@ from .devices.verify_limits import VerifyGPUCode
 from .eliminate_tail_masks import FillSpareLanes
 from .flatten_buffers import FlattenBuffer, Simplify
 from .form_dot_products import FormDotProducts
+from .guard_subnormals import GuardSubnormals
 from .hoist_divisions import HoistDivisions
 from .lower_blocks import LowerOpaqueBlock
 from .mark_wrapping import MarkWrapping
@@ -55,9 +56,7 @@ def target_cpu(target: TargetLike = "llvm") -> CPU:
         isinstance(each, str) for each in [*features, *filter(None, names)]
     ):
         raise PassError("a target's mtriple, mcpu and mattr are strings")
-    if (may_flush := options.get("flush-subnormals", False)) not in (True, False):
-        raise PassError(f"a target's flush-subnormals is 0 or 1, not {may_flush!r}")
-    cpu = describe_cpu(*names, features=features)._replace(may_flush=bool(may_flush))
+    cpu = describe_cpu(*names, features=features)
     cores = options.get("num-cores")
     return cpu._replace(cores=cores) if isinstance(cores, int) and cores > 0 else cpu
 
@@ -108,6 +107,7 @@ def _vector_passes(cpu: CPU) -> list[Pass]:
         TransposeTiles(),
         VectorizeLoop(),
         FormDotProducts(sums_in_int16=next((x.saturates for x in cpu.dot_products), False)),
+        *([GuardSubnormals()] if any(x.flushes for x in cpu.dot_products) else []),
     ]
 
 

@@ -19,7 +19,7 @@ TARGETS = {
     "AVX2": f"{X86} -mcpu=haswell",
     "AVX-VNNI": f"{X86} -mcpu=alderlake",
     "AVX-512": f"{X86} -mcpu=skylake-avx512",
-    "AVX-512 VNNI BF16": f"{X86} -mcpu=znver4 -flush-subnormals",
+    "AVX-512 VNNI BF16": f"{X86} -mcpu=znver4",
     "NEON dot": "llvm -mtriple=aarch64-unknown-linux-gnu -mattr=+dotprod",
 }
 
@@ -38,6 +38,15 @@ _MEANINGS = {
 _DECLARATION = re.compile(r'declare <(\d+) x (\w+)> @"(llvm\.(?:x86|aarch64)\.[\w.]+)"\((.*)\)')
 
 
+def _flushed(result, value, lanes):
+    """Lines that give `result` the floats of `value`, with zero for the subnormal ones."""
+    kind, test = f"<{lanes} x float>", f"@llvm.is.fpclass.v{lanes}f32"
+    return [
+        f"{result}_tiny = call <{lanes} x i1> {test}({kind} {value}, i32 144)",
+        f"{result} = select <{lanes} x i1> {result}_tiny, {kind} zeroinitializer, {kind} {value}",
+    ]
+
+
 def _definition(found):
     lanes, result, name = int(found[1]), found[2], found[3]
     narrow, *widenings, depth = next(x for part, x in _MEANINGS.items() if part in name)
@@ -52,7 +61,8 @@ def _definition(found):
                 f"{factor}1 = bitcast {given} {factor} to <{count} x i16>",
                 f"{factor}3 = zext <{count} x i16> {factor}1 to <{count} x i32>",
                 f"{factor}4 = shl <{count} x i32> {factor}3, splat (i32 16)",
-                f"{factor}2 = bitcast <{count} x i32> {factor}4 to {terms}",
+                f"{factor}5 = bitcast <{count} x i32> {factor}4 to {terms}",
+                *_flushed(f"{factor}2", f"{factor}5", count),
             ]
         else:
             lines.append(f"{factor}1 = bitcast {given} {factor} to <{count} x {narrow}>")
@@ -64,6 +74,8 @@ def _definition(found):
         shuffle = f"shufflevector {terms} %terms, {terms} poison, <{lanes} x i32> <{picks}>"
         lines += [f"%t{step} = {shuffle}", f"%s{step} = {prefix}add {sums} {total}, %t{step}"]
         total = f"%s{step}"
+    if narrow == "bfloat":
+        lines, total = [*lines, *_flushed("%normal", total, lanes)], "%normal"
     if result == "i16":
         for bound, limit in (("smin", 32767), ("smax", -32768)):
             operands = f"{sums} {total}, {sums} splat (i32 {limit})"

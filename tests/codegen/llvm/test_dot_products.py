@@ -12,7 +12,6 @@ from weft import ops
 from weft.analysis import check_well_formed
 from weft.codegen.llvm import kernel_assembly
 from weft.ir import IRError, assert_structural_equal, relax, tir
-from weft.passes.context import PassError
 
 BYTES = ("int8", "uint8")
 ZEN4 = TARGETS["AVX-512 VNNI BF16"]
@@ -154,15 +153,42 @@ def test_each_kind_of_product_is_exact_and_uses_the_instruction(name):
     assert ("dpbf16ps.512" in used) == ("BF16" in name)
 
 
-def test_subnormal_bfloat16_factors_count_unless_the_target_lets_them_flush():
-    a, b = np.full((16, 64), 2.0**-130, "bfloat16"), np.full((64, 64), 2.0**127, "bfloat16")
-    b[0, 0] = np.inf
-    mod = module_of(lambda x: ops.matmul(x, relax.const(b), "float32"), a)
-    np.testing.assert_array_equal(weft.compile(mod)(a), a.astype("float32") @ b.astype("float32"))
-    for target in ZEN4.removesuffix("-flush-subnormals"), f"{ZEN4}=0", ZEN4:
-        assert any("dpbf16ps" in x for x in compile_emulated(mod, target)[1]) == (target == ZEN4)
-    with pytest.raises(PassError, match="flush-subnormals is 0 or 1"):
-        weft.compile(mod, f"{ZEN4}=no")
+@pytest.mark.parametrize("is_weight", [True, False])
+@pytest.mark.parametrize("depth", [64, 333])
+def test_tiny_bfloat16_factors_count_wherever_they_are(depth, is_weight):
+    """The emulated instruction flushes as the real one does."""
+
+    def run(a, b):
+        if is_weight:
+            mod = module_of(lambda x: ops.matmul(x, relax.const(b), "float32"), a)
+        else:
+            mod = module_of(lambda x, y: ops.matmul(x, y, "float32"), a, b)
+        executable, used = compile_emulated(mod, ZEN4)
+        assert any("dpbf16ps" in name for name in used)
+        inputs = [a] if is_weight else [a, b]
+        return [each(*inputs) for each in (executable, weft.compile(mod))]
+
+    cases = [(0, 2.0**-130, 2.0**127), (-1, 2.0**100, -(2.0**-133)), (17, 2.0**-64, 2.0**-63)]
+    for at, left, right in cases:
+        a, b = np.zeros((21, depth), "bfloat16"), np.zeros((depth, 50), "bfloat16")
+        a[at, at], b[at, at] = left, right
+        expected = np.zeros((21, 50), "float32")
+        expected[at, at] = left * right
+        for result in run(a, b):
+            np.testing.assert_array_equal(result, expected)
+
+
+def test_a_bfloat16_dot_product_of_computed_factors_keeps_subnormals():
+    kernel = weft.parse("""
+@T.prim_func
+def main(A: T.Buffer((32,), "bfloat16"), C: T.Buffer((16,), "float32")):
+    a = A[T.Ramp(0, 1, 32)]
+    C[T.Ramp(0, 1, 16)] = T.dot_product(T.Broadcast(T.float32(0), 16), a * a * a, a)
+""")
+    executable, used = compile_emulated(weft.IRModule({"main": kernel}), ZEN4)
+    result = np.zeros(16, "float32")
+    executable(np.full(32, 2.0**-35, "bfloat16"), result)
+    assert not used and (result == np.float32(2.0**-139)).all()
 
 
 def random_problem(seed):
