@@ -135,7 +135,7 @@ class LayoutTransform(TypedOperator):
         """Compute the result by a pad and a transpose, if the map only splits and reorders axes."""
         names = [tir.Var("i", "int64") for _ in x.shape]
         digits = list(map(_digit, self._forward(names)))
-        order, padded_shape = [], []
+        order, splits = [], []
         for name in names:
             places = [at for at, (base, _) in enumerate(digits) if base is name]
             places.sort(key=lambda at: -digits[at][1])
@@ -143,16 +143,12 @@ class LayoutTransform(TypedOperator):
             if any(digits[at][1] != prod(sizes[count:]) for count, at in enumerate(places, 1)):
                 return None
             order += places
-            padded_shape.append(prod(sizes))
-        if len(order) < len(shape) or any(map(int.__lt__, padded_shape, x.shape)):
+            splits.append(sizes)
+        if len(order) < len(shape) or any(map(int.__lt__, map(prod, splits), x.shape)):
             return None
-        if tuple(padded_shape) != x.shape:
-            padded = np.full(padded_shape, self.pad_value or 0, x.dtype)
-            padded[tuple(map(slice, x.shape))] = x
-            x = padded
         # The runtime takes a constant without a copy if it is aligned as its own tensors are.
         result = np.asarray(empty(shape, x.dtype.name))
-        result[...] = x.reshape([shape[at] for at in order]).transpose(np.argsort(order))
+        _copy_padded(result.transpose(order), x, splits, self.pad_value or 0)
         return result
 
     def _backward(self, dims: Dims, indices: Dims) -> list[PrimExpr] | None:
@@ -196,6 +192,29 @@ class LayoutTransform(TypedOperator):
             return tir.if_then_else(holds, x(*at), padding)
 
         return te.compute(shape, element, "T_layout_transform")
+
+
+def _copy_padded(target: np.ndarray, x: np.ndarray, splits: list[list[int]], pad: Any) -> None:
+    """Fill `target`, whose shape is that of `x` with each axis padded and split into `splits`.
+
+    Only the last, partial blocks go through a padded copy, since `x` may be a large weight.
+    """
+    position = 0
+    for axis, sizes in enumerate(splits):
+        block = prod(sizes[1:])
+        if block <= x.shape[axis] < prod(sizes):
+            whole = x.shape[axis] // block
+            targets, parts = np.split(target, [whole], position), np.split(x, [whole * block], axis)
+            for inner, part in zip(targets, parts, strict=True):
+                own = [inner.shape[position], *sizes[1:]]
+                _copy_padded(inner, part, [*splits[:axis], own, *splits[axis + 1 :]], pad)
+            return
+        position += len(sizes)
+    if (padded_shape := tuple(map(prod, splits))) != x.shape:
+        padded = np.full(padded_shape, pad, x.dtype)
+        padded[tuple(map(slice, x.shape))] = x
+        x = padded
+    target[...] = x.reshape(target.shape)
 
 
 @lru_cache(maxsize=256)

@@ -123,3 +123,20 @@ def test_a_layout_transform_moves_each_element_where_its_map_says(mapping):
     expected = np.full_like(result, -1)
     expected[mapping(*np.indices(x.shape))] = x
     np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize("shape", [(8, 12), (9, 12), (8, 13), (11, 17), (3, 2), (1, 25), (0, 7)])
+@pytest.mark.parametrize(
+    "index_map",
+    [
+        lambda i, j: (j // 6, i, j % 6),
+        lambda i, j: (j // 6, i // 4, j % 6, i % 4),
+        lambda i, j: (i % 4, j // 6, i // 4, j // 2 % 3, j % 2),
+    ],
+)
+def test_packing_pads_the_last_block_of_each_axis(shape, index_map):
+    x = normal(*shape)
+    packed = LayoutTransform(tir.IndexMap.from_func(index_map), 7).evaluate(x)
+    expected = np.full(packed.shape, 7, "float32")
+    expected[index_map(*np.indices(shape))] = x
+    np.testing.assert_array_equal(packed, expected)
