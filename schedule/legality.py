@@ -107,7 +107,7 @@ def _elements_decide_axes(site: Site[tir.Block], data: tir.Var) -> bool:
     if all(is_indexed_by_axes(site, write) for write in writes) and not block.match_buffers:
         indices = writes[0].given_indices
         if all(structural_equal(write.given_indices, indices) for write in writes):
-            solved = solve_axes(site, indices)[1]
+            solved = block_analyzer(site).determined(indices, block.bindings)
             reduced = {axis.var for axis in block.iter_vars} - set(spatial)
             return all(var in solved for var in spatial) and not mentions(indices, reduced)
     depth = len(site.place.loops)
@@ -421,7 +421,7 @@ def require_each_step_once(site: Site[tir.Block]) -> None:
     steps = reduction_loops(site)
     depth = min((place.depths[var] for var in steps), default=len(place.loops))
     values = [place.resolve(axis.var) for axis in block.iter_vars]
-    solved = place.solve(values, depth)[1]
+    solved = place.determined(values, depth)
     if not all(loop.var in solved for loop in place.loops[depth:]):
         raise refusal(f"block `{block.name_hint}` may run twice for one step", block)
     reduced = [place.resolve(site.bindings[axis.var]) for axis in reduce_axes]

@@ -11,6 +11,8 @@ from .prover import Prover
 
 _MAX_CASE_SPLITS = 3
 _REMAINDER = AtomKind.REMAINDER
+_ONE = {(): 1}
+"""The terms of the polynomial 1, by which the solver divides for each plain index."""
 
 
 class Algebra:
@@ -106,10 +108,14 @@ class Algebra:
 
     def quotient(self, a: Polynomial, b: Polynomial) -> Polynomial:
         """`a // b`, where `b` is not zero."""
+        if b.terms == _ONE:
+            return a
         return self._prover.known.recall(("//", a.key, b.key), self._quotient, a, b)
 
     def remainder(self, a: Polynomial, b: Polynomial) -> Polynomial:
         """`a % b`, where `b` is not zero."""
+        if b.terms == _ONE:
+            return Polynomial({})
         return self._prover.known.recall(("%", a.key, b.key), self._remainder, a, b)
 
     def _quotient(self, a: Polynomial, b: Polynomial) -> Polynomial:

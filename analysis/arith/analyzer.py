@@ -132,7 +132,7 @@ class Analyzer:
 
     def _enter_loop(self, var: tir.Var, span: tir.Range) -> None:
         if self.is_index_arithmetic(span.min) and self.is_index_arithmetic(span.extent):
-            if span.extent.dtype in INDEX_DTYPES:
+            if span.extent.dtype in INDEX_DTYPES and not isinstance(span.extent, tir.IntImm):
                 self._algebra.assume(self._read(span.extent) - 1)
             self.bind(var, span)
 
@@ -295,6 +295,20 @@ class Analyzer:
         question = "invert", unknowns, *[left and left.key for left in lefts]
         targets, solved = self._prover.known.recall(question, self._invert, lefts, unknowns)
         return list(targets), dict(solved)
+
+    def determined(
+        self, exprs: Sequence[tir.PrimExpr], unknowns: Iterable[tir.Var]
+    ) -> frozenset[tir.Var]:
+        """The unknowns that `invert` would solve for, without the work of finding their values."""
+        lefts = [self._read(each) for each in exprs if self.is_index_arithmetic(each)]
+        unknowns = frozenset(unknowns)
+        question = "determined", unknowns, *[left.key for left in lefts]
+        return self._prover.known.recall(question, self._determined, lefts, unknowns)
+
+    def _determined(self, lefts: list[Polynomial], unknowns: frozenset[tir.Var]) -> Any:
+        # Only the left sides decide what the solver finds, and zeros are the quickest right sides.
+        equations = [(left, Polynomial.of(0)) for left in lefts]
+        return frozenset(Solver(self._prover, self._algebra, unknowns).solve(equations))
 
     def _invert(self, lefts: list[Polynomial | None], unknowns: frozenset[tir.Var]) -> Any:
         targets = [tir.Var(f"value{index}", "int64") for index in range(len(lefts))]

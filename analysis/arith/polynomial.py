@@ -133,7 +133,12 @@ class Polynomial:
 
     def plus(self, other: Polynomial | int, scale: int = 1) -> Polynomial:
         """`self + other * scale`."""
-        others = {(): other} if isinstance(other, int) else other.terms
+        if not isinstance(other, Polynomial):
+            others = {(): other} if other else {}
+        elif self.terms or scale != 1:
+            others = other.terms
+        else:
+            return other
         if not others:
             return self
         terms = self.terms.copy()

@@ -72,6 +72,10 @@ class Prover:
         least = greatest = 0
         answers = self.known.answers
         for monomial, coefficient in value.terms.items():
+            if not monomial:
+                least += coefficient
+                greatest += coefficient
+                continue
             low, high = answers.get(monomial) or self.monomial_interval(monomial)
             if coefficient < 0:
                 low, high = high, low
@@ -87,16 +91,18 @@ class Prover:
         answers[monomial] = _UNBOUNDED
         low = high = 1
         if len(monomial) == 1:
-            first, last = self._natural_interval(monomial[0])
-            least, greatest = self.known.limits.get(monomial[0], _UNBOUNDED)
-            low, high = max(first, least), min(last, greatest)
-        for atom in monomial if len(monomial) > 1 else ():
-            factor = self.monomial_interval((atom,))
-            ends = [_times(a, b) for a in (low, high) for b in factor]
-            low, high = min(ends), max(ends)
+            low, high = self._natural_interval(monomial[0])
+            if limit := self.known.limits.get(monomial[0]):
+                low, high = max(low, limit[0]), min(high, limit[1])
+        else:
+            for atom in monomial:
+                factor = self.monomial_interval((atom,))
+                ends = [_times(a, b) for a in (low, high) for b in factor]
+                low, high = min(ends), max(ends)
         # Python cannot add an infinity to an integer that no float can hold.
-        answers[monomial] = low if abs(low) < _HUGE else -inf, high if abs(high) < _HUGE else inf
-        return answers[monomial]
+        answer = low if abs(low) < _HUGE else -inf, high if abs(high) < _HUGE else inf
+        answers[monomial] = answer
+        return answer
 
     def _natural_interval(self, atom: Atom) -> Interval:
         if isinstance(atom.expr, tir.Var) and atom.expr in self.known.ranges:

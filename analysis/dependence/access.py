@@ -76,6 +76,10 @@ class Place:
         """Solve `exprs` for the loops from `depth` on, with new variables for their values."""
         return self.analyzer().invert(exprs, self.ranges_from(depth))
 
+    def determined(self, exprs: Sequence[tir.PrimExpr], depth: int) -> frozenset[tir.Var]:
+        """The loops that `solve` finds, if their values are not needed."""
+        return self.analyzer().determined(exprs, self.ranges_from(depth))
+
     def reaches(
         self, exprs: Sequence[tir.PrimExpr], wanted: Sequence[Any], depth: int, analyzer: Analyzer
     ) -> bool:

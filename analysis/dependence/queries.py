@@ -183,7 +183,7 @@ def decided_loops(accesses: Sequence[Access], start: int, stop: int) -> set[tir.
         place, indices = first.place, list(first.indices)
     else:
         place, indices = _common_footprint(accesses, stop)
-    solved = place.solve(indices, start)[1]
+    solved = place.determined(indices, start)
     return {var for var, _ in shared if var in solved}
 
 

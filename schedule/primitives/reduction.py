@@ -51,7 +51,7 @@ def require_separable(site: Site[tir.Block], top: Site[tir.For]) -> list[tir.For
         raise refusal("one loop serves both a spatial axis and a reduced one", block)
     place = site.inner_place
     values = [place.resolve(axis.var) for axis in block.iter_vars]
-    solved = place.solve(values, len(top.place.loops))[1]
+    solved = place.determined(values, len(top.place.loops))
     if not all(loop.loop_var in solved for loop in loops):
         raise refusal(
             f"the loops may compute an element of block `{block.name_hint}` twice", top.stmt

@@ -242,6 +242,7 @@ def test_statements_lose_what_their_loops_decide():
 def test_solutions_recover_the_unknowns(exprs, start):
     targets = [tir.Var("target", "int64") for _ in exprs]
     solved = analyzer_with(start).solve(zip(exprs, targets, strict=True), [i, j])
+    assert analyzer_with(start).determined(exprs, [i, j]) == solved.keys()
     for values, results in points(start, *exprs):
         known = {n: values[n], **dict(zip(targets, results, strict=True))}
         for unknown, solution in solved.items():
@@ -265,6 +266,7 @@ def test_which_unknowns_are_decided(exprs, expected):
     equations = [(expr, tir.Var("target", "int64")) for expr in exprs()]
     solved = analyzer_with(0).solve(equations, [i, j])
     assert "".join(sorted(var.name for var in solved)) == expected
+    assert analyzer_with(0).determined([left for left, _ in equations], [i, j]) == solved.keys()
 
 
 @pytest.mark.parametrize("tile", [3, 5, 7])
