@@ -169,7 +169,7 @@ def _store(files: Mapping[Path | None, _Pieces], limit: float) -> None:
 
 
 def _write(path: Path, pieces: _Pieces) -> None:
-    for folder in reversed(path.parents):
+    for folder in () if path.parent.exists() else reversed(path.parents):
         if not folder.exists():
             folder.mkdir(mode=0o700, exist_ok=True)
     # Checksums stand in for the sync that `runtime.files` would spend on each entry.

@@ -11,11 +11,11 @@ from typing import Any
 
 
 @cache
-@cache
 def _later(package: str) -> Any:
     return import_module(f"..{package}", __package__)
 
 
+@cache
 def arithmetic() -> Any:
     """The module `tir.arithmetic`, which does the work of the operators of scalar expressions."""
     return _later("ir.tir.arithmetic")

@@ -8,7 +8,8 @@ from .. import ops
 from ..ir import IRModule, Target, as_target, find_all, relax, tir
 from ..ir.attrs import IS_SCHEDULED
 from ..ir.target import TargetLike
-from ..schedule.rules import Scheduled, schedule_for_cpu, schedule_for_gpu
+from ..schedule import rules
+from ..schedule.rules import Scheduled
 from .graph.alias_analysis import Aliases
 from .graph.parameters.lift_params import liftable_values
 from .loop import target_cpu
@@ -53,8 +54,8 @@ def default_scheduler(target: Target) -> Callable[[tir.PrimFunc, frozenset[int]]
 
     def scheduler(func: tir.PrimFunc, constants: frozenset[int]) -> Scheduled:
         if target.kind in ("opencl", "cuda"):
-            return schedule_for_gpu(func, target)
-        return schedule_for_cpu(func, cpu, constants)
+            return rules.schedule_for_gpu(func, target)
+        return rules.schedule_for_cpu(func, cpu, constants)
 
     return scheduler
 

@@ -171,7 +171,7 @@ def with_accesses_changed(
             return node.replace(buffer=target, indices=indices)
         return with_regions_updated(node, buffer)
 
-    return rewrite(root, after=visit)
+    return rewrite(root, after=visit, toward=[buffer])
 
 
 def with_regions_updated(node: Any, stale: tir.Buffer) -> Any:
@@ -248,7 +248,7 @@ def in_narrow_terms(root: _T, analyzer: Analyzer) -> _T:
                     return map_children(node, lambda e: in_narrower_dtype(e, "int32", analyzer))
         return node
 
-    return rewrite(root, after=visit)
+    return rewrite(root, after=visit, toward=[tir.Cast, tir.Comparison])
 
 
 def _only_widens(expr: tir.PrimExpr) -> bool:

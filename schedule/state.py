@@ -7,7 +7,7 @@ import inspect
 import random
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache, wraps
+from functools import cache, cached_property, wraps
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, overload
 
 from typing_extensions import Self
@@ -79,9 +79,14 @@ class ScheduleState:
         self._outlines: dict[str, Outline] = {}
         self._ambiguous: set[tuple[str, str]] = set()
         self._targets: dict[BlockRV | LoopRV, _Target] = {}
-        self._random = random.Random(seed)
+        self._seed = random.SystemRandom().getrandbits(64) if seed is None else seed
         self._recorder = Recorder()
         self._recorded_instead: dict[str, Any] = {}
+
+    @cached_property
+    def _random(self) -> random.Random:
+        """Made on first use: the default rules draw nothing, and copy their schedule often."""
+        return random.Random(self._seed)
 
     @property
     def mod(self) -> IRModule:
@@ -138,7 +143,8 @@ class ScheduleState:
         copied = copy.copy(self)
         copied._outlines, copied._targets = dict(self._outlines), dict(self._targets)
         copied._ambiguous, copied._recorder = set(self._ambiguous), self._recorder.copy()
-        copied._random = copy.copy(self._random)
+        if "_random" in vars(self):
+            copied._random = copy.copy(self._random)
         return copied
 
     @contextmanager

@@ -6,6 +6,7 @@ import io
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ...analysis.call_graph import CallGraph
@@ -146,11 +147,9 @@ def _compiled_entries(
             unit = emit_kernel(groups[key][0], _symbol(key), graph, cpu)
             submit_ir(workers, unit.text(), cpu)
             routines[key] = {name: cached_object(name, x, cpu) for name, x in unit.routines.items()}
-            failures = unit.failures
             # Positions, unlike nodes, hold in every equal function.
-            sites = _sites(groups[key]) if failures else ()
-            positions = {id(node): i for i, (node, _) in enumerate(sites)}
-            tables[key] = [(*said, positions.get(id(node), 0)) for *said, node in failures]
+            positions = _positions([node for *_, node in unit.failures], groups[key])
+            tables[key] = [(*said, positions[id(node)]) for *said, node in unit.failures]
         objects = workers.results()
     entries = {}
     for (key, table), code in zip(tables.items(), objects, strict=True):
@@ -159,8 +158,22 @@ def _compiled_entries(
     return entries
 
 
+def _positions(nodes: Sequence[Node | None], group: list[tir.PrimFunc]) -> dict[int, int]:
+    """By `id`, where each of `nodes` first is among the `_sites`; 0 if it is not there."""
+    positions = dict.fromkeys(map(id, nodes), 0)
+    missing = set(positions)
+    for position, (node, _) in enumerate(_sites(group)):
+        if not missing:
+            break
+        if id(node) in missing:
+            missing.remove(id(node))
+            positions[id(node)] = position
+    return positions
+
+
 def _checks(failures: list[Any], group: list[tir.PrimFunc]) -> tuple[Check, ...]:
-    spans = [span for _, span in _sites(group)] if failures else []
+    count = max((position + 1 for *_, position in failures), default=0)
+    spans = [span for _, span in islice(_sites(group), count)]
     return tuple(Check(message, kind, spans[position]) for message, kind, position in failures)
 
 

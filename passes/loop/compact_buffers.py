@@ -56,7 +56,7 @@ def _compact(func: tir.PrimFunc) -> tir.Stmt:
             )
         return node
 
-    return rewrite(func.body, after=shift) if plans else func.body
+    return rewrite(func.body, after=shift, toward=plans) if plans else func.body
 
 
 def _from(first: tir.PrimExpr, index: tir.PrimExpr) -> tir.PrimExpr:

@@ -70,7 +70,10 @@ def _flatten(func: tir.PrimFunc) -> tir.Stmt:
                 return node
 
     body = rewrite(
-        func.body, before=lambda n: n if isinstance(n, tir.Buffer) else None, after=visit
+        func.body,
+        before=lambda n: n if isinstance(n, tir.Buffer) else None,
+        after=visit,
+        toward=[tir.Buffer],
     )
     declared = [
         tir.DeclBuffer(views[each], span=each.span) for each in func.buffers if each in views

@@ -76,7 +76,7 @@ def compute_inline(site: Site[tir.Block]) -> Outline:
         return with_regions_updated(node, store.buffer)
 
     remaining = outline.edited([(site, []), (allocation, [])]).func
-    changed = Outline(rewrite(remaining, after=inlined))
+    changed = Outline(rewrite(remaining, after=inlined, toward=[store.buffer]))
     require_loops_still_independent(changed, site)
     return changed
 

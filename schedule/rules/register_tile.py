@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from ...runtime.cpu import CPU, VectorUnit
@@ -59,6 +59,7 @@ def _cycles(
     return each_panel * (panels + masks) * (1 + 0.02 * tile.vectors)
 
 
+@lru_cache(maxsize=256)
 def best_tile(
     cpu: CPU,
     lanes: int,

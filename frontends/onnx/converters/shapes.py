@@ -122,7 +122,7 @@ def pieces(node: Node, x: Expr, lengths: list[Any], axis: int) -> list[Expr]:
         dims = node.dims(x)
         whole = node.emitter.with_shape(x, replaced(dims, node.axis(axis, len(dims)), starts[-1]))
         parts = ops.split(whole, starts[1:-1], axis)
-        return [parts[position] for position in range(len(lengths))]
+        return [relax.TupleGetItem(parts, position) for position in range(len(lengths))]
     return [
         ops.strided_slice(x, [axis], [start], [start + length], assume_inbound=True)
         for start, length in zip(starts, lengths, strict=False)
