@@ -110,7 +110,9 @@ class Strided(NamedTuple):
 
     def window(self, elements: np.ndarray) -> np.ndarray:
         steps = [step * elements.itemsize for step in self.steps]
-        return as_strided(elements[self.first :], self.shape, steps)
+        # NumPy's array interface cannot name the dtypes that ml_dtypes adds.
+        raw = elements[self.first :].view(f"V{elements.itemsize}")
+        return as_strided(raw, self.shape, steps).view(elements.dtype)
 
 
 class View:

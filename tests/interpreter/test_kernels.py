@@ -247,3 +247,18 @@ def main(At: T.Buffer((4,), "int32"), b: T.handle):
 """)
     with pytest.raises(InterpreterError, match="out of bounds"):
         interpret(func)(np.zeros(4, "int32"), np.zeros((0, 4), "int32"))
+
+
+@pytest.mark.parametrize(
+    "dtype", ["bfloat16", "float8_e5m2", "float8_e4m3fn", "float4_e2m1fn", "int4", "bool"]
+)
+def test_a_large_transpose_of_each_narrow_dtype(dtype):
+    func = parse(f"""
+@T.prim_func
+def main(A: T.Buffer((70, 90), "{dtype}"), B: T.Buffer((90, 70), "{dtype}")):
+    for i, j in T.grid(70, 90):
+        B[j, i] = A[i, j]
+""")
+    a, b = RANDOM.integers(0, 4, (70, 90)).astype(dtype), np.zeros((90, 70), dtype)
+    run_prim_func(func, [a, b])
+    np.testing.assert_array_equal(b.astype("float32"), a.T.astype("float32"))
