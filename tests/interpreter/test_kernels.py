@@ -260,5 +260,5 @@ def main(A: T.Buffer((70, 90), "{dtype}"), B: T.Buffer((90, 70), "{dtype}")):
         B[j, i] = A[i, j]
 """)
     a, b = RANDOM.integers(0, 4, (70, 90)).astype(dtype), np.zeros((90, 70), dtype)
-    run_prim_func(func, [a, b])
+    run_prim_func(func, a, b)
     np.testing.assert_array_equal(b.astype("float32"), a.T.astype("float32"))
