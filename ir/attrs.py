@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import ItemsView, Iterator, Mapping, ValuesView
+from collections.abc import Callable, ItemsView, Iterator, Mapping, ValuesView
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -52,9 +52,14 @@ class ArrayData:
     @cached_property
     def digest(self) -> bytes:
         """Identifies the dtype, the shape and every bit of the elements."""
-        from hashlib import sha256
+        # Every compilation hashes all the weights, which BLAKE3 does four times as fast as SHA-256.
+        from blake3 import blake3
 
-        hasher = sha256(f"{self.dtype}{self.shape}".encode())
+        return self.digest_by(blake3)
+
+    def digest_by(self, algorithm: Callable[[bytes], Any]) -> bytes:
+        """The `digest` by another `algorithm`, such as a constructor from `hashlib`."""
+        hasher = algorithm(f"{self.dtype}{self.shape}".encode())
         hasher.update(self._array.reshape(-1).view("uint8").data)
         return hasher.digest()
 

@@ -10,7 +10,7 @@ import enum
 import struct
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
-from operator import is_
+from operator import attrgetter, is_
 from typing import Any
 
 from . import lazy
@@ -43,7 +43,12 @@ def _plan(cls: type[Node]) -> tuple[bytes, tuple[tuple[str, int], ...], bool, bo
     return _PLANS[cls]
 
 
-def _flatten(root: Any, map_free_vars: bool, places: list[Any] | None = None) -> list[Any]:
+def _flatten(
+    root: Any,
+    map_free_vars: bool,
+    places: list[Any] | None = None,
+    digest_of: Callable[[ArrayData], bytes] = attrgetter("digest"),
+) -> list[Any]:
     """List the tokens of `root`; in `places`, if given, each token's path as a linked list."""
     tokens: list[Any] = []
     emit = tokens.append
@@ -81,7 +86,7 @@ def _flatten(root: Any, map_free_vars: bool, places: list[Any] | None = None) ->
                 stack += [(value[key], mode, tracing and (place, key)) for key in reversed(keys)]
                 continue
             if not issubclass(cls, Node):
-                emit(_leaf_token(value))
+                emit((b"array", digest_of(value)) if cls is ArrayData else _leaf_token(value))
                 continue
             plan = _plan(cls)
         tag, fields, is_variable, opens_scope = plan
@@ -124,8 +129,6 @@ def _leaf_token(value: Any) -> Hashable:
         return b"float", struct.pack("<d", value)
     if isinstance(value, enum.Enum):
         return b"enum", value.name
-    if isinstance(value, ArrayData):
-        return b"array", value.digest
     if isinstance(value, (int, str)):
         return value
     raise IRError(f"a value of type {type(value).__name__} is not part of the IR")
@@ -166,6 +169,14 @@ def structural_digest(value: Any, map_free_vars: bool = False) -> bytes:
     if cacheable:
         set_field(value, "_digest", digest)
     return digest
+
+
+def stored_digest(value: Any) -> str:
+    """A fingerprint of a closed value for users' files, which is the same in every release."""
+    from hashlib import sha256
+
+    tokens = _flatten(value, False, digest_of=lambda array: array.digest_by(sha256))
+    return sha256(ascii(tokens).encode(errors="replace")).hexdigest()[:32]
 
 
 def structural_hash(value: Any, map_free_vars: bool = False) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..codegen import compile
 from ..ir import IRModule, as_target
-from ..ir.structural import structural_digest
+from ..ir.structural import stored_digest
 from ..ir.target import TargetLike
 from ..runtime import WeftError, get_global_func
 from .database import MIN_SPEEDUP, Database, Record
@@ -230,7 +230,7 @@ def evaluate_traces(
             if entry is None:
                 raise TuningError("a module needs a public Relax function to be timed by")
             options = repr(sorted(compile_options.items()))
-            workload = structural_digest((trace.in_mod, trace.out_mod, options)).hex()[:32]
+            workload = stored_digest((trace.in_mod, trace.out_mod, options))
             if not database.history(workload, machine, values):
                 if trace.in_mod not in defaults:
                     defaults[trace.in_mod] = compile(trace.in_mod, target, **compile_options)

@@ -12,7 +12,7 @@ from ..analysis.variables import get_var2val, walk_graph
 from ..ir import BaseFunc, Diagnostic, IRModule, relax, tir
 from ..ir.diagnostic import did_you_mean
 from ..ir.relax.core_calls import output_tensors
-from ..ir.structural import structural_digest
+from ..ir.structural import stored_digest
 from ..passes.apply_default_schedule import schedule_kernels
 from ..passes.context import PassContext
 from ..passes.graph.symbolic_sizes import substitute_sizes
@@ -28,7 +28,7 @@ DEFAULT_SIZE = 32
 
 def workload_key(func: tir.PrimFunc, constants: Collection[int]) -> str:
     """Identifies what a kernel computes and which of its operands are known, whatever its names."""
-    return structural_digest((func.replace(attrs=None), tuple(sorted(constants)))).hex()[:32]
+    return stored_digest((func.replace(attrs=None), tuple(sorted(constants))))
 
 
 @dataclass

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from weft.ir import IRModule, relax, structural_equal, structural_hash, substitute, tir
-from weft.ir.structural import first_difference, format_path
+from weft.ir.structural import first_difference, format_path, stored_digest
 
 
 def copy_kernel(size=None, value=1.0, name="i"):
@@ -77,3 +77,8 @@ def test_pickle_and_copy_keep_the_structure():
 def test_nodes_are_immutable():
     with pytest.raises(AttributeError):
         copy_kernel().body.extent = 3
+
+
+def test_a_stored_digest_is_that_of_the_first_release():
+    value = relax.const(np.arange(6, dtype="int32")), "x"
+    assert stored_digest(value) == "07b0cf3e91969fef674af9fb04069dff"
