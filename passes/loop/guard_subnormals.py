@@ -16,7 +16,7 @@ from ...analysis.narrow_values import unwidened
 from ...builder.te.loops import grid
 from ...ir import dtype_info, find_all, rewrite, tir
 from ...ir.dtype import with_lanes
-from ...ir.tir.dot_products import expanded_dot_product
+from ...ir.tir.dot_products import DOT_PRODUCTS, dot_operands, expanded_dot_product
 from ..manager import Pass
 from .buffer_layout import flat_size
 from .rewriting import body_pass, escaping_pointers, fresh_copy
@@ -37,11 +37,7 @@ def GuardSubnormals() -> Pass:
 
 
 def _guarded(func: tir.PrimFunc) -> tir.Stmt:
-    calls = {
-        call
-        for call in find_all(func.body, tir.Call)
-        if call.op == "dot_product" and _is_bfloat16(call.args[1]) and _is_bfloat16(call.args[2])
-    }
+    calls = set(filter(_multiplies_bfloat16, find_all(func.body, tir.Call)))
     if not calls:
         return func.body
     origins = _Origins(func)
@@ -63,6 +59,10 @@ def _guarded(func: tir.PrimFunc) -> tir.Stmt:
             tir.IfThenElse(is_safe[0], quick, fresh_copy(exact)),
         ]
     )
+
+
+def _multiplies_bfloat16(call: tir.Call) -> bool:
+    return call.op in DOT_PRODUCTS and all(map(_is_bfloat16, dot_operands(call)[1:]))
 
 
 def _is_bfloat16(value: Any) -> bool:
@@ -135,7 +135,7 @@ class _Origins:
                 return [value.a, value.b]
             case tir.Mul() if scalar == "float32" and all(map(_is_bfloat16, (value.a, value.b))):
                 return [value.a, value.b]
-            case tir.Call(op="dot_product") if all(map(_is_bfloat16, value.args[1:])):
+            case tir.Call() if scalar == "float32" and _multiplies_bfloat16(value):
                 return value.args
         return None
 
@@ -152,10 +152,10 @@ def _in_float32(body: Any, calls: set[tir.Call]) -> Any:
     def expanded(node: Any) -> Any:
         if node not in calls:
             return None
-        total, a, b = (_in_float32(each, calls) for each in node.args)
+        total, a, b = (_in_float32(each, calls) for each in dot_operands(node))
         info = dtype_info(node.dtype)
-        if info.scalar != "float32" or dtype_info(node.args[1].dtype).lanes != 2 * info.lanes:
-            return expanded_dot_product(node.replace(args=[total, a, b]))
+        if info.scalar != "float32" or dtype_info(a.dtype).lanes != 2 * info.lanes:
+            return expanded_dot_product(tir.dot_product(total, a, b))
         return reduce(tir.Add, map(tir.Mul, halves(a, info.lanes), halves(b, info.lanes)), total)
 
     return rewrite(body, before=expanded) if calls else body

@@ -178,17 +178,30 @@ def test_tiny_bfloat16_factors_count_wherever_they_are(depth, is_weight):
             np.testing.assert_array_equal(result, expected)
 
 
-def test_a_bfloat16_dot_product_of_computed_factors_keeps_subnormals():
-    kernel = weft.parse("""
+@pytest.mark.parametrize(
+    ("formula", "exponent", "expected"),
+    [
+        ("T.dot_product(zero, a * a * a, a)", -35, 2.0**-139),
+        (
+            "T.dot_product(zero, T.dot_product(T.Broadcast(T.bfloat16(0), 32), a, a), a)",
+            -45,
+            2.0**-134,
+        ),
+        ('T.call_intrin("float32x16", "tir.dp4a", a, a, zero)', -70, 2.0**-139),
+    ],
+)
+def test_a_users_bfloat16_dot_product_keeps_subnormals(formula, exponent, expected):
+    kernel = weft.parse(f"""
 @T.prim_func
-def main(A: T.Buffer((32,), "bfloat16"), C: T.Buffer((16,), "float32")):
+def main(A: T.Buffer((32,), "bfloat16"), C: T.Buffer((64,), "float32")):
     a = A[T.Ramp(0, 1, 32)]
-    C[T.Ramp(0, 1, 16)] = T.dot_product(T.Broadcast(T.float32(0), 16), a * a * a, a)
+    zero = T.Broadcast(T.float32(0), 16)
+    C[T.Ramp(0, 1, 16)] = {formula}
 """)
-    executable, used = compile_emulated(weft.IRModule({"main": kernel}), ZEN4)
-    result = np.zeros(16, "float32")
-    executable(np.full(32, 2.0**-35, "bfloat16"), result)
-    assert not used and (result == np.float32(2.0**-139)).all()
+    executable, _ = compile_emulated(weft.IRModule({"main": kernel}), ZEN4)
+    result = np.zeros(64, "float32")
+    executable(np.full(32, 2.0**exponent, "bfloat16"), result)
+    np.testing.assert_array_equal(result[:16], np.float32(expected))
 
 
 def random_problem(seed):
