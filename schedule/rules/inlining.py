@@ -17,6 +17,8 @@ from .streaming import is_window_over_vectors
 
 _LARGEST_REPEATED_FORMULA = 256
 """In nodes. A chain whose links each read their operand twice would double at each link."""
+_FEWEST_TRANSPOSED_ROWS = 6
+"""A tensor with fewer rows is multiplied by its transpose sooner than it is transposed."""
 
 
 def inline_elementwise(sch: Schedule) -> None:
@@ -42,13 +44,29 @@ def _is_worth_inlining(site: Site[tir.Block]) -> bool:
     if operands := [load.buffer for loads in products for load in loads or ()]:
         # The two operands of a product stay in two buffers.
         is_shared = any(region.buffer in operands for region in site.stmt.reads)
-        return not is_shared and _only_permutes(site.stmt, store.value)
+        stays = is_shared and not all(map(_reads_across_few_results, reads))
+        return not stays and _only_permutes(site.stmt, store.value)
     if _only_moves(store.value):
         return True
     size = sum(1 for _ in walk(store.value, lambda node: not isinstance(node, tir.Buffer)))
     if len(reads) > 1 and size * len(reads) > _LARGEST_REPEATED_FORMULA:
         return False
     return all(_reads_each_element_once(read, reads[0]) for read in reads)
+
+
+def _reads_across_few_results(read: Access) -> bool:
+    """Whether the rows that a product reads run along a very short axis of its result."""
+    loads = read.block and product_operands(read.block)
+    if not read.block or not loads:
+        return False
+    lasts = [x.indices[-1] for x in loads if x.buffer is read.buffer and x.indices]
+    return any(
+        axis.kind is tir.IterKind.SPATIAL
+        and any(axis.var is last for last in lasts)
+        and isinstance(extent := domain(axis).extent, tir.IntImm)
+        and extent.value < _FEWEST_TRANSPOSED_ROWS
+        for axis in read.block.iter_vars
+    )
 
 
 def _is_padding_around_vectors(store: tir.BufferStore) -> bool:

@@ -170,6 +170,16 @@ def test_a_tensor_times_itself_has_a_tile(formula, reference, size):
     np.testing.assert_allclose(executable(x), reference(x), atol=1e-4)
 
 
+@pytest.mark.parametrize("rows", [2, 5])
+def test_a_few_long_rows_times_their_transpose_are_read_in_place(rows):
+    mod = module("R.matmul(x0, R.permute_dims(x0))", (rows, 999))
+    (kernel,) = lowered(mod)
+    copies = [x for x in find_all(kernel.body, tir.AllocBuffer) if x.buffer.scope() == "global"]
+    assert not copies
+    (x,) = arrays((rows, 999))
+    np.testing.assert_allclose(weft.compile(mod)(x), x @ x.T, atol=1e-3)
+
+
 def test_a_users_gram_matrix_has_a_tile():
     kernel = weft.parse("""
 @T.prim_func
