@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from ..ir import dtype_info, tir
+from ..ops.elementwise.arithmetic import float_power
 from ..ops.elementwise.unary import erf, erfc, lgamma
 from ..ops.precision import cast_array
 from .errors import InterpreterError
@@ -95,7 +96,7 @@ _REAL_FUNCTIONS: dict[str, Callable[..., Value]] = {
     "atan2": np.arctan2,
     "round": np.rint,
     "nearbyint": np.rint,
-    "pow": np.power,
+    "pow": float_power,
     "ldexp": lambda x, exponent: x * np.exp2(exponent),
     "fma": lambda a, b, c: a * b + c,
 }

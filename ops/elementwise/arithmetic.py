@@ -140,6 +140,12 @@ class FloorMod(_Division):
 _MULTIPLIED_OUT = (1, 2, 3, 4)
 
 
+def float_power(base: Any, exponent: Any) -> Any:
+    """C's `pow`. NumPy takes a root for a lone 0.5, which differs at -0 and at minus infinity."""
+    has_no_sign = (exponent == 0.5) & ((base == 0) | np.isinf(base))
+    return np.power(np.where(has_no_sign, np.abs(base), base), exponent)
+
+
 class Power(Binary):
     """`x1` to the power `x2`. An integer to a negative power is rounded towards zero."""
 
@@ -147,7 +153,7 @@ class Power(Binary):
 
     def meaning(self, x1: np.ndarray, x2: np.ndarray) -> np.ndarray:
         if x1.dtype.kind == "f":
-            return np.power(x1, x2)
+            return float_power(x1, x2)
         return np.where((x2 < 0) & (np.abs(x1) != 1), 0, np.power(x1, np.where(x2 < 0, x2 & 1, x2)))
 
     def element(self, x1: PrimExpr, x2: PrimExpr) -> PrimExpr:

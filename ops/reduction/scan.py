@@ -38,6 +38,8 @@ from ..rules import (
 
 _STRIP = 512
 """A scan down the columns takes this many side by side, so that it reads along memory."""
+_NARROWEST_STRIP = 8
+"""Fewer columns go one by one: their running results would pass through memory, under a mask."""
 
 
 class _Lines(NamedTuple):
@@ -53,6 +55,15 @@ class _Lines(NamedTuple):
 
     def each(self, body: Callable[[PrimExpr], Any]) -> Any:
         return body(tir.const(0, "int64")) if self.width == 1 else grid([self.number], body, "line")
+
+    def only(self, line: PrimExpr) -> _Lines:
+        return _Lines(
+            1,
+            tir.const(1),
+            self.length,
+            lambda _, k: self.term(line, k),
+            lambda _, k, total: self.visit(line, k, total),
+        )
 
     def variable(self, name: str, dtype: str, value: Any) -> tuple[tir.Buffer, list[Any]]:
         """A buffer with an element for each line, and the statements that declare it."""
@@ -118,7 +129,7 @@ class _Scan(TypedOperator):
 
         columns = terms.shape[-1]
         most = columns.value if isinstance(columns, tir.IntImm) else _STRIP
-        width = 1 if axis == terms.ndim - 1 else max(min(most, _STRIP), 1)
+        width = 1 if axis == terms.ndim - 1 or most < _NARROWEST_STRIP else min(most, _STRIP)
 
         def scan_strip(result: tir.Buffer, outer: Sequence[PrimExpr]) -> list[Any]:
             def at(j: PrimExpr, k: PrimExpr) -> list[PrimExpr]:
@@ -132,7 +143,11 @@ class _Scan(TypedOperator):
                 lambda j, k: terms(*at(j, k)).astype(working_dtype(dtype)),
                 lambda j, k, total: store(result, at(j, k), total),
             )
-            return self.run_over(lines, dtype)
+            together = self.run_over(lines, dtype)
+            if width == 1 or isinstance(columns, tir.IntImm):
+                return together
+            apart = lines.each(lambda j: self.run_over(lines.only(j), dtype))
+            return [when(columns < _NARROWEST_STRIP, apart, together)]
 
         def body(_: Any, outputs: list[tir.Buffer]) -> tir.Stmt:
             strips = replaced(terms.shape, axis)

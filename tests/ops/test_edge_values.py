@@ -123,15 +123,25 @@ def test_a_scan_down_strips_of_columns(call, reference, shape):
         np.testing.assert_array_equal(result, reference(x))
 
 
+def test_a_scan_down_any_number_of_columns():
+    compiled = weft.compile(
+        weft.parse(SCRIPT.format("a: R.Tensor(('n', 'm'), 'float32')", "R.cumsum(a, 0)"))
+    )
+    for columns in (0, 1, 3, 7, 8, 515):
+        x = np.random.default_rng(0).integers(-9, 9, (700, columns)).astype("float32")
+        np.testing.assert_array_equal(compiled(x), x.cumsum(0))
+
+
 @pytest.mark.parametrize("exponent", [0.5, -0.5, -1.0])
 def test_a_constant_power_keeps_the_special_values_of_pow(exponent):
     x = np.float32([0, -0.0, np.inf, -np.inf, np.nan, -2, 1e-42, 3e38, 2, 0.3] * 4)
     with np.errstate(all="ignore"):
         expected = np.power(x, np.full_like(x, exponent))
-    result = np.asarray(weft.compile(module(f"R.power(a, R.const({exponent}))", x))(x))
-    np.testing.assert_allclose(result, expected, rtol=3e-7, atol=1e-44)
-    numbers = ~np.isnan(expected)
-    np.testing.assert_array_equal(np.signbit(result[numbers]), np.signbit(expected[numbers]))
+    mod, numbers = module(f"R.power(a, R.const({exponent}))", x), ~np.isnan(expected)
+    as_kernel = weft.interpret(weft.passes.LegalizeOps()(mod))["main"](x)
+    for result in map(np.asarray, [*results(mod, x), as_kernel]):
+        np.testing.assert_allclose(result, expected, rtol=3e-7, atol=1e-44)
+        np.testing.assert_array_equal(np.signbit(result[numbers]), np.signbit(expected[numbers]))
 
 
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
