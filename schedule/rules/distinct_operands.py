@@ -10,7 +10,9 @@ from ...analysis.regions import with_inferred_regions
 from ...ir import rewrite, tir
 from ..nest_builders import buffer_like, copy_block, domain, nest
 from .match_contraction import reused_loads
-from .stage import stage_block
+from .stage import stage_block, variables_of
+
+_FEWEST_COPIED_ROWS = 6
 
 
 def with_distinct_operands(func: tir.PrimFunc) -> tir.PrimFunc:
@@ -25,6 +27,8 @@ def _with_copy(stmt: tir.Stmt) -> list[tir.Stmt]:
     loads = block and reused_loads(block)
     if not block or not loads or loads[0].buffer is not loads[1].buffer:
         return [stmt]
+    if _is_quicker_in_place(block, *loads):
+        return [stmt]
     buffer = loads[0].buffer
     whole = next((load for load in loads[::-1] if _reads_all(block, load)), None)
     if whole is None or any(region.buffer.data is buffer.data for region in block.writes):
@@ -37,6 +41,20 @@ def _with_copy(stmt: tir.Stmt) -> list[tir.Stmt]:
     product = with_inferred_regions(block.replace(body=body))
     changed = rewrite(stmt, before=lambda node: product if node is block else None)
     return [tir.AllocBuffer(twin), copying, changed]
+
+
+def has_few_rows(axis: tir.IterVar) -> bool:
+    """Whether an axis of a product's result is too short to repay a copy of an operand."""
+    extent = domain(axis).extent
+    return isinstance(extent, tir.IntImm) and extent.value < _FEWEST_COPIED_ROWS
+
+
+def _is_quicker_in_place(block: tir.Block, a: tir.BufferLoad, b: tir.BufferLoad) -> bool:
+    """Whether the result is tiny and the sum runs along memory, which suits a plain reduction."""
+    sides = variables_of(a.indices) ^ variables_of(b.indices)
+    steps = {axis.var for axis in block.iter_vars if axis.kind is tir.IterKind.REDUCE}
+    is_tiny = all(has_few_rows(axis) for axis in block.iter_vars if axis.var in sides)
+    return is_tiny and not steps.isdisjoint(variables_of(a.indices[-1:] + b.indices[-1:]))
 
 
 def _reads_all(block: tir.Block, load: tir.BufferLoad) -> bool:

@@ -11,14 +11,13 @@ from ..errors import ScheduleError
 from ..loop_tree import Site
 from ..nest_builders import domain
 from ..schedule import Schedule
+from .distinct_operands import has_few_rows
 from .match_contraction import product_operands
 from .stage import variables_of
 from .streaming import is_window_over_vectors
 
 _LARGEST_REPEATED_FORMULA = 256
 """In nodes. A chain whose links each read their operand twice would double at each link."""
-_FEWEST_TRANSPOSED_ROWS = 6
-"""A tensor with fewer rows is multiplied by its transpose sooner than it is transposed."""
 
 
 def inline_elementwise(sch: Schedule) -> None:
@@ -63,8 +62,7 @@ def _reads_across_few_results(read: Access) -> bool:
     return any(
         axis.kind is tir.IterKind.SPATIAL
         and any(axis.var is last for last in lasts)
-        and isinstance(extent := domain(axis).extent, tir.IntImm)
-        and extent.value < _FEWEST_TRANSPOSED_ROWS
+        and has_few_rows(axis)
         for axis in read.block.iter_vars
     )
 

@@ -197,3 +197,20 @@ def main(A: T.Buffer((37, 50), "int32"), C: T.Buffer((37, 37), "int32")):
     )
     executable(a, c)
     np.testing.assert_array_equal(c, a @ a.T)
+
+
+def test_a_users_gram_matrix_of_a_few_long_rows_copies_nothing():
+    kernel = weft.parse("""
+@T.prim_func
+def main(A: T.Buffer((4, 999), "float32"), C: T.Buffer((4, 4), "float32")):
+    for i, j in T.grid(4, 4):
+        C[i, j] = 0
+        for k in range(999):
+            C[i, j] += A[i, k] * A[j, k]
+""")
+    executable = weft.compile(weft.IRModule({"main": kernel}))
+    applied = [each.rule for each in executable.remarks if each.kind == "applied"]
+    assert "reduction" in applied and "product" not in applied
+    a, c = arrays((4, 999), (4, 4))
+    executable(a, c)
+    np.testing.assert_allclose(c, a @ a.T, atol=1e-3)
