@@ -95,7 +95,15 @@ def ray_address(tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     ray = pytest.importorskip("ray")
     options = {"include_dashboard": False, "object_store_memory": 80 << 20, "log_to_driver": False}
-    yield ray.init("local", num_cpus=1, **options).address_info["address"]
+    try:
+        context = ray.init("local", num_cpus=1, **options)
+    except Exception as error:
+        # Ray's own node now and then fails to come up, before any of Weft's code has run.
+        if "timed out during startup" not in str(error):
+            raise
+        ray.shutdown()
+        context = ray.init("local", num_cpus=1, **options)
+    yield context.address_info["address"]
     ray.shutdown()
 
 
