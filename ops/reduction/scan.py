@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -56,14 +57,15 @@ class _Lines(NamedTuple):
     def each(self, body: Callable[[PrimExpr], Any]) -> Any:
         return body(tir.const(0, "int64")) if self.width == 1 else grid([self.number], body, "line")
 
+    @staticmethod
+    def single(
+        length: PrimExpr, term: Callable[..., PrimExpr], visit: Callable[..., Any]
+    ) -> _Lines:
+        """One line, whose `term` and `visit` take no line's number."""
+        return _Lines(1, tir.const(1), length, lambda _, k: term(k), lambda _, *rest: visit(*rest))
+
     def only(self, line: PrimExpr) -> _Lines:
-        return _Lines(
-            1,
-            tir.const(1),
-            self.length,
-            lambda _, k: self.term(line, k),
-            lambda _, k, total: self.visit(line, k, total),
-        )
+        return _Lines.single(self.length, partial(self.term, line), partial(self.visit, line))
 
     def variable(self, name: str, dtype: str, value: Any) -> tuple[tir.Buffer, list[Any]]:
         """A buffer with an element for each line, and the statements that declare it."""
@@ -331,10 +333,10 @@ class MultinomialFromUniform(TypedOperator):
         def draw(result: tir.Buffer, i: PrimExpr) -> list[Any]:
             passed = Local("passed")
 
-            def count(_j: PrimExpr, _k: PrimExpr, total: PrimExpr) -> tir.Stmt:
+            def count(_: PrimExpr, total: PrimExpr) -> tir.Stmt:
                 return when(total <= widen(samples(i, 0)), passed.set(passed.value + 1))
 
-            line = _Lines(1, tir.const(1), weights.shape[1], lambda _, k: weights(i, k), count)
+            line = _Lines.single(weights.shape[1], partial(weights, i), count)
             scan = CumSum().run_over(line, weights.dtype)
             return [passed.declare(0), scan, store(result, (i, 0), passed.value)]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from ...builder import te
@@ -20,9 +21,7 @@ def leading_order(x: te.Tensor, axis: int, count: PrimExpr, descending: bool) ->
     Each line keeps the best positions so far in a heap whose root is the last of them, so most
     elements cost one comparison with the root's value.
     """
-
-    def before(a: PrimExpr, b: PrimExpr) -> PrimExpr:
-        return precedes(b, a) if descending else precedes(a, b)
+    before = partial(precedes, descending=descending)
 
     def select_line(order: tir.Buffer, outer: Sequence[PrimExpr]) -> tir.Stmt:
         def at(position: Any) -> list[Any]:

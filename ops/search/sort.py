@@ -39,7 +39,7 @@ def _argsort(
     """The positions that sort `x` along `axis`. Only the first `wanted` of them may be read."""
 
     def before(i: Any, j: Any) -> PrimExpr:
-        return precedes(x(*j), x(*i)) if descending else precedes(x(*i), x(*j))
+        return precedes(x(*i), x(*j), descending)
 
     if on_device:
         return parallel.sorting_order(x.shape, axis, before, wanted)

@@ -27,9 +27,9 @@ def with_steps(verdict: Verdict) -> tuple[Any, PrimExpr]:
     return verdict if isinstance(verdict, tuple) else ([], verdict)
 
 
-def precedes(a: PrimExpr, b: PrimExpr) -> PrimExpr:
-    """Whether the element `a` sorts strictly before `b`."""
-    a, b = widen(a), widen(b)
+def precedes(a: PrimExpr, b: PrimExpr, descending: bool = False) -> PrimExpr:
+    """Whether the element `a` sorts strictly before `b`, in ascending or `descending` order."""
+    a, b = map(widen, (b, a) if descending else (a, b))
     if not dtype_info(a.dtype).is_float:
         return a < b
     return tir.logical_and(tir.logical_not(tir.intrinsic("isnan", a)), tir.logical_not(a >= b))

@@ -180,35 +180,29 @@ def test_a_few_long_rows_times_their_transpose_are_read_in_place(rows):
     np.testing.assert_allclose(weft.compile(mod)(x), x @ x.T, atol=1e-3)
 
 
-def test_a_users_gram_matrix_has_a_tile():
-    kernel = weft.parse("""
+def gram_matrix(rows, depth, dtype):
+    kernel = weft.parse(f"""
 @T.prim_func
-def main(A: T.Buffer((37, 50), "int32"), C: T.Buffer((37, 37), "int32")):
-    for i, j in T.grid(37, 37):
+def main(A: T.Buffer(({rows}, {depth}), "{dtype}"), C: T.Buffer(({rows}, {rows}), "{dtype}")):
+    for i, j in T.grid({rows}, {rows}):
         C[i, j] = 0
-        for k in range(50):
+        for k in range({depth}):
             C[i, j] += A[i, k] * A[j, k]
 """)
-    executable = weft.compile(weft.IRModule({"main": kernel}))
+    return weft.compile(weft.IRModule({"main": kernel}))
+
+
+def test_a_users_gram_matrix_has_a_tile():
+    executable = gram_matrix(37, 50, "int32")
     assert [each.kind for each in executable.remarks if each.rule == "product"] == ["applied"]
-    a, c = (
-        np.random.default_rng(0).integers(-99, 99, (37, 50), "int32"),
-        np.empty((37, 37), "int32"),
-    )
+    a = np.random.default_rng(0).integers(-99, 99, (37, 50), "int32")
+    c = np.empty((37, 37), "int32")
     executable(a, c)
     np.testing.assert_array_equal(c, a @ a.T)
 
 
 def test_a_users_gram_matrix_of_a_few_long_rows_copies_nothing():
-    kernel = weft.parse("""
-@T.prim_func
-def main(A: T.Buffer((4, 999), "float32"), C: T.Buffer((4, 4), "float32")):
-    for i, j in T.grid(4, 4):
-        C[i, j] = 0
-        for k in range(999):
-            C[i, j] += A[i, k] * A[j, k]
-""")
-    executable = weft.compile(weft.IRModule({"main": kernel}))
+    executable = gram_matrix(4, 999, "float32")
     applied = [each.rule for each in executable.remarks if each.kind == "applied"]
     assert "reduction" in applied and "product" not in applied
     a, c = arrays((4, 999), (4, 4))
