@@ -48,7 +48,9 @@ class _Lines(NamedTuple):
 
     width: int
     number: PrimExpr
+    """How many lines there are, which in the last strip may be less than `width`."""
     length: PrimExpr
+    """How many terms each line has."""
     term: Callable[[PrimExpr, PrimExpr], PrimExpr]
     """Gives the term of a line at a position."""
     visit: Callable[[PrimExpr, PrimExpr, PrimExpr], Any]

@@ -53,7 +53,7 @@ def leading_order(x: te.Tensor, axis: int, count: PrimExpr, descending: bool) ->
 
 
 class _Heap:
-    """A binary heap of positions in one line of `buffer`, with the latest at its root."""
+    """A binary heap of positions in one line of `buffer`. Its root is the one that sorts last."""
 
     def __init__(
         self,

@@ -22,6 +22,7 @@ from .buffer_layout import flat_size
 from .rewriting import body_pass, escaping_pointers, fresh_copy
 
 _LEAST_SAFE_EXPONENT = 127 - 56
+"""The biased exponent of 2**-56."""
 _LANES, _TASKS = 128, 32
 _FEWEST_USES = 6
 """Searching the operands pays only if each of their elements is multiplied about this often."""
@@ -104,7 +105,7 @@ class _Origins:
         return arguments
 
     def _parts(self, value: tir.PrimExpr) -> Collection[tir.PrimExpr] | None:
-        """What `value` copies, adds or multiplies, if it does nothing that makes smaller digits."""
+        """The values that `value` copies, sums or multiplies; None if it does anything else."""
         scalar = dtype_info(value.dtype).scalar
         match value:
             case tir.FloatImm(value=0):
@@ -182,7 +183,7 @@ def _search(argument: tir.Buffer, is_safe: tir.Buffer) -> tir.Stmt:
     vectors = size // _LANES
     share = tir.ceildiv(vectors, _TASKS)
 
-    def lowered(place: tir.PrimExpr, at: tir.PrimExpr) -> tir.Stmt:
+    def keep_least(place: tir.PrimExpr, at: tir.PrimExpr) -> tir.Stmt:
         # Doubling drops the sign, and taking one away makes zero the greatest of all.
         rank = bits[at] + bits[at] - tir.const(1, bits[at].dtype)
         return tir.BufferStore(least, tir.minimum(least[place], rank), [place])
@@ -192,7 +193,9 @@ def _search(argument: tir.Buffer, is_safe: tir.Buffer) -> tir.Stmt:
         count = tir.minimum(share, vectors - first)
         return [
             tir.BufferStore(least, tir.const(0xFFFF, least[own].dtype), [own]),
-            grid([count], lambda k: lowered(own, tir.Ramp((first + k) * _LANES, 1, _LANES)), "k"),
+            grid(
+                [count], lambda k: keep_least(own, tir.Ramp((first + k) * _LANES, 1, _LANES)), "k"
+            ),
         ]
 
     def judge(k: tir.PrimExpr) -> tir.Stmt:
@@ -204,7 +207,7 @@ def _search(argument: tir.Buffer, is_safe: tir.Buffer) -> tir.Stmt:
             tir.DeclBuffer(bits),
             tir.AllocBuffer(least),
             grid([_TASKS], task, "task").replace(kind=tir.ForKind.PARALLEL),
-            grid([size % _LANES], lambda k: lowered(k, vectors * _LANES + k), "k"),
+            grid([size % _LANES], lambda k: keep_least(k, vectors * _LANES + k), "k"),
             grid([_TASKS * _LANES], judge, "k"),
         ]
     )

@@ -54,7 +54,7 @@ def _is_worth_inlining(site: Site[tir.Block]) -> bool:
 
 
 def _reads_across_few_results(read: Access) -> bool:
-    """Whether the rows that a product reads run along a very short axis of its result."""
+    """Whether a product indexes the last axis of this operand by a short axis of its result."""
     loads = read.block and product_operands(read.block)
     if not read.block or not loads:
         return False
